@@ -1,0 +1,196 @@
+//! A growable table of equally wide rows of one number type.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::packed;
+
+/// Rows of `width` numbers. The default column has width 0: it is absent, holds no memory, and
+/// ignores every change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    width: usize,
+    values: Values,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DType {
+    F32,
+    U8,
+    I32,
+}
+
+/// A number type that a column can hold.
+pub trait Element: Copy {
+    #[doc(hidden)]
+    fn wrap(width: usize, values: Vec<Self>) -> Column;
+    #[doc(hidden)]
+    fn view(column: &Column) -> Option<&Vec<Self>>;
+    #[doc(hidden)]
+    fn view_mut(column: &mut Column) -> Option<&mut Vec<Self>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Values {
+    F32(#[serde(with = "packed")] Vec<f32>),
+    U8(#[serde(with = "packed")] Vec<u8>),
+    I32(#[serde(with = "packed")] Vec<i32>),
+}
+
+macro_rules! with_values {
+    ($values:expr, $name:ident => $body:expr) => {
+        match $values {
+            Values::F32($name) => $body,
+            Values::U8($name) => $body,
+            Values::I32($name) => $body,
+        }
+    };
+}
+
+const WRONG_TYPE: &str = "a column's type is checked against the spaces before it is used";
+
+impl Column {
+    pub fn new<T: Element>(width: usize, values: Vec<T>) -> Self {
+        T::wrap(width, values)
+    }
+
+    pub fn empty(dtype: DType, width: usize) -> Self {
+        match dtype {
+            DType::F32 => Self::new::<f32>(width, Vec::new()),
+            DType::U8 => Self::new::<u8>(width, Vec::new()),
+            DType::I32 => Self::new::<i32>(width, Vec::new()),
+        }
+    }
+
+    pub fn dtype(&self) -> DType {
+        match self.values {
+            Values::F32(_) => DType::F32,
+            Values::U8(_) => DType::U8,
+            Values::I32(_) => DType::I32,
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.width == 0
+    }
+
+    pub fn rows(&self) -> usize {
+        self.len().checked_div(self.width).unwrap_or(0)
+    }
+
+    /// All rows, one after another. Panics if the column holds another type.
+    pub fn values<T: Element>(&self) -> &[T] {
+        T::view(self).expect(WRONG_TYPE)
+    }
+
+    pub fn values_mut<T: Element>(&mut self) -> &mut [T] {
+        T::view_mut(self).expect(WRONG_TYPE)
+    }
+
+    pub fn row<T: Element>(&self, row: usize) -> &[T] {
+        &self.values()[row * self.width..][..self.width]
+    }
+
+    /// Appends whole rows.
+    pub fn push<T: Element>(&mut self, rows: &[T]) {
+        if !self.is_absent() {
+            T::view_mut(self).expect(WRONG_TYPE).extend_from_slice(rows);
+        }
+    }
+
+    /// Appends `rows` of a column of the same type and width.
+    pub fn extend_from(&mut self, source: &Self, rows: Range<usize>) {
+        if !self.is_absent() {
+            let span = rows.start * self.width..rows.end * self.width;
+            with_values!(&mut self.values, values => values.extend_from_slice(&source.values()[span]));
+        }
+    }
+
+    pub fn copy_rows(&self, rows: Range<usize>) -> Self {
+        let mut copy = self.empty_like();
+        copy.extend_from(self, rows);
+        copy
+    }
+
+    pub(crate) fn empty_like(&self) -> Self {
+        Self::empty(self.dtype(), self.width)
+    }
+
+    pub(crate) fn layout(&self) -> (DType, usize) {
+        (self.dtype(), self.width)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        with_values!(&self.values, values => values.len())
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        with_values!(&self.values, values => size_of_val(values.as_slice()))
+    }
+
+    pub(crate) fn reserve(&mut self, rows: usize) {
+        with_values!(&mut self.values, values => values.reserve(rows * self.width));
+    }
+
+    pub(crate) fn push_zeros(&mut self, rows: usize) {
+        let len = self.len() + rows * self.width;
+        with_values!(&mut self.values, values => values.resize(len, Default::default()));
+    }
+
+    pub(crate) fn drop_first(&mut self, rows: usize) {
+        with_values!(&mut self.values, values => drop(values.drain(..rows * self.width)));
+    }
+}
+
+impl Default for Column {
+    fn default() -> Self {
+        Self::empty(DType::F32, 0)
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::F32 => "f32",
+            Self::U8 => "u8",
+            Self::I32 => "i32",
+        })
+    }
+}
+
+macro_rules! element {
+    ($type:ty, $variant:ident) => {
+        impl Element for $type {
+            fn wrap(width: usize, values: Vec<Self>) -> Column {
+                let values = Values::$variant(values);
+                Column { width, values }
+            }
+
+            fn view(column: &Column) -> Option<&Vec<Self>> {
+                match &column.values {
+                    Values::$variant(values) => Some(values),
+                    _ => None,
+                }
+            }
+
+            fn view_mut(column: &mut Column) -> Option<&mut Vec<Self>> {
+                match &mut column.values {
+                    Values::$variant(values) => Some(values),
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+element!(f32, F32);
+element!(u8, U8);
+element!(i32, I32);

@@ -1,0 +1,306 @@
+//! The columnar record of play, and the overlapping slices of it that actors send.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Column, DType, Space, Spaces};
+
+/// Consecutive steps of one episode, for one seat. Row t describes one decision.
+///
+/// `observations` and `masks` have one more row than the rest: the result of the last step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// A column for each part of the observation space.
+    pub observations: Vec<Column>,
+    /// A column for each part of the action space, in the environment's units.
+    pub actions: Vec<Column>,
+    /// The environment's reward (`f32`).
+    pub rewards: Column,
+    /// A [`Done`] for each step (`u8`).
+    pub dones: Column,
+    /// The actor's signed error, which sets the first priority (`f32`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub errors: Column,
+    /// The share of a search's visits that each action got (`f32`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub child_visits: Column,
+    /// A search's value of the root (`f32`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub root_values: Column,
+    /// The environment's elapsed steps before the action (`i32`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub steps: Column,
+    /// A snapshot of the environment (`u8`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub env_states: Column,
+    /// The mover, +1 or -1 (`i32`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub to_play: Column,
+    /// 1 for each legal action (`u8`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub masks: Column,
+}
+
+/// Whether a step ended its episode. A time limit bootstraps and a termination does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Done {
+    #[default]
+    No = 0,
+    Terminated = 1,
+    Truncated = 2,
+}
+
+/// The part of a history that an actor sends at once. It overlaps its neighbours, so that only an
+/// episode's ends cut a window short.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HistorySlice {
+    pub history: History,
+    pub episode_id: u64,
+    pub seat: usize,
+    /// The step of the episode that row 0 holds.
+    pub collect_from: usize,
+    /// The rows at which a window may start. The others only complete such windows.
+    pub sampleable: Range<usize>,
+    /// The oldest weights that chose one of its actions, or 0 for the random warm-up.
+    pub weights_version: u64,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum HistoryError {
+    #[error("its columns do not have the types and widths of the spaces")]
+    Layout,
+    #[error("its columns differ in length")]
+    Ragged,
+    #[error("`{column}` is not a finite number at step {step}")]
+    NotFinite { column: String, step: usize },
+    #[error("`{column}` is {value} at step {step}, outside 0 to {}", choices.saturating_sub(1))]
+    OutOfRange { column: String, step: usize, value: i32, choices: usize },
+    #[error("it goes on after ending at step {0}")]
+    EarlyEnd(usize),
+}
+
+/// Every column with its number of extra rows, borrowed as `$($borrow)+` says.
+macro_rules! columns {
+    ($history:expr, $($borrow:tt)+) => {{
+        let History {
+            observations, actions, rewards, dones, errors, child_visits, root_values, steps,
+            env_states, to_play, masks,
+        } = $($borrow)+ *$history;
+        let rest = [rewards, dones, errors, child_visits, root_values, steps, env_states, to_play];
+        let states = observations.into_iter().chain([masks]).map(|column| (column, 1));
+        states.chain(actions.into_iter().chain(rest).map(|column| (column, 0)))
+    }};
+}
+
+impl History {
+    /// No rows yet, and only the columns that every history has.
+    pub fn new(spaces: &Spaces) -> Self {
+        Self {
+            observations: spaces.observation.columns(),
+            actions: spaces.action.columns(),
+            rewards: Column::empty(DType::F32, 1),
+            dones: Column::empty(DType::U8, 1),
+            masks: spaces.mask_column(),
+            ..Self::default()
+        }
+    }
+
+    /// The number of steps.
+    pub fn len(&self) -> usize {
+        self.dones.rows()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn done(&self, step: usize) -> Done {
+        match self.dones.values::<u8>()[step] {
+            0 => Done::No,
+            1 => Done::Terminated,
+            _ => Done::Truncated,
+        }
+    }
+
+    pub fn total_reward(&self) -> f64 {
+        self.rewards.values::<f32>().iter().map(|&reward| f64::from(reward)).sum()
+    }
+
+    /// The memory that its numbers take.
+    pub fn bytes(&self) -> usize {
+        self.columns().map(|(column, _)| column.bytes()).sum()
+    }
+
+    /// Frees the first `steps` steps.
+    pub fn drop_first(&mut self, steps: usize) {
+        self.columns_mut().for_each(|(column, _)| column.drop_first(steps));
+    }
+
+    /// The same columns with no rows.
+    pub fn empty_like(&self) -> Self {
+        let mut empty = Self {
+            observations: vec![Column::default(); self.observations.len()],
+            actions: vec![Column::default(); self.actions.len()],
+            ..Self::default()
+        };
+        for ((column, _), (source, _)) in empty.columns_mut().zip(self.columns()) {
+            *column = source.empty_like();
+        }
+        empty
+    }
+
+    pub fn same_layout(&self, other: &Self) -> bool {
+        let layout = |(column, _): (&Column, usize)| column.layout();
+        self.observations.len() == other.observations.len()
+            && self.columns().map(layout).eq(other.columns().map(layout))
+    }
+
+    /// Checks a history from outside the process, after which nothing that reads it can panic.
+    pub fn validate(&self, spaces: &Spaces) -> Result<(), HistoryError> {
+        let fits = |columns: &[Column], expected: &[Column]| {
+            columns.iter().map(Column::layout).eq(expected.iter().map(Column::layout))
+        };
+        let laid_out = fits(&self.observations, &spaces.observation.columns())
+            && fits(&self.actions, &spaces.action.columns())
+            && self.masks.layout() == spaces.mask_column().layout()
+            && self.rewards.layout() == (DType::F32, 1)
+            && self.dones.layout() == (DType::U8, 1);
+        if !laid_out {
+            return Err(HistoryError::Layout);
+        }
+        let steps = self.len();
+        if !self.has_rows(steps, 1) {
+            return Err(HistoryError::Ragged);
+        }
+        if let Some(step) = (0..steps.saturating_sub(1)).find(|&t| self.done(t) != Done::No) {
+            return Err(HistoryError::EarlyEnd(step));
+        }
+        let groups = [
+            ("observations", &spaces.observation, &self.observations),
+            ("actions", &spaces.action, &self.actions),
+        ];
+        for (name, space, columns) in groups {
+            for ((suffix, part), column) in space.parts().into_iter().zip(columns) {
+                check_values(column, Some(part), || format!("{name}{suffix}"))?;
+            }
+        }
+        check_values(&self.rewards, None, || "rewards".to_owned())
+    }
+
+    /// Whether it holds exactly `runs` runs of steps, `steps` steps in all.
+    pub(crate) fn has_rows(&self, steps: usize, runs: usize) -> bool {
+        self.columns().all(|(column, extra)| {
+            column.width().checked_mul(steps + extra * runs) == Some(column.len())
+        })
+    }
+
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (&Column, usize)> {
+        columns!(self, &)
+    }
+
+    pub(crate) fn columns_mut(&mut self) -> impl Iterator<Item = (&mut Column, usize)> {
+        columns!(self, &mut)
+    }
+}
+
+fn check_values(
+    column: &Column,
+    space: Option<&Space>,
+    name: impl Fn() -> String,
+) -> Result<(), HistoryError> {
+    if let Some(&Space::Discrete(choices)) = space {
+        let values = column.values::<i32>();
+        let legal = |&value: &i32| usize::try_from(value).is_ok_and(|value| value < choices);
+        if let Some(step) = values.iter().position(|value| !legal(value)) {
+            return Err(HistoryError::OutOfRange {
+                column: name(),
+                step,
+                value: values[step],
+                choices,
+            });
+        }
+    } else if column.dtype() == DType::F32
+        && let Some(index) = column.values::<f32>().iter().position(|value| !value.is_finite())
+    {
+        return Err(HistoryError::NotFinite { column: name(), step: index / column.width() });
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn counting_spaces() -> Spaces {
+        Spaces::new(Space::vector(&[0.0], &[100.0]), Space::Discrete(2))
+    }
+
+    /// Observation t is t and step t earns t + 1.
+    pub(crate) fn counting_history(steps: usize, end: Done) -> History {
+        let mut history = History::new(&counting_spaces());
+        history.observations[0].push(&[0.0f32]);
+        for step in 1..=steps {
+            history.observations[0].push(&[step as f32]);
+            history.actions[0].push(&[1]);
+            history.rewards.push(&[step as f32]);
+            history.dones.push(&[if step == steps { end as u8 } else { 0 }]);
+        }
+        history
+    }
+
+    #[test]
+    fn validation_names_the_column_and_step() {
+        let spaces = counting_spaces();
+        let broken = |change: fn(&mut History)| {
+            let mut history = counting_history(3, Done::Terminated);
+            change(&mut history);
+            history.validate(&spaces).map_err(|error| error.to_string())
+        };
+        assert_eq!(broken(|_| ()), Ok(()));
+        assert_eq!(
+            broken(|history| history.observations[0].values_mut()[2] = f32::NAN).unwrap_err(),
+            "`observations` is not a finite number at step 2"
+        );
+        assert_eq!(
+            broken(|history| history.actions[0].values_mut()[1] = 2).unwrap_err(),
+            "`actions` is 2 at step 1, outside 0 to 1"
+        );
+        assert!(broken(|history| history.rewards.push(&[0.0f32])).unwrap_err().contains("length"));
+        assert!(broken(|history| history.actions.clear()).unwrap_err().contains("types"));
+        assert!(
+            broken(|history| history.dones.values_mut()[0] = 1u8).unwrap_err().contains("goes on")
+        );
+    }
+
+    #[test]
+    fn dictionaries_and_masks_survive_the_wire() {
+        let screen = Space::Box(crate::BoxSpace {
+            dtype: DType::U8,
+            shape: vec![1, 3],
+            low: vec![0.0; 3],
+            high: vec![255.0; 3],
+        });
+        let parts = [("screen", screen), ("clock", Space::vector(&[0.0], &[1.0]))];
+        let observation = Space::Dict(parts.map(|(name, part)| (name.to_owned(), part)).into());
+        let names: Vec<_> = observation.parts().into_iter().map(|(name, _)| name).collect();
+        assert_eq!(names, ["/clock", "/screen"]);
+
+        let spaces = Spaces { observation, action: Space::Discrete(2), masked: true, seats: 2 };
+        let mut history = History::new(&spaces);
+        history.observations[0].push(&[0.0f32, 0.5]);
+        history.observations[1].push(&[1u8, 2, 3, 4, 5, 6]);
+        history.masks.push(&[1u8, 0, 1, 1]);
+        history.actions[0].push(&[0]);
+        history.rewards.push(&[1.0f32]);
+        history.dones.push(&[0u8]);
+        history.validate(&spaces).unwrap();
+
+        let bytes = rmp_serde::to_vec_named(&history).unwrap();
+        assert_eq!(rmp_serde::from_slice::<History>(&bytes).unwrap(), history);
+        let contains = |needle: &[u8]| bytes.windows(needle.len()).any(|part| part == needle);
+        assert!(contains(&0.5f32.to_le_bytes()), "columns travel as little-endian bytes");
+        assert!(!contains(b"child_visits"), "absent columns are not sent");
+    }
+}

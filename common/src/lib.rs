@@ -1,0 +1,22 @@
+//! What every role shares: spaces, histories, the run spec, the wire protocol and its client.
+
+mod batch;
+mod column;
+pub mod frame;
+mod history;
+pub mod link;
+pub mod message;
+mod packed;
+mod returns;
+mod seed;
+pub mod settings;
+mod space;
+mod spec;
+
+pub use batch::{Batch, Window};
+pub use column::{Column, DType, Element};
+pub use history::{Done, History, HistoryError, HistorySlice};
+pub use returns::{Discounted, NStep};
+pub use seed::{Random, random_stream};
+pub use space::{BoxSpace, Space, Spaces};
+pub use spec::{Algorithm, RunSpec};

@@ -1,0 +1,217 @@
+//! The messages between replay and its clients. `docs/formats.md` has the rules for changing them.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Sampler;
+use crate::{Batch, HistorySlice, RunSpec, Window, packed};
+
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// The first frame of every connection.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub protocol: u32,
+    pub token: Option<String>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Actor { id: u64 },
+    Learner,
+    Observer,
+}
+
+/// From a client to replay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Heartbeat,
+    /// Actor: experience. The next push waits for this one's [`Reply::Stored`].
+    Push(Push),
+    /// Actor: the result of [`Reply::Evaluate`].
+    Evaluated(Evaluation),
+    /// Learner, first on each connection: starts a run or takes it up again.
+    Announce {
+        spec: Box<RunSpec>,
+        epoch: u64,
+        env_steps: u64,
+    },
+    /// Learner: asks for batches.
+    Sample(Draw),
+    /// Learner: new errors for windows it sampled.
+    Prioritize(Errors),
+    /// Learner: weights for every actor.
+    Publish(Weights),
+    /// Learner: a job for any one actor. It replaces an unfinished one.
+    Evaluate(EvaluationJob),
+    /// Learner: how far it has come.
+    Progress {
+        updates: u64,
+    },
+    /// Learner: the run has ended.
+    Finish,
+}
+
+/// From replay to a client.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Heartbeat,
+    Welcome,
+    /// The connection closes, and trying again will not help.
+    Refused {
+        reason: String,
+    },
+    /// To actors: the run to work on.
+    Run(Box<RunSpec>),
+    /// To actors: the newest weights.
+    Weights(Weights),
+    /// To an actor: its push with this number needs no resend.
+    Stored {
+        sequence: u64,
+    },
+    /// To one actor.
+    Evaluate(EvaluationJob),
+    /// To the learner: at least one of the batches that a draw asked for.
+    Batches {
+        tag: u32,
+        batches: Vec<Batch>,
+        env_steps: u64,
+    },
+    /// To the learner.
+    Evaluated(Evaluation),
+    /// To the learner and observers, several times a second.
+    Status(Box<Status>),
+    /// To actors and the learner.
+    Finished {
+        run_id: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Push {
+    pub run_id: String,
+    /// Rises with each push of one actor, so that a resend is stored once.
+    pub sequence: u64,
+    pub slices: Vec<HistorySlice>,
+    /// Steps taken since the last push. A joint step of several seats counts once.
+    pub env_steps: u64,
+    /// The environment's return for each episode that ended since the last push.
+    #[serde(with = "packed")]
+    pub returns: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Draw {
+    /// Comes back with the batches, to tell one kind of draw from another.
+    pub tag: u32,
+    pub sampler: Sampler,
+    pub window: Window,
+    /// Windows in a batch.
+    pub size: usize,
+    /// The most batches wanted.
+    pub batches: usize,
+    /// Whether the rate limiter counts it.
+    pub limited: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Errors {
+    pub incarnation: u64,
+    #[serde(with = "packed")]
+    pub ids: Vec<u64>,
+    /// The magnitude of each window's error.
+    #[serde(with = "packed")]
+    pub errors: Vec<f32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Weights {
+    /// Rises by one with each update, and jumps ahead with each epoch.
+    pub version: u64,
+    /// The run's steps so far, for schedules.
+    pub env_steps: u64,
+    /// A safetensors file with all that an actor needs.
+    pub tensors: Bytes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EvaluationJob {
+    pub weights: Weights,
+    pub episodes: usize,
+    /// Episode i starts from seed + i.
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub weights_version: u64,
+    pub score: Score,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub episodes: usize,
+    pub mean_return: f64,
+    pub std_return: f64,
+    pub mean_length: f64,
+}
+
+/// The cluster as one replay server sees it. Rates cover the last few seconds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub run_id: Option<String>,
+    pub env: Option<String>,
+    pub finished: bool,
+    pub learner_connected: bool,
+    pub actors: usize,
+    pub env_steps: u64,
+    pub env_steps_per_s: f64,
+    pub updates: u64,
+    pub updates_per_s: f64,
+    pub samples_per_s: f64,
+    pub weights_version: u64,
+    /// Updates between the weights that chose recent actions and the newest, on average.
+    pub weight_lag: Option<f64>,
+    pub stored_steps: usize,
+    pub stored_bytes: usize,
+    /// The share in use of whichever cap is nearer.
+    pub replay_fill: f64,
+    /// The mean over the last training episodes, exploration included.
+    pub train_return: Option<f64>,
+    /// Errors that were negative or not finite, and so left a priority unchanged.
+    pub refused_priorities: u64,
+    pub bottleneck: Bottleneck,
+}
+
+/// The role that the others wait for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bottleneck {
+    #[default]
+    None,
+    Actors,
+    Replay,
+    Learner,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Actor { id } => write!(f, "actor {:08x}", id >> 32),
+            Self::Learner => f.write_str("learner"),
+            Self::Observer => f.write_str("observer"),
+        }
+    }
+}
+
+impl fmt::Display for Bottleneck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,113 @@
+//! What an environment shows and accepts.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Column, DType};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spaces {
+    /// What one seat sees.
+    pub observation: Space,
+    /// What one seat does.
+    pub action: Space,
+    /// Whether each observation comes with a mask of the legal discrete actions.
+    pub masked: bool,
+    /// Players that act at once in each environment.
+    pub seats: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Space {
+    Box(BoxSpace),
+    /// One of `0..n`, held as an `i32`.
+    Discrete(usize),
+    /// Named parts, each with its own column, in the order of their names.
+    Dict(BTreeMap<String, Space>),
+}
+
+/// An array whose elements each lie between their own bounds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BoxSpace {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub low: Vec<f32>,
+    pub high: Vec<f32>,
+}
+
+impl Spaces {
+    /// One seat and no mask.
+    pub fn new(observation: Space, action: Space) -> Self {
+        Self { observation, action, masked: false, seats: 1 }
+    }
+
+    /// An empty column for the masks, absent if there are none. A mask has a flag for each choice
+    /// of the first discrete part of the action.
+    pub fn mask_column(&self) -> Column {
+        let choices = self.action.parts().into_iter().find_map(|(_, part)| match part {
+            Space::Discrete(choices) if self.masked => Some(*choices),
+            _ => None,
+        });
+        choices.map_or_else(Column::default, |width| Column::empty(DType::U8, width))
+    }
+}
+
+impl Space {
+    /// A vector of `f32`.
+    pub fn vector(low: &[f32], high: &[f32]) -> Self {
+        Self::Box(BoxSpace {
+            dtype: DType::F32,
+            shape: vec![low.len()],
+            low: low.to_vec(),
+            high: high.to_vec(),
+        })
+    }
+
+    /// The boxes and discrete spaces inside, in column order. Each has the suffix that names it in
+    /// a recording: empty for a lone array, otherwise like `/screen`.
+    pub fn parts(&self) -> Vec<(String, &Self)> {
+        let Self::Dict(entries) = self else {
+            return vec![(String::new(), self)];
+        };
+        let nested = entries.iter().flat_map(|(name, space)| {
+            let parts = space.parts().into_iter();
+            parts.map(move |(suffix, part)| (format!("/{name}{suffix}"), part))
+        });
+        nested.collect()
+    }
+
+    /// An empty column for each part.
+    pub fn columns(&self) -> Vec<Column> {
+        match self {
+            Self::Box(array) => vec![Column::empty(array.dtype, array.low.len())],
+            Self::Discrete(_) => vec![Column::empty(DType::I32, 1)],
+            Self::Dict(entries) => entries.values().flat_map(Self::columns).collect(),
+        }
+    }
+
+    /// Numbers in one element once it is flattened, with discrete parts one-hot.
+    pub fn features(&self) -> usize {
+        match self {
+            Self::Box(array) => array.low.len(),
+            Self::Discrete(choices) => *choices,
+            Self::Dict(entries) => entries.values().map(Self::features).sum(),
+        }
+    }
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Box(array) => write!(f, "Box({} {:?})", array.dtype, array.shape),
+            Self::Discrete(choices) => write!(f, "Discrete({choices})"),
+            Self::Dict(entries) => {
+                let entries: Vec<String> =
+                    entries.iter().map(|(name, space)| format!("{name}: {space}")).collect();
+                write!(f, "Dict({})", entries.join(", "))
+            }
+        }
+    }
+}
