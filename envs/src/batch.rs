@@ -1,0 +1,230 @@
+//! Runs a task, or its controller, over a batch of rows.
+
+use std::marker::PhantomData;
+
+use understudy_common::{Column, DType, Done, Space, Spaces};
+
+use crate::numpy_random::NumpyRandom;
+use crate::tasks::Task;
+use crate::{Controller, EnvError, Environments, Timestep};
+
+pub(crate) struct Batch<T: Task> {
+    spaces: Spaces,
+    action_type: DType,
+    episodes: Vec<Episode<T::State>>,
+    timestep: Timestep,
+}
+
+#[derive(Clone, Default)]
+struct Episode<State> {
+    state: State,
+    steps: usize,
+}
+
+impl<T: Task> Batch<T> {
+    pub(crate) fn new(count: usize) -> Self {
+        let spaces = T::spaces();
+        let width = spaces.observation.features();
+        Self {
+            action_type: spaces.action.columns()[0].dtype(),
+            spaces,
+            episodes: vec![Episode::default(); count],
+            timestep: Timestep {
+                observations: vec![Column::new(width, vec![0.0f32; count * width])],
+                masks: Column::default(),
+                rewards: vec![0.0; count],
+                // A new environment needs a reset, just as an ended one does.
+                dones: vec![Done::Truncated; count],
+            },
+        }
+    }
+
+    /// Checked before anything moves, so that a refused step changes nothing.
+    fn legal_actions<'a>(&self, actions: &'a [Column]) -> Result<&'a [T::Action], EnvError> {
+        let count = self.episodes.len();
+        let space = &self.spaces.action;
+        let layout = |column: &Column| (column.dtype(), column.width(), column.rows());
+        if !actions.iter().map(layout).eq([(self.action_type, 1, count)]) {
+            return Err(EnvError::ActionLayout { id: T::ID, count, space: space.to_string() });
+        }
+        let actions = actions[0].values::<T::Action>();
+        let legal = |value: f64| match *space {
+            Space::Discrete(choices) => (0.0..choices as f64).contains(&value),
+            _ => value.is_finite(),
+        };
+        match actions.iter().position(|&action| !legal(action.into())) {
+            None => Ok(actions),
+            Some(index) => Err(EnvError::IllegalAction {
+                id: T::ID,
+                index,
+                value: actions[index].into(),
+                space: space.to_string(),
+            }),
+        }
+    }
+
+    fn show(&mut self, index: usize, reward: f32, done: Done) {
+        let observation = T::observe(&self.episodes[index].state);
+        let observation = observation.as_ref();
+        let row = &mut self.timestep.observations[0].values_mut()[index * observation.len()..];
+        for (slot, &value) in row.iter_mut().zip(observation) {
+            *slot = value as f32;
+        }
+        self.timestep.rewards[index] = reward;
+        self.timestep.dones[index] = done;
+    }
+}
+
+impl<T: Task> Environments for Batch<T> {
+    fn spaces(&self) -> &Spaces {
+        &self.spaces
+    }
+
+    fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError> {
+        let count = self.episodes.len();
+        for &(index, seed) in starts {
+            let Some(episode) = self.episodes.get_mut(index) else {
+                return Err(EnvError::NoSuchIndex { index, count });
+            };
+            *episode = Episode { state: T::start(&mut NumpyRandom::new(seed)), steps: 0 };
+            self.show(index, 0.0, Done::No);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
+        if let Some(index) = self.timestep.dones.iter().position(|&done| done != Done::No) {
+            return Err(EnvError::NeedsReset { index });
+        }
+        for (index, &action) in self.legal_actions(actions)?.iter().enumerate() {
+            let episode = &mut self.episodes[index];
+            let outcome = T::step(&mut episode.state, action);
+            episode.steps += 1;
+            let done = if outcome.terminated {
+                Done::Terminated
+            } else if episode.steps >= T::MAX_STEPS {
+                Done::Truncated
+            } else {
+                Done::No
+            };
+            self.show(index, outcome.reward as f32, done);
+        }
+        Ok(())
+    }
+
+    fn timestep(&self) -> &Timestep {
+        &self.timestep
+    }
+}
+
+pub(crate) struct Scripted<T>(PhantomData<T>);
+
+impl<T> Scripted<T> {
+    pub(crate) fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<T: Task> Controller for Scripted<T> {
+    fn act(&mut self, timestep: &Timestep) -> Vec<Column> {
+        let observations = &timestep.observations[0];
+        let actions = (0..observations.rows()).map(|row| T::control(observations.row(row)));
+        vec![Column::new(1, actions.collect())]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tasks::{Outcome, Pendulum};
+
+    /// Shows its step count, pays 1 a step, and terminates on action 1.
+    struct Counter;
+
+    impl Task for Counter {
+        const ID: &'static str = "Counter";
+        const MAX_STEPS: usize = 2;
+        type State = f64;
+        type Action = i32;
+
+        fn spaces() -> Spaces {
+            Spaces::new(Space::vector(&[0.0], &[2.0]), Space::Discrete(2))
+        }
+
+        fn start(_: &mut NumpyRandom) -> f64 {
+            0.0
+        }
+
+        fn step(count: &mut f64, action: i32) -> Outcome {
+            *count += 1.0;
+            Outcome { reward: 1.0, terminated: action == 1 }
+        }
+
+        fn observe(&count: &f64) -> impl AsRef<[f64]> + use<> {
+            [count]
+        }
+
+        fn control(_: &[f32]) -> i32 {
+            0
+        }
+    }
+
+    fn two_counters() -> Batch<Counter> {
+        let mut batch = Batch::new(2);
+        batch.reset(&[(0, 0), (1, 0)]).unwrap();
+        batch
+    }
+
+    fn choices(actions: &[i32]) -> [Column; 1] {
+        [Column::new(1, actions.to_vec())]
+    }
+
+    #[test]
+    fn termination_wins_over_the_time_limit_and_the_last_observation_stays() {
+        let mut batch = two_counters();
+        batch.step(&choices(&[0, 0])).unwrap();
+        batch.step(&choices(&[0, 1])).unwrap();
+        assert_eq!(batch.timestep.dones, [Done::Truncated, Done::Terminated]);
+        assert_eq!(batch.timestep.observations[0].values::<f32>(), [2.0, 2.0]);
+    }
+
+    #[test]
+    fn a_reset_restarts_only_its_own_row_and_clock() {
+        let mut batch = two_counters();
+        batch.step(&choices(&[0, 1])).unwrap();
+        batch.reset(&[(1, 0)]).unwrap();
+        assert_eq!(batch.timestep.observations[0].values::<f32>(), [1.0, 0.0]);
+        assert_eq!(batch.timestep.rewards, [1.0, 0.0]);
+        batch.step(&choices(&[0, 0])).unwrap();
+        assert_eq!(batch.timestep.dones, [Done::Truncated, Done::No]);
+    }
+
+    #[test]
+    fn new_and_ended_environments_refuse_to_step() {
+        let refusal = Batch::<Counter>::new(2).step(&choices(&[0, 0]));
+        assert!(matches!(refusal, Err(EnvError::NeedsReset { index: 0 })));
+        let mut batch = two_counters();
+        batch.step(&choices(&[0, 1])).unwrap();
+        assert!(matches!(batch.step(&choices(&[0, 0])), Err(EnvError::NeedsReset { index: 1 })));
+    }
+
+    #[test]
+    fn bad_requests_are_refused_and_change_nothing() {
+        let mut batch = two_counters();
+        let before = batch.timestep.clone();
+        for actions in [&[][..], &choices(&[0]), &[Column::new(1, vec![0.0f32; 2])]] {
+            assert!(matches!(batch.step(actions), Err(EnvError::ActionLayout { .. })));
+        }
+        assert_eq!(
+            batch.step(&choices(&[0, 2])).unwrap_err().to_string(),
+            "the action for environment 1 is 2, but Counter takes Discrete(2)"
+        );
+        assert!(matches!(batch.reset(&[(2, 0)]), Err(EnvError::NoSuchIndex { .. })));
+        assert_eq!(batch.timestep, before);
+
+        let mut pendulum = Batch::<Pendulum>::new(1);
+        pendulum.reset(&[(0, 0)]).unwrap();
+        let refusal = pendulum.step(&[Column::new(1, vec![f32::NAN])]);
+        assert!(matches!(refusal, Err(EnvError::IllegalAction { .. })));
+    }
+}

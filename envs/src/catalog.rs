@@ -1,0 +1,107 @@
+//! The built-in environments, by id.
+
+use understudy_common::Spaces;
+
+use crate::batch::{Batch, Scripted};
+use crate::tasks::{Acrobot, CartPole, MountainCar, MountainCarContinuous, Pendulum, Task};
+use crate::{Controller, EnvError, Environments};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub id: &'static str,
+    pub spaces: Spaces,
+    /// The step at which an episode is truncated.
+    pub max_steps: usize,
+}
+
+pub fn catalog() -> Vec<Entry> {
+    let entry = |built_in: &BuiltIn| Entry {
+        id: built_in.id,
+        spaces: (built_in.spaces)(),
+        max_steps: built_in.max_steps,
+    };
+    BUILT_IN.iter().map(entry).collect()
+}
+
+/// The catalog's spelling of `id`, which may be in any letter case.
+pub fn canonical_id(id: &str) -> Result<String, EnvError> {
+    Ok(find(id)?.id.to_owned())
+}
+
+/// `count` copies of an environment, each of which awaits its first reset.
+pub fn open(id: &str, count: usize) -> Result<Box<dyn Environments>, EnvError> {
+    Ok((find(id)?.open)(count))
+}
+
+/// A controller that plays the environment well.
+pub fn scripted(id: &str) -> Result<Box<dyn Controller>, EnvError> {
+    Ok((find(id)?.scripted)())
+}
+
+static BUILT_IN: [BuiltIn; 5] = [
+    BuiltIn::of::<CartPole>(),
+    BuiltIn::of::<Pendulum>(),
+    BuiltIn::of::<Acrobot>(),
+    BuiltIn::of::<MountainCar>(),
+    BuiltIn::of::<MountainCarContinuous>(),
+];
+
+struct BuiltIn {
+    id: &'static str,
+    max_steps: usize,
+    spaces: fn() -> Spaces,
+    open: fn(usize) -> Box<dyn Environments>,
+    scripted: fn() -> Box<dyn Controller>,
+}
+
+impl BuiltIn {
+    const fn of<T: Task>() -> Self {
+        Self {
+            id: T::ID,
+            max_steps: T::MAX_STEPS,
+            spaces: T::spaces,
+            open: |count| Box::new(Batch::<T>::new(count)),
+            scripted: || Box::new(Scripted::<T>::new()),
+        }
+    }
+}
+
+fn find(id: &str) -> Result<&'static BuiltIn, EnvError> {
+    let wanted = id.to_lowercase();
+    let likeness = |known: &BuiltIn| strsim::jaro_winkler(&known.id.to_lowercase(), &wanted);
+    let nearest = BUILT_IN.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let nearest = nearest.expect("there are built-in environments");
+    if nearest.id.eq_ignore_ascii_case(id) {
+        Ok(nearest)
+    } else {
+        Err(EnvError::Unknown { id: id.to_owned(), nearest: nearest.id })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_match_in_any_letter_case() {
+        for Entry { id, .. } in catalog() {
+            assert_eq!(canonical_id(&id.to_uppercase()).unwrap(), id);
+        }
+    }
+
+    #[test]
+    fn an_unknown_id_names_the_nearest() {
+        let cases = [
+            ("cartpole", "CartPole-v1"),
+            ("Pendulum-v0", "Pendulum-v1"),
+            ("acrobat", "Acrobot-v1"),
+            ("MountainCar", "MountainCar-v0"),
+            ("mountain-car-continuous", "MountainCarContinuous-v0"),
+        ];
+        for (typed, meant) in cases {
+            let message = canonical_id(typed).unwrap_err().to_string();
+            assert!(message.contains(&format!("`{typed}`. Did you mean `{meant}`?")), "{message}");
+            assert!(message.contains("`understudy envs`"), "{message}");
+        }
+    }
+}

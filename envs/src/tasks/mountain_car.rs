@@ -1,0 +1,106 @@
+//! Rock a weak car out of a valley (Moore, 1990), with three gears or with a throttle.
+
+use understudy_common::{Space, Spaces};
+
+use super::{Outcome, Task, symmetric};
+use crate::numpy_random::NumpyRandom;
+
+pub(crate) struct MountainCar;
+pub(crate) struct MountainCarContinuous;
+
+/// The position and the velocity.
+type Car = [f64; 2];
+
+const LEFT_WALL: f64 = -1.2;
+const RIGHT_END: f64 = 0.6;
+const MAX_SPEED: f64 = 0.07;
+const GRAVITY: f64 = 0.0025;
+
+impl Task for MountainCar {
+    const ID: &'static str = "MountainCar-v0";
+    const MAX_STEPS: usize = 200;
+    type State = Car;
+    /// Drive left, coast or drive right.
+    type Action = i32;
+
+    fn spaces() -> Spaces {
+        Spaces::new(observation_space(), Space::Discrete(3))
+    }
+
+    fn start(random: &mut NumpyRandom) -> Car {
+        parked(random)
+    }
+
+    fn step(car: &mut Car, action: i32) -> Outcome {
+        drive(car, 0.001 * f64::from(action - 1));
+        Outcome { reward: -1.0, terminated: has_passed(*car, 0.5) }
+    }
+
+    fn observe(car: &Car) -> impl AsRef<[f64]> + use<> {
+        *car
+    }
+
+    fn control(observation: &[f32]) -> i32 {
+        if is_rolling_right(observation) { 2 } else { 0 }
+    }
+}
+
+impl Task for MountainCarContinuous {
+    const ID: &'static str = "MountainCarContinuous-v0";
+    const MAX_STEPS: usize = 999;
+    type State = Car;
+    /// The throttle.
+    type Action = f32;
+
+    fn spaces() -> Spaces {
+        Spaces::new(observation_space(), symmetric([1.0]))
+    }
+
+    fn start(random: &mut NumpyRandom) -> Car {
+        parked(random)
+    }
+
+    fn step(car: &mut Car, action: f32) -> Outcome {
+        let throttle = f64::from(action);
+        drive(car, 0.0015 * throttle.clamp(-1.0, 1.0));
+        let terminated = has_passed(*car, 0.45);
+        // As in Gymnasium, throttle beyond the limit does nothing but is still paid for.
+        let fuel = 0.1 * throttle * throttle;
+        Outcome { reward: if terminated { 100.0 - fuel } else { -fuel }, terminated }
+    }
+
+    fn observe(car: &Car) -> impl AsRef<[f64]> + use<> {
+        *car
+    }
+
+    /// Fuel costs the square of the throttle, so half of it for longer is cheaper.
+    fn control(observation: &[f32]) -> f32 {
+        if is_rolling_right(observation) { 0.5 } else { -0.5 }
+    }
+}
+
+fn observation_space() -> Space {
+    Space::vector(&[LEFT_WALL as f32, -MAX_SPEED as f32], &[RIGHT_END as f32, MAX_SPEED as f32])
+}
+
+fn parked(random: &mut NumpyRandom) -> Car {
+    [random.uniform(-0.6, -0.4), 0.0]
+}
+
+fn drive([position, velocity]: &mut Car, thrust: f64) {
+    let acceleration = thrust - GRAVITY * (3.0 * *position).cos();
+    *velocity = (*velocity + acceleration).clamp(-MAX_SPEED, MAX_SPEED);
+    *position = (*position + *velocity).clamp(LEFT_WALL, RIGHT_END);
+    if *position == LEFT_WALL {
+        *velocity = velocity.max(0.0);
+    }
+}
+
+fn has_passed([position, velocity]: Car, flag: f64) -> bool {
+    position >= flag && velocity >= 0.0
+}
+
+/// Both controllers push the way the car already rolls, which always adds energy.
+fn is_rolling_right(observation: &[f32]) -> bool {
+    observation[1] >= 0.0
+}
