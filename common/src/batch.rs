@@ -2,7 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Done, History, packed};
+use crate::column::Piece;
+use crate::{Column, Done, History, packed};
+
+/// More than the field names and lengths of a batch and its message take, and of each column.
+const BATCH_OVERHEAD_BYTES: usize = 512;
+const COLUMN_OVERHEAD_BYTES: usize = 64;
+/// A window's context, length, weight and id.
+const WINDOW_OVERHEAD_BYTES: usize = 20;
 
 /// `steps` steps from a start, with `context` steps before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +21,21 @@ pub struct Window {
 impl Window {
     pub fn span(self) -> usize {
         self.context.saturating_add(self.steps)
+    }
+
+    /// The part of this window, placed at step `start`, that lies within `history`.
+    fn within(self, history: &History, start: usize) -> Self {
+        Self { context: self.context.min(start), steps: self.steps.min(history.len() - start) }
+    }
+
+    /// The rows of `source` for the `real` part of this window, with `extra` rows after its steps.
+    fn piece(self, source: &Column, start: usize, real: Self, extra: usize) -> Piece<'_> {
+        Piece {
+            source,
+            zeros_before: self.context - real.context,
+            rows: start - real.context..start + real.steps + extra,
+            zeros_after: self.steps - real.steps,
+        }
     }
 }
 
@@ -57,25 +79,49 @@ impl Batch {
         }
     }
 
+    /// The windows at `starts`, each of weight 1. Going column by column, it is faster than
+    /// [`push`](Self::push) for many windows.
+    pub fn gather(layout: &History, window: Window, starts: &[(&History, usize)]) -> Self {
+        let mut batch = Self::new(layout, window, starts.len());
+        let columns = layout.columns().count();
+        let mut sources = Vec::with_capacity(starts.len() * columns);
+        for (history, _) in starts {
+            history.columns().for_each(|(column, _)| sources.push(column));
+        }
+        let real: Vec<_> =
+            starts.iter().map(|&(history, start)| window.within(history, start)).collect();
+        for (index, (column, extra)) in batch.rows.columns_mut().enumerate() {
+            let windows = sources.chunks_exact(columns).zip(starts).zip(&real);
+            column.extend_padded(windows.map(|((sources, &(_, start)), &real)| {
+                window.piece(sources[index], start, real, extra)
+            }));
+        }
+        batch.contexts.extend(real.iter().map(|real| real.context as u32));
+        batch.lengths.extend(real.iter().map(|real| real.steps as u32));
+        batch.weights.resize(starts.len(), 1.0);
+        batch
+    }
+
+    /// An upper bound on the bytes that a batch of `size` windows takes in a frame.
+    pub fn encoded_bytes(layout: &History, window: Window, size: usize) -> usize {
+        let columns = layout.columns().map(|(column, extra)| {
+            let rows = window.span().saturating_add(extra).saturating_mul(size);
+            rows.saturating_mul(column.row_bytes()).saturating_add(COLUMN_OVERHEAD_BYTES)
+        });
+        let rest = [size.saturating_mul(WINDOW_OVERHEAD_BYTES), BATCH_OVERHEAD_BYTES];
+        columns.chain(rest).fold(0, usize::saturating_add)
+    }
+
     /// Appends the window of `history` that starts at step `start`.
     pub fn push(&mut self, history: &History, start: usize, weight: f32) {
-        let context = self.window.context.min(start);
-        let length = self.window.steps.min(history.len() - start);
-        let (before, after) = (self.window.context - context, self.window.steps - length);
+        let real = self.window.within(history, start);
         for ((column, extra), (source, _)) in self.rows.columns_mut().zip(history.columns()) {
-            if column.is_absent() {
-                continue;
-            }
-            if before > 0 {
-                column.push_zeros(before);
-            }
-            column.extend_from(source, start - context..start + length + extra);
-            if after > 0 {
-                column.push_zeros(after);
+            if !column.is_absent() {
+                column.extend_padded([self.window.piece(source, start, real, extra)]);
             }
         }
-        self.contexts.push(context as u32);
-        self.lengths.push(length as u32);
+        self.contexts.push(real.context as u32);
+        self.lengths.push(real.steps as u32);
         self.weights.push(weight);
     }
 
@@ -106,7 +152,9 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::frame;
     use crate::history::tests::counting_history;
+    use crate::message::Reply;
 
     #[test]
     fn windows_are_padded_at_an_episodes_ends() {
@@ -123,5 +171,27 @@ mod tests {
         assert_eq!((&batch.contexts[..], &batch.lengths[..]), (&[0, 1, 1][..], &[2, 2, 1][..]));
         assert_eq!(batch.rows.observations[0].row::<f32>(batch.observation_row(2, 1)), [4.0]);
         assert_eq!([batch.ending(1), batch.ending(2)], [Done::No, Done::Truncated]);
+    }
+
+    #[test]
+    fn gathering_gives_what_pushing_does() {
+        let histories = [counting_history(4, Done::Truncated), counting_history(9, Done::No)];
+        let [short, long] = &histories;
+        let starts = [(short, 0), (long, 5), (short, 3), (long, 1)];
+        let window = Window { context: 2, steps: 3 };
+        let mut pushed = Batch::new(short, window, 0);
+        starts.iter().for_each(|&(history, start)| pushed.push(history, start, 1.0));
+        assert_eq!(Batch::gather(short, window, &starts), pushed);
+    }
+
+    #[test]
+    fn the_encoded_size_is_bounded_closely() {
+        let (history, window) = (counting_history(4, Done::No), Window { context: 1, steps: 2 });
+        let batch = Batch::gather(&history, window, &[(&history, 1); 1_000]);
+        let batches = vec![Batch { ids: vec![u64::MAX; 1_000], incarnation: u64::MAX, ..batch }];
+        let reply = Reply::Batches { tag: u32::MAX, batches, env_steps: u64::MAX };
+        let bytes = frame::encode(&reply).unwrap().len();
+        assert!((bytes..bytes + 2_000).contains(&Batch::encoded_bytes(&history, window, 1_000)));
+        assert_eq!(Batch::encoded_bytes(&history, window, usize::MAX), usize::MAX);
     }
 }

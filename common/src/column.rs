@@ -33,6 +33,14 @@ pub trait Element: Copy {
     fn view_mut(column: &mut Column) -> Option<&mut Vec<Self>>;
 }
 
+/// Rows of a column, between rows of zeros.
+pub(crate) struct Piece<'a> {
+    pub(crate) source: &'a Column,
+    pub(crate) zeros_before: usize,
+    pub(crate) rows: Range<usize>,
+    pub(crate) zeros_after: usize,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Values {
@@ -140,13 +148,35 @@ impl Column {
         with_values!(&mut self.values, values => values.reserve(rows * self.width));
     }
 
-    pub(crate) fn push_zeros(&mut self, rows: usize) {
-        let len = self.len() + rows * self.width;
-        with_values!(&mut self.values, values => values.resize(len, Default::default()));
+    pub(crate) fn row_bytes(&self) -> usize {
+        self.width.saturating_mul(match self.dtype() {
+            DType::F32 | DType::I32 => 4,
+            DType::U8 => 1,
+        })
+    }
+
+    /// Appends pieces of columns of the same type and width.
+    pub(crate) fn extend_padded<'a>(&mut self, pieces: impl IntoIterator<Item = Piece<'a>>) {
+        if self.is_absent() {
+            return;
+        }
+        let width = self.width;
+        with_values!(&mut self.values, values => for piece in pieces {
+            push_zeros(values, piece.zeros_before * width);
+            let span = piece.rows.start * width..piece.rows.end * width;
+            values.extend_from_slice(&piece.source.values()[span]);
+            push_zeros(values, piece.zeros_after * width);
+        });
     }
 
     pub(crate) fn drop_first(&mut self, rows: usize) {
         with_values!(&mut self.values, values => drop(values.drain(..rows * self.width)));
+    }
+}
+
+fn push_zeros<T: Element + Default>(values: &mut Vec<T>, count: usize) {
+    if count > 0 {
+        values.resize(values.len() + count, T::default());
     }
 }
 
@@ -174,6 +204,7 @@ macro_rules! element {
                 Column { width, values }
             }
 
+            #[inline]
             fn view(column: &Column) -> Option<&Vec<Self>> {
                 match &column.values {
                     Values::$variant(values) => Some(values),
@@ -181,6 +212,7 @@ macro_rules! element {
                 }
             }
 
+            #[inline]
             fn view_mut(column: &mut Column) -> Option<&mut Vec<Self>> {
                 match &mut column.values {
                     Values::$variant(values) => Some(values),
