@@ -1,0 +1,19 @@
+//! The replay server: it stores what actors push, serves batches to the learner, holds the two to
+//! one pace, and passes the run and its weights the other way. It knows no tensors or algorithms.
+
+mod benchmark;
+mod board;
+mod connection;
+mod hub;
+mod limiter;
+mod meter;
+mod peers;
+mod receipts;
+mod refusal;
+mod run;
+mod server;
+mod store;
+mod sum_tree;
+
+pub use benchmark::{Rates, benchmark};
+pub use server::{Options, Server, ServerError};

@@ -1,0 +1,86 @@
+//! The recent rates and means behind a run's status.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// With a reading on each tick, rates cover three seconds.
+const READINGS: usize = 12;
+
+/// Turns running totals into rates.
+pub(crate) struct Meter {
+    pub(crate) totals: Totals,
+    readings: VecDeque<(Instant, Totals)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
+    pub(crate) env_steps: f64,
+    pub(crate) updates: f64,
+    pub(crate) samples: f64,
+    pub(crate) busy_seconds: f64,
+    pub(crate) push_wait_seconds: f64,
+    pub(crate) draw_wait_seconds: f64,
+}
+
+/// The mean of the last `N` values.
+#[derive(Default)]
+pub(crate) struct RecentMean<const N: usize>(VecDeque<f64>);
+
+impl Meter {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self { totals: Totals::default(), readings: [(now, Totals::default())].into() }
+    }
+
+    pub(crate) fn take_reading(&mut self, now: Instant) {
+        if self.readings.len() > READINGS {
+            self.readings.pop_front();
+        }
+        self.readings.push_back((now, self.totals));
+    }
+
+    /// How much `total` has grown in each second since the oldest reading.
+    pub(crate) fn rate(&self, now: Instant, total: fn(&Totals) -> f64) -> f64 {
+        let (then, earlier) = &self.readings[0];
+        let elapsed = now.duration_since(*then).max(Duration::from_millis(1));
+        (total(&self.totals) - total(earlier)) / elapsed.as_secs_f64()
+    }
+}
+
+impl<const N: usize> RecentMean<N> {
+    pub(crate) fn push(&mut self, value: f64) {
+        if self.0.len() == N {
+            self.0.pop_front();
+        }
+        self.0.push_back(value);
+    }
+
+    pub(crate) fn mean(&self) -> Option<f64> {
+        (!self.0.is_empty()).then(|| self.0.iter().sum::<f64>() / self.0.len() as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_forgets_what_is_older_than_a_few_seconds() {
+        let mut now = Instant::now();
+        let mut meter = Meter::new(now);
+        meter.totals.updates = 1e6;
+        for _ in 0..20 {
+            now += Duration::from_millis(250);
+            meter.totals.updates += 25.0;
+            meter.take_reading(now);
+        }
+        assert_eq!(meter.rate(now, |totals| totals.updates), 100.0);
+    }
+
+    #[test]
+    fn a_recent_mean_covers_only_the_last_values() {
+        let mut recent = RecentMean::<2>::default();
+        assert_eq!(recent.mean(), None);
+        [100.0, 1.0, 2.0].into_iter().for_each(|value| recent.push(value));
+        assert_eq!(recent.mean(), Some(1.5));
+    }
+}

@@ -1,0 +1,278 @@
+//! One run's data, and the pushes and draws that wait for the rate limiter.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use understudy_common::frame::MAX_FRAME_BYTES;
+use understudy_common::message::{Bottleneck, Draw, Errors, Push, Reply, Status};
+use understudy_common::{Batch, History, Random, RunSpec, random_stream};
+
+use crate::limiter::Limiter;
+use crate::meter::{Meter, RecentMean};
+use crate::peers::PeerId;
+use crate::receipts::Receipts;
+use crate::refusal::Refusal;
+use crate::store::Store;
+
+const MAX_WAITING_DRAWS: usize = 24;
+/// One is the rule, but an actor that hears of its run again may send before the answer comes.
+const MAX_WAITING_PUSHES_PER_ACTOR: usize = 2;
+/// A reply holds no more batches than fit in this, but always one.
+const REPLY_BYTES: usize = 4 << 20;
+const VERSIONS_PER_EPOCH: u64 = 1_000_000_000;
+/// The share of its time that the hub must be busy for replay to count as the bottleneck.
+const SATURATED: f64 = 0.9;
+
+pub(crate) struct Run {
+    pub(crate) spec: RunSpec,
+    pub(crate) epoch: u64,
+    pub(crate) learner: Option<PeerId>,
+    pub(crate) finished_at: Option<Instant>,
+    pub(crate) weights_version: u64,
+    store: Store,
+    limiter: Limiter,
+    receipts: Receipts,
+    random: Random,
+    pushes: VecDeque<WaitingPush>,
+    draws: VecDeque<Draw>,
+    env_steps: u64,
+    updates: u64,
+    /// Until a learner's first report, its count may jump without any work being done.
+    updates_reported: bool,
+    meter: Meter,
+    weight_lag: RecentMean<256>,
+    train_return: RecentMean<100>,
+}
+
+struct WaitingPush {
+    peer: PeerId,
+    actor: u64,
+    push: Push,
+}
+
+impl Run {
+    pub(crate) fn new(spec: RunSpec, epoch: u64, env_steps: u64) -> Self {
+        // Never 0, which marks a batch that came from no table.
+        let incarnation = rand::random::<u64>().max(1);
+        Self {
+            epoch,
+            learner: None,
+            finished_at: None,
+            weights_version: 0,
+            store: Store::new(spec.settings.replay.clone(), incarnation),
+            limiter: Limiter::new(&spec.settings),
+            receipts: Receipts::default(),
+            random: random_stream(&[spec.seed, epoch]),
+            pushes: VecDeque::new(),
+            draws: VecDeque::new(),
+            env_steps,
+            updates: 0,
+            updates_reported: false,
+            meter: Meter::new(Instant::now()),
+            weight_lag: RecentMean::default(),
+            train_return: RecentMean::default(),
+            spec,
+        }
+    }
+
+    /// Keeps the data, under the settings of a learner that has announced the run again.
+    pub(crate) fn resume(&mut self, spec: RunSpec, epoch: u64, env_steps: u64) {
+        self.store.configure(spec.settings.replay.clone());
+        self.limiter.rebase(&spec.settings);
+        self.env_steps = self.env_steps.max(env_steps);
+        self.updates_reported = false;
+        self.finished_at = None;
+        (self.spec, self.epoch) = (spec, epoch);
+    }
+
+    /// The answer, if the push needs no storing. Otherwise it waits its turn.
+    pub(crate) fn push(
+        &mut self,
+        peer: PeerId,
+        actor: u64,
+        push: Push,
+    ) -> Result<Option<Reply>, Refusal> {
+        if !self.wants(actor, &push) {
+            return Ok(Some(Reply::Stored { sequence: push.sequence }));
+        }
+        let waiting = self.pushes.iter().filter(|waiting| waiting.peer == peer).count();
+        if waiting >= MAX_WAITING_PUSHES_PER_ACTOR {
+            return Err(Refusal::TooManyPushes);
+        }
+        self.pushes.push_back(WaitingPush { peer, actor, push });
+        Ok(None)
+    }
+
+    pub(crate) fn draw(&mut self, draw: Draw) -> Result<(), Refusal> {
+        let longest = self.spec.window();
+        if draw.batches == 0 || draw.size == 0 || draw.window.steps == 0 {
+            return Err(Refusal::EmptyDraw);
+        }
+        if draw.window.steps > longest.steps || draw.window.context > longest.context {
+            return Err(Refusal::LongWindow(longest));
+        }
+        if self.draws.len() >= MAX_WAITING_DRAWS {
+            return Err(Refusal::TooManyDraws(MAX_WAITING_DRAWS));
+        }
+        self.batches_per_reply(&draw)?;
+        self.draws.push_back(draw);
+        Ok(())
+    }
+
+    pub(crate) fn prioritize(&mut self, update: &Errors) -> Result<(), Refusal> {
+        if update.ids.len() != update.errors.len() {
+            return Err(Refusal::UnpairedErrors);
+        }
+        self.store.prioritize(update);
+        Ok(())
+    }
+
+    /// Serves one push or draw that need wait no longer, and says who gets the answer.
+    pub(crate) fn serve_next(&mut self) -> Option<(PeerId, Result<Reply, Refusal>)> {
+        if let Some(first) = self.pushes.front() {
+            let wanted = self.wants(first.actor, &first.push);
+            if !wanted || self.limiter.allows_insert() {
+                let WaitingPush { peer, actor, push } = self.pushes.pop_front()?;
+                let sequence = push.sequence;
+                let stored = if wanted { self.insert(actor, push) } else { Ok(()) };
+                return Some((peer, stored.map(|()| Reply::Stored { sequence })));
+            }
+        }
+        let learner = self.learner?;
+        let ready = self.draws.iter().position(|draw| self.limiter.allowed_batches(draw) > 0)?;
+        let draw = self.draws.remove(ready)?;
+        Some((learner, self.sample(&draw)))
+    }
+
+    /// Drops what a connection was waiting for. Its owner will ask again on the next one.
+    pub(crate) fn forget(&mut self, peer: PeerId) {
+        self.pushes.retain(|waiting| waiting.peer != peer);
+        if self.learner == Some(peer) {
+            self.learner = None;
+            self.draws.clear();
+        }
+    }
+
+    /// Ends the run, and gives the answers that its waiting actors are owed.
+    pub(crate) fn into_acknowledgements(self) -> impl Iterator<Item = (PeerId, Reply)> {
+        let stored = |push: Push| Reply::Stored { sequence: push.sequence };
+        self.pushes.into_iter().map(move |waiting| (waiting.peer, stored(waiting.push)))
+    }
+
+    pub(crate) fn record_progress(&mut self, updates: u64) {
+        if self.updates_reported {
+            self.meter.totals.updates += updates.saturating_sub(self.updates) as f64;
+        }
+        (self.updates, self.updates_reported) = (updates, true);
+    }
+
+    /// Charges time in which the hub had nothing to do to whichever side was waiting.
+    pub(crate) fn record_idle(&mut self, time: Duration) {
+        if !self.pushes.is_empty() {
+            self.meter.totals.push_wait_seconds += time.as_secs_f64();
+        }
+        if self.draws.iter().any(|draw| draw.limited) {
+            self.meter.totals.draw_wait_seconds += time.as_secs_f64();
+        }
+    }
+
+    pub(crate) fn record_busy(&mut self, time: Duration) {
+        self.meter.totals.busy_seconds += time.as_secs_f64();
+    }
+
+    pub(crate) fn tick(&mut self, now: Instant) {
+        self.meter.take_reading(now);
+    }
+
+    pub(crate) fn status(&self, actors: usize, now: Instant) -> Status {
+        Status {
+            run_id: Some(self.spec.id.clone()),
+            env: Some(self.spec.env.clone()),
+            finished: self.finished_at.is_some(),
+            learner_connected: self.learner.is_some(),
+            actors,
+            env_steps: self.env_steps,
+            env_steps_per_s: self.meter.rate(now, |totals| totals.env_steps),
+            updates: self.updates,
+            updates_per_s: self.meter.rate(now, |totals| totals.updates),
+            samples_per_s: self.meter.rate(now, |totals| totals.samples),
+            weights_version: self.weights_version,
+            weight_lag: self.weight_lag.mean(),
+            stored_steps: self.store.steps(),
+            stored_bytes: self.store.bytes(),
+            replay_fill: self.store.fill(),
+            train_return: self.train_return.mean(),
+            refused_priorities: self.store.refused_errors(),
+            bottleneck: self.bottleneck(actors, now),
+        }
+    }
+
+    fn bottleneck(&self, actors: usize, now: Instant) -> Bottleneck {
+        let pushes_wait = self.meter.rate(now, |totals| totals.push_wait_seconds);
+        let draws_wait = self.meter.rate(now, |totals| totals.draw_wait_seconds);
+        if self.finished_at.is_some() {
+            Bottleneck::None
+        } else if actors > 0 && self.learner.is_none() {
+            Bottleneck::Learner
+        } else if self.meter.rate(now, |totals| totals.busy_seconds) > SATURATED {
+            Bottleneck::Replay
+        } else if actors > 0 && pushes_wait > draws_wait {
+            Bottleneck::Learner
+        } else {
+            Bottleneck::Actors
+        }
+    }
+
+    fn wants(&self, actor: u64, push: &Push) -> bool {
+        push.run_id == self.spec.id
+            && self.finished_at.is_none()
+            && !self.receipts.contains(actor, push.sequence)
+    }
+
+    /// Stores all of a push or none of it.
+    fn insert(&mut self, actor: u64, push: Push) -> Result<(), Refusal> {
+        for slice in &push.slices {
+            slice.history.validate(&self.spec.spaces)?;
+        }
+        let versions: Vec<u64> = push.slices.iter().map(|slice| slice.weights_version).collect();
+        for slice in self.store.admit(push.slices)? {
+            self.limiter.record_insert(self.store.insert(slice));
+            if self.store.has_been_full() {
+                self.limiter.record_full_table();
+            }
+        }
+        self.receipts.insert(actor, push.sequence);
+
+        self.env_steps = self.env_steps.saturating_add(push.env_steps);
+        self.meter.totals.env_steps += push.env_steps as f64;
+        for episode_return in push.returns.into_iter().filter(|value| value.is_finite()) {
+            self.train_return.push(episode_return);
+        }
+        let newest = self.weights_version;
+        for version in versions {
+            if version != 0 && version / VERSIONS_PER_EPOCH == newest / VERSIONS_PER_EPOCH {
+                self.weight_lag.push(newest.saturating_sub(version) as f64);
+            }
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, draw: &Draw) -> Result<Reply, Refusal> {
+        let count = self.limiter.allowed_batches(draw).min(self.batches_per_reply(draw)?);
+        let batches = (0..count).map(|_| self.store.sample(draw, &mut self.random)).collect();
+        self.limiter.record_draw(draw, count);
+        self.meter.totals.samples += (count * draw.size) as f64;
+        Ok(Reply::Batches { tag: draw.tag, batches, env_steps: self.env_steps })
+    }
+
+    fn batches_per_reply(&self, draw: &Draw) -> Result<usize, Refusal> {
+        let batch_bytes = match self.store.layout() {
+            Some(layout) => Batch::encoded_bytes(layout, draw.window, draw.size),
+            None => Batch::encoded_bytes(&History::new(&self.spec.spaces), draw.window, draw.size),
+        };
+        if batch_bytes > MAX_FRAME_BYTES {
+            return Err(Refusal::OversizeBatch);
+        }
+        Ok((REPLY_BYTES / batch_bytes).max(1))
+    }
+}

@@ -1,0 +1,264 @@
+//! The table of slices, with a priority for each step at which a window may start.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Range;
+
+use rand::RngExt;
+use understudy_common::message::{Draw, Errors};
+use understudy_common::settings::{ReplaySettings, Sampler};
+use understudy_common::{Batch, Column, DType, History, HistorySlice, Random};
+
+use crate::refusal::Refusal;
+use crate::sum_tree::SumTree;
+
+/// Added to each error, so that every step can be drawn.
+const ERROR_FLOOR: f32 = 1e-6;
+const FIRST_SLOTS: usize = 64;
+
+/// Starts have consecutive ids, and id i lives in slot i modulo the size of a ring that grows on
+/// demand. The oldest slices make room for new ones.
+pub(crate) struct Store {
+    settings: ReplaySettings,
+    incarnation: u64,
+    slices: VecDeque<Slice>,
+    /// The serial number of the oldest slice. It may wrap, as fewer than 2^32 are ever held.
+    first_serial: u32,
+    ids: Range<u64>,
+    starts: Vec<Start>,
+    priorities: SumTree,
+    highest_priority: f64,
+    steps: usize,
+    bytes: usize,
+    has_evicted: bool,
+    refused_errors: u64,
+}
+
+struct Slice {
+    history: History,
+    starts: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Start {
+    slice_serial: u32,
+    row: u32,
+}
+
+/// A slice that is known to fit the store.
+pub(crate) struct Admitted {
+    history: History,
+    sampleable: Range<usize>,
+    errors: Column,
+}
+
+impl Store {
+    pub(crate) fn new(settings: ReplaySettings, incarnation: u64) -> Self {
+        Self {
+            settings,
+            incarnation,
+            slices: VecDeque::new(),
+            first_serial: 0,
+            ids: 0..0,
+            starts: vec![Start::default(); FIRST_SLOTS],
+            priorities: SumTree::new(FIRST_SLOTS),
+            highest_priority: 1.0,
+            steps: 0,
+            bytes: 0,
+            has_evicted: false,
+            refused_errors: 0,
+        }
+    }
+
+    /// A new alpha applies to priorities set from now on. One slice always stays, so that a draw
+    /// which the limiter has allowed finds something.
+    pub(crate) fn configure(&mut self, settings: ReplaySettings) {
+        self.settings = settings;
+        while self.slices.len() > 1 && !self.fits(self.steps, self.bytes) {
+            self.evict_oldest();
+        }
+    }
+
+    /// Checks slices, whose histories must be valid, and leaves out any with nothing to sample.
+    pub(crate) fn admit(&self, slices: Vec<HistorySlice>) -> Result<Vec<Admitted>, Refusal> {
+        let mut admitted: Vec<Admitted> = Vec::with_capacity(slices.len());
+        for HistorySlice { mut history, sampleable, .. } in slices {
+            if sampleable.start > sampleable.end || sampleable.end > history.len() {
+                return Err(Refusal::Sampleable);
+            }
+            let errors = mem::take(&mut history.errors);
+            if !errors.is_absent() && (errors.dtype(), errors.width()) != (DType::F32, 1) {
+                return Err(Refusal::ErrorColumn);
+            }
+            let layout = self.layout().or(admitted.first().map(|first| &first.history));
+            if layout.is_some_and(|layout| !layout.same_layout(&history)) {
+                return Err(Refusal::MixedLayouts);
+            }
+            let (steps, bytes) = (history.len(), history.bytes());
+            if !self.fits(steps, bytes) {
+                return Err(Refusal::OversizeSlice { steps, bytes });
+            }
+            if !sampleable.is_empty() {
+                admitted.push(Admitted { history, sampleable, errors });
+            }
+        }
+        Ok(admitted)
+    }
+
+    /// Returns the number of starts added.
+    pub(crate) fn insert(&mut self, Admitted { history, sampleable, errors }: Admitted) -> usize {
+        let starts = sampleable.len();
+        self.steps += history.len();
+        self.bytes += history.bytes();
+        while !self.slices.is_empty() && !self.fits(self.steps, self.bytes) {
+            self.evict_oldest();
+        }
+        self.reserve_slots(self.len() + starts);
+
+        let slice_serial = self.first_serial.wrapping_add(self.slices.len() as u32);
+        let mut priorities = Vec::with_capacity(starts);
+        for (id, row) in (self.ids.end..).zip(sampleable) {
+            let slot = self.slot(id);
+            self.starts[slot] = Start { slice_serial, row: row as u32 };
+            let error = (!errors.is_absent()).then(|| errors.values::<f32>()[row].abs());
+            let priority = error.and_then(|error| self.priority_of(error));
+            priorities.push((slot, priority.unwrap_or(self.highest_priority)));
+        }
+        self.priorities.set(priorities);
+        self.ids.end += starts as u64;
+        self.slices.push_back(Slice { history, starts });
+        starts
+    }
+
+    /// One batch of a draw. The store must not be empty.
+    pub(crate) fn sample(&self, draw: &Draw, random: &mut Random) -> Batch {
+        let (ids, weights) = match draw.sampler {
+            Sampler::Prioritized => self.choose_by_priority(draw.size, random),
+            Sampler::Uniform => {
+                let ids = (0..draw.size).map(|_| random.random_range(self.ids.clone()));
+                (ids.collect(), vec![1.0; draw.size])
+            }
+        };
+        let locate = |&id: &u64| {
+            let Start { slice_serial, row } = self.starts[self.slot(id)];
+            let slice = &self.slices[slice_serial.wrapping_sub(self.first_serial) as usize];
+            (&slice.history, row as usize)
+        };
+        let starts: Vec<_> = ids.iter().map(locate).collect();
+        let batch = Batch::gather(&self.slices[0].history, draw.window, &starts);
+        Batch { weights, ids, incarnation: self.incarnation, ..batch }
+    }
+
+    /// Ignores ids that this table never gave out or has since evicted.
+    pub(crate) fn prioritize(&mut self, update: &Errors) {
+        if update.incarnation != self.incarnation {
+            return;
+        }
+        let mut priorities = Vec::with_capacity(update.ids.len());
+        for (id, &error) in update.ids.iter().zip(&update.errors) {
+            if self.ids.contains(id)
+                && let Some(priority) = self.priority_of(error)
+            {
+                priorities.push((self.slot(*id), priority));
+            }
+        }
+        self.priorities.set(priorities);
+    }
+
+    /// A history with the columns that every stored slice has.
+    pub(crate) fn layout(&self) -> Option<&History> {
+        self.slices.back().map(|slice| &slice.history)
+    }
+
+    /// Rows held, including those that only complete a window.
+    pub(crate) fn steps(&self) -> usize {
+        self.steps
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The share in use of whichever cap is nearer.
+    pub(crate) fn fill(&self) -> f64 {
+        let by_steps = self.steps as f64 / self.settings.capacity_steps as f64;
+        by_steps.max(self.bytes as f64 / self.settings.capacity_bytes as f64)
+    }
+
+    pub(crate) fn has_been_full(&self) -> bool {
+        self.has_evicted || self.fill() >= 1.0
+    }
+
+    pub(crate) fn refused_errors(&self) -> u64 {
+        self.refused_errors
+    }
+
+    /// Takes one start from each of `size` equal shares of the total priority.
+    fn choose_by_priority(&self, size: usize, random: &mut Random) -> (Vec<u64>, Vec<f32>) {
+        let share = self.priorities.total() / size as f64;
+        let points = (0..size).map(|index| (index as f64 + random.random::<f64>()) * share);
+        let slots = self.priorities.find(points.collect());
+        let priorities = slots.iter().map(|&slot| self.priorities.get(slot));
+        // (N p)^-beta over its largest value, in which N and the total cancel.
+        let lowest = priorities.clone().fold(f64::INFINITY, f64::min);
+        let beta = self.settings.beta as f32;
+        let weights = priorities.map(|priority| ((lowest / priority) as f32).powf(beta));
+        let id = |&slot: &usize| {
+            self.ids.start + self.slot((slot as u64).wrapping_sub(self.ids.start)) as u64
+        };
+        (slots.iter().map(id).collect(), weights.collect())
+    }
+
+    /// Counts and refuses an error that is not a finite magnitude.
+    fn priority_of(&mut self, error: f32) -> Option<f64> {
+        if !(0.0..=f32::MAX).contains(&error) {
+            self.refused_errors += 1;
+            return None;
+        }
+        let priority = f64::from((error + ERROR_FLOOR).powf(self.settings.alpha as f32));
+        self.highest_priority = self.highest_priority.max(priority);
+        Some(priority)
+    }
+
+    fn evict_oldest(&mut self) {
+        let Some(Slice { history, starts }) = self.slices.pop_front() else { return };
+        let (evicted, mask) = (self.ids.start..self.ids.start + starts as u64, self.mask());
+        self.ids.start = evicted.end;
+        self.priorities.set(evicted.map(|id| (id as usize & mask, 0.0)));
+        self.first_serial = self.first_serial.wrapping_add(1);
+        self.steps -= history.len();
+        self.bytes -= history.bytes();
+        self.has_evicted = true;
+    }
+
+    fn reserve_slots(&mut self, needed: usize) {
+        if needed <= self.starts.len() {
+            return;
+        }
+        let slots = needed.next_power_of_two();
+        let mut starts = vec![Start::default(); slots];
+        let mut priorities = SumTree::new(slots);
+        priorities.set(self.ids.clone().map(|id| {
+            let (from, to) = (self.slot(id), id as usize & (slots - 1));
+            starts[to] = self.starts[from];
+            (to, self.priorities.get(from))
+        }));
+        (self.starts, self.priorities) = (starts, priorities);
+    }
+
+    fn fits(&self, steps: usize, bytes: usize) -> bool {
+        steps <= self.settings.capacity_steps && bytes <= self.settings.capacity_bytes
+    }
+
+    fn len(&self) -> usize {
+        (self.ids.end - self.ids.start) as usize
+    }
+
+    fn slot(&self, id: u64) -> usize {
+        id as usize & self.mask()
+    }
+
+    fn mask(&self) -> usize {
+        self.starts.len() - 1
+    }
+}
