@@ -262,3 +262,6 @@ impl Store {
         self.starts.len() - 1
     }
 }
+
+#[cfg(test)]
+mod tests;

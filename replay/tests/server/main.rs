@@ -1,0 +1,7 @@
+//! A real server on loopback, with real clients.
+
+mod benchmark;
+mod connections;
+mod experience;
+mod harness;
+mod runs;
