@@ -83,18 +83,23 @@ impl Batch {
     /// [`push`](Self::push) for many windows.
     pub fn gather(layout: &History, window: Window, starts: &[(&History, usize)]) -> Self {
         let mut batch = Self::new(layout, window, starts.len());
+        let real: Vec<_> =
+            starts.iter().map(|&(history, start)| window.within(history, start)).collect();
         let columns = layout.columns().count();
         let mut sources = Vec::with_capacity(starts.len() * columns);
         for (history, _) in starts {
             history.columns().for_each(|(column, _)| sources.push(column));
         }
-        let real: Vec<_> =
-            starts.iter().map(|&(history, start)| window.within(history, start)).collect();
         for (index, (column, extra)) in batch.rows.columns_mut().enumerate() {
+            if column.is_absent() {
+                continue;
+            }
             let windows = sources.chunks_exact(columns).zip(starts).zip(&real);
-            column.extend_padded(windows.map(|((sources, &(_, start)), &real)| {
+            let pieces = windows.map(|((sources, &(_, start)), &real)| {
                 window.piece(sources[index], start, real, extra)
-            }));
+            });
+            pieces.clone().for_each(Piece::prefetch);
+            column.extend_padded(pieces);
         }
         batch.contexts.extend(real.iter().map(|real| real.context as u32));
         batch.lengths.extend(real.iter().map(|real| real.steps as u32));

@@ -1,6 +1,7 @@
 //! A growable table of equally wide rows of one number type.
 
 use std::fmt;
+use std::hint::black_box;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -157,9 +158,6 @@ impl Column {
 
     /// Appends pieces of columns of the same type and width.
     pub(crate) fn extend_padded<'a>(&mut self, pieces: impl IntoIterator<Item = Piece<'a>>) {
-        if self.is_absent() {
-            return;
-        }
         let width = self.width;
         with_values!(&mut self.values, values => for piece in pieces {
             push_zeros(values, piece.zeros_before * width);
@@ -171,6 +169,17 @@ impl Column {
 
     pub(crate) fn drop_first(&mut self, rows: usize) {
         with_values!(&mut self.values, values => drop(values.drain(..rows * self.width)));
+    }
+}
+
+impl Piece<'_> {
+    /// Reads both its ends. A loop of only this overlaps cache misses that copies take in turn.
+    #[inline]
+    pub(crate) fn prefetch(self) {
+        let (first, end) = (self.rows.start * self.source.width, self.rows.end * self.source.width);
+        with_values!(&self.source.values, values => {
+            black_box((values.get(first).copied(), values.get(end.wrapping_sub(1)).copied()));
+        });
     }
 }
 

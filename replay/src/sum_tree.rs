@@ -1,5 +1,7 @@
 //! Finds slots in proportion to their priorities.
 
+use std::hint::black_box;
+
 /// Eight sums fill a cache line, so a search of a million slots reads seven lines and not twenty.
 const FAN: usize = 8;
 
@@ -63,6 +65,8 @@ impl SumTree {
     pub(crate) fn find(&self, mut points: Vec<f64>) -> Vec<usize> {
         let mut found = vec![0; points.len()];
         for level in self.levels.iter().rev() {
+            // Reading every node first, in a short loop, has their misses in flight together.
+            black_box(found.iter().fold(0, |bits, &index| bits | level[index].0[0].to_bits()));
             for (index, point) in found.iter_mut().zip(&mut points) {
                 *index = *index * FAN + level[*index].descend(point);
             }
