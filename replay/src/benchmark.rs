@@ -22,6 +22,8 @@ const OBSERVATION_WIDTH: usize = 17;
 const ACTION_WIDTH: usize = 6;
 const SHORTEST_SLICE: usize = 32;
 const LONGEST_WINDOW: usize = 1_000;
+/// An actor has one push in flight, so a lone one would time round trips and not the server.
+const ACTORS: u64 = 4;
 const STEPS_PER_PUSH: usize = 2_048;
 const BATCH_SIZE: usize = 256;
 const STEPS_PER_DRAW: usize = 2_048;
@@ -60,17 +62,20 @@ fn measure(endpoint: &Endpoint, window: usize, phase: Duration) -> Result<Rates,
 
     let learner = Client::connect(endpoint, Role::Learner)?;
     learner.outbox.send(Request::Announce { spec: spec.clone().into(), epoch: 1, env_steps: 0 });
-    let actor = Client::connect(endpoint, Role::Actor { id: 0 })?;
-    actor.wait_for(|reply| matches!(reply, Reply::Run(_)).then_some(()))?;
+    let actors = (0..ACTORS).map(|id| Client::connect(endpoint, Role::Actor { id }));
+    let actors = actors.collect::<Result<Vec<_>, _>>()?;
+    for actor in &actors {
+        actor.wait_for(|reply| matches!(reply, Reply::Run(_)).then_some(()))?;
+    }
     let mut random = random_stream(&[0]);
     Ok(Rates {
-        inserts_per_s: time_inserts(&actor, &spec, phase, &mut random)?,
+        inserts_per_s: time_inserts(&actors, &spec, phase, &mut random)?,
         samples_per_s: time_samples(&learner, &spec, phase, &mut random)?,
     })
 }
 
 fn time_inserts(
-    actor: &Client,
+    actors: &[Client],
     spec: &RunSpec,
     phase: Duration,
     random: &mut Random,
@@ -81,17 +86,23 @@ fn time_inserts(
         (0..STEPS_PER_PUSH / rows).map(|_| random_slice(rows, window, random)).collect();
     let env_steps = (slices.len() * rows) as u64;
     let model = Push { run_id: spec.id.clone(), slices, env_steps, ..Push::default() };
+    let push = |sequence| Request::Push(Push { sequence, ..model.clone() });
 
     let start = Instant::now();
-    let (mut push, mut pushed) = (model.clone(), 0);
-    while pushed == 0 || start.elapsed() < phase {
-        actor.outbox.send(Request::Push(push));
-        pushed += 1;
-        // Like an actor, it prepares the next push while this one travels.
-        push = Push { sequence: pushed, ..model.clone() };
-        actor.wait_for(|reply| matches!(reply, Reply::Stored { .. }).then_some(()))?;
+    actors.iter().for_each(|actor| actor.outbox.send(push(0)));
+    let (mut rounds, mut going_on) = (0, true);
+    while going_on {
+        rounds += 1;
+        // The last round only waits, so that no insert is left to slow the samples.
+        going_on = start.elapsed() < phase;
+        for actor in actors {
+            actor.wait_for(|reply| matches!(reply, Reply::Stored { .. }).then_some(()))?;
+            if going_on {
+                actor.outbox.send(push(rounds));
+            }
+        }
     }
-    Ok((pushed * env_steps) as f64 / window as f64 / start.elapsed().as_secs_f64())
+    Ok((rounds * ACTORS * env_steps) as f64 / window as f64 / start.elapsed().as_secs_f64())
 }
 
 fn time_samples(
