@@ -19,6 +19,8 @@ pub struct Window {
 }
 
 impl Window {
+    pub const ONE_STEP: Self = Self { context: 0, steps: 1 };
+
     pub fn span(self) -> usize {
         self.context.saturating_add(self.steps)
     }

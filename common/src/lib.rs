@@ -20,3 +20,6 @@ pub use returns::{Discounted, NStep};
 pub use seed::{Random, random_stream};
 pub use space::{BoxSpace, Space, Spaces};
 pub use spec::{Algorithm, RunSpec};
+
+/// How often each role logs its throughput.
+pub const LOG_EVERY: std::time::Duration = std::time::Duration::from_secs(5);

@@ -9,6 +9,8 @@ use crate::settings::Sampler;
 use crate::{Batch, HistorySlice, RunSpec, Window, packed};
 
 pub const PROTOCOL_VERSION: u32 = 1;
+/// A weights version is the learner's epoch times this, plus its updates.
+pub const VERSIONS_PER_EPOCH: u64 = 1_000_000_000;
 
 /// The first frame of every connection.
 #[derive(Clone, Serialize, Deserialize)]
@@ -136,7 +138,7 @@ pub struct Weights {
     pub version: u64,
     /// The run's steps so far, for schedules.
     pub env_steps: u64,
-    /// A safetensors file with all that an actor needs.
+    /// A safetensors file with all that an actor needs, or nothing during the warm-up.
     pub tensors: Bytes,
 }
 
@@ -198,6 +200,17 @@ pub enum Bottleneck {
     Actors,
     Replay,
     Learner,
+}
+
+impl Weights {
+    /// Tells actors to act at random. They take no step until they have some weights.
+    pub fn warm_up() -> Self {
+        Self { version: 0, env_steps: 0, tensors: Bytes::new() }
+    }
+
+    pub fn is_warm_up(&self) -> bool {
+        self.tensors.is_empty()
+    }
 }
 
 impl fmt::Display for Role {

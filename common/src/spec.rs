@@ -1,6 +1,7 @@
 //! The description of a run that the learner publishes.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -45,9 +46,11 @@ impl RunSpec {
 }
 
 impl Algorithm {
+    const ALL: [Self; 2] = [Self::Dqn, Self::Sac];
+
     /// The default for an action space, if any algorithm can act in it.
     pub fn default_for(action: &Space) -> Option<Self> {
-        [Self::Dqn, Self::Sac].into_iter().find(|algo| algo.supports(action))
+        Self::ALL.into_iter().find(|algo| algo.supports(action))
     }
 
     pub fn supports(self, action: &Space) -> bool {
@@ -55,6 +58,16 @@ impl Algorithm {
             Self::Dqn => matches!(action, Space::Discrete(_)),
             Self::Sac => matches!(action, Space::Box(_)),
         }
+    }
+}
+
+impl FromStr for Algorithm {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|algo| algo.to_string().eq_ignore_ascii_case(name));
+        let known = Self::ALL.map(|algo| algo.to_string()).join(", ");
+        found.ok_or_else(|| format!("there is no algorithm `{name}`; use one of {known}"))
     }
 }
 

@@ -5,17 +5,16 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tracing::{debug, info, warn};
-use understudy_common::RunSpec;
 use understudy_common::frame::{self, FrameError};
 use understudy_common::message::{Evaluation, Reply, Request, Role, Status};
 use understudy_common::settings::within;
+use understudy_common::{LOG_EVERY, RunSpec};
 
 use crate::board::Board;
 use crate::peers::{Peer, PeerId, Peers};
 use crate::refusal::Refusal;
 use crate::run::Run;
 
-const LOG_EVERY: Duration = Duration::from_secs(5);
 /// How long a server that exits when done waits for actors to leave.
 const FAREWELL: Duration = Duration::from_secs(3);
 /// For a run's id and environment, which every status repeats.

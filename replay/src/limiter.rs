@@ -100,7 +100,7 @@ mod tests {
     }
 
     fn draw(size: usize, batches: usize, limited: bool) -> Draw {
-        let window = Window { context: 0, steps: 1 };
+        let window = Window::ONE_STEP;
         Draw { tag: 0, sampler: Sampler::Uniform, window, size, batches, limited }
     }
 

@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use understudy_common::frame::MAX_FRAME_BYTES;
-use understudy_common::message::{Bottleneck, Draw, Errors, Push, Reply, Status};
+use understudy_common::message::{
+    Bottleneck, Draw, Errors, Push, Reply, Status, VERSIONS_PER_EPOCH,
+};
 use understudy_common::{Batch, History, Random, RunSpec, random_stream};
 
 use crate::limiter::Limiter;
@@ -19,7 +21,6 @@ const MAX_WAITING_DRAWS: usize = 24;
 const MAX_WAITING_PUSHES_PER_ACTOR: usize = 2;
 /// A reply holds no more batches than fit in this, but always one.
 const REPLY_BYTES: usize = 4 << 20;
-const VERSIONS_PER_EPOCH: u64 = 1_000_000_000;
 /// The share of its time that the hub must be busy for replay to count as the bottleneck.
 const SATURATED: f64 = 0.9;
 
