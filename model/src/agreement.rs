@@ -1,0 +1,154 @@
+//! Holds the fused kernels on each instruction set, and wgpu, to ordinary Burn operations on the CPU.
+
+use burn::tensor::Tensor;
+use burn::tensor::activation::softplus;
+use pulp::Arch;
+use rand::RngExt;
+use understudy_common::{Algorithm, Random, RunSpec, Space, Spaces, random_stream};
+
+use crate::sac::{self, SquashedGaussian};
+use crate::{Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, Trainable, dqn, to_vec};
+
+fn spec(action: Space) -> RunSpec {
+    RunSpec::new(
+        "test",
+        Spaces::new(Space::vector(&[0.0; 3], &[1.0; 3]), action),
+        Algorithm::Dqn,
+        true,
+    )
+}
+
+fn plain() -> Compute {
+    Compute { kernels: None, ..Compute::cpu() }
+}
+
+fn tuned() -> Vec<Compute> {
+    let mut sets = vec![Arch::Scalar, Arch::new()];
+    #[cfg(target_arch = "x86_64")]
+    sets.extend(pulp::x86::V3::try_new().map(Arch::V3));
+    sets.into_iter().map(|arch| Compute { kernels: Some(arch), ..Compute::cpu() }).collect()
+}
+
+fn wgpu() -> Compute {
+    Compute::open(DeviceChoice::Wgpu, &spec(Space::Discrete(2)), 1).unwrap()
+}
+
+fn run_networks() -> Vec<MlpConfig> {
+    let (discrete, continuous) = (spec(Space::Discrete(3)), spec(Space::vector(&[-1.0], &[1.0])));
+    let imitation = discrete.settings.imitation.as_ref().unwrap();
+    let discriminator = Discriminator::config(&discrete.spaces, imitation);
+    vec![
+        dqn::q_network(&discrete),
+        sac::policy_network(&continuous),
+        sac::critic_network(&continuous),
+        discriminator,
+    ]
+}
+
+fn noise(random: &mut Random, shape: [usize; 2], compute: &Compute) -> Tensor<2> {
+    compute
+        .tensor((0..shape[0] * shape[1]).map(|_| random.random_range(-1.0..1.0)).collect(), shape)
+}
+
+/// Everything that a network computes, from one seed.
+fn results(config: &MlpConfig, rows: usize, compute: &Compute) -> Vec<(&'static str, Vec<f32>)> {
+    let random = &mut random_stream(&[rows as u64]);
+    let (network, mut average) = (config.init(random, compute), config.init(random, compute));
+    let input = noise(random, [rows, config.inputs()], compute);
+    let weights = noise(random, [rows, config.outputs()], compute);
+    let tracked = || network.with_parameters(network.parameters.clone().autodiff().require_grad());
+
+    let (learning, moving) = (tracked(), input.clone().autodiff().require_grad());
+    let gradients = (learning.forward(moving.clone()) * weights).sum().backward();
+    let penalised = tracked();
+    let penalty_gradients = penalised.input_gradient(input.clone()).square().sum().backward();
+    average.mix(&network, 0.25);
+    vec![
+        ("output", to_vec(network.forward(input.clone()))),
+        ("parameter gradient", to_vec(learning.parameters.grad(&gradients).unwrap())),
+        ("input's gradient", to_vec(moving.grad(&gradients).unwrap())),
+        ("written-out input gradient", to_vec(network.input_gradient(input))),
+        ("penalty gradient", to_vec(penalised.parameters.grad(&penalty_gradients).unwrap())),
+        ("average", to_vec(average.parameters)),
+    ]
+}
+
+fn assert_close(found: &[f32], expected: &[f32], context: &str) {
+    assert_eq!(found.len(), expected.len(), "{context}");
+    for (found, expected) in found.iter().zip(expected) {
+        let close = (found - expected).abs() <= 1e-4 * expected.abs().max(1.0);
+        assert!(close, "{context}: {found} against {expected}");
+    }
+}
+
+fn assert_agree(config: &MlpConfig, rows: usize, computes: &[Compute]) {
+    let expected = results(config, rows, &plain());
+    for compute in computes {
+        for ((name, found), (_, expected)) in results(config, rows, compute).iter().zip(&expected) {
+            assert_close(
+                found,
+                expected,
+                &format!("{name} of {rows} rows, {config:?}, {compute:?}"),
+            );
+        }
+    }
+}
+
+#[test]
+fn kernels_agree_with_plain_burn_at_any_size() {
+    let random = &mut random_stream(&[7]);
+    for _ in 0..60 {
+        let hidden: Vec<usize> =
+            (0..random.random_range(0..4)).map(|_| random.random_range(1..150)).collect();
+        let config =
+            MlpConfig::new(random.random_range(1..40), &hidden, random.random_range(1..20));
+        assert_agree(&config, random.random_range(1..40), &tuned());
+    }
+}
+
+#[test]
+fn every_device_agrees_on_the_networks_of_a_run() {
+    let computes = [tuned(), vec![wgpu()]].concat();
+    for config in run_networks().into_iter().chain([MlpConfig::new(5, &[33, 17, 71], 9)]) {
+        for rows in [1, 3, 256] {
+            assert_agree(&config, rows, &computes);
+        }
+    }
+}
+
+#[test]
+fn every_device_trains_a_squashed_gaussian_alike() {
+    let train = |compute: &Compute| {
+        let random = &mut random_stream(&[3]);
+        let mut policy = Trainable::new(MlpConfig::new(3, &[19], 4).init(random, compute), 1e-3);
+        let observations = noise(random, [7, 3], compute);
+        let mut loss = |network: &Mlp| {
+            let sample = SquashedGaussian::new(network, observations.clone()).sample(random);
+            sample.log_probs.mean() - sample.actions.mean()
+        };
+        let losses: Vec<f32> = (0..5).map(|_| policy.descend(&mut loss)).collect();
+        [losses, to_vec(policy.network().parameters.clone())].concat()
+    };
+    for compute in [tuned(), vec![wgpu()]].concat() {
+        assert_close(&train(&compute), &train(&plain()), &format!("{compute:?}"));
+    }
+}
+
+#[test]
+fn large_logits_stay_finite_on_every_device() {
+    for compute in [plain(), wgpu()] {
+        let logits = compute.column(vec![100.0, -100.0]).autodiff().require_grad();
+        let values = softplus(logits.clone(), 1.0);
+        let slopes = logits.grad(&values.clone().sum().backward()).unwrap();
+        let found = [to_vec(values), to_vec(slopes)].concat();
+        assert!(
+            found.iter().zip([100.0, 0.0, 1.0, 0.0]).all(|(a, b)| (a - b).abs() < 1e-6),
+            "{found:?}"
+        );
+
+        let far = SquashedGaussian::from_output(compute.tensor(vec![20.0, 0.0], [1, 2]), &compute)
+            .centre();
+        assert!((to_vec(far.log_probs)[0] - 37.69).abs() < 0.01);
+        assert_eq!(to_vec(far.actions), [1.0]);
+    }
+}

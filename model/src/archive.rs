@@ -1,0 +1,118 @@
+//! Named arrays and notes, stored and sent as safetensors.
+
+use std::collections::{BTreeMap, HashMap};
+use std::str::FromStr;
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Archive {
+    arrays: BTreeMap<String, Array>,
+    notes: HashMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Array {
+    shape: Vec<usize>,
+    values: Vec<f32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ArchiveError {
+    #[error("it is not a whole safetensors file ({0})")]
+    Format(SafeTensorError),
+    #[error("`{0}` is missing")]
+    Missing(String),
+    #[error("`{0}` has the wrong type")]
+    WrongType(String),
+    #[error("`{name}` has shape {found:?}, not {expected:?}")]
+    WrongShape { name: String, found: Vec<usize>, expected: Vec<usize> },
+    #[error("`{0}` holds a number that is not finite")]
+    NotFinite(String),
+}
+
+impl Archive {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ArchiveError> {
+        let (_, header) = SafeTensors::read_metadata(bytes).map_err(ArchiveError::Format)?;
+        let mut archive =
+            Self { notes: header.metadata().clone().unwrap_or_default(), ..Self::default() };
+        for (name, view) in SafeTensors::deserialize(bytes).map_err(ArchiveError::Format)?.iter() {
+            if view.dtype() != Dtype::F32 {
+                return Err(ArchiveError::WrongType(name.to_owned()));
+            }
+            archive.insert(
+                name.to_owned(),
+                view.shape().to_vec(),
+                bytemuck::pod_collect_to_vec(view.data()),
+            );
+        }
+        archive.check_finite()?;
+        Ok(archive)
+    }
+
+    /// Fails on a non-finite number, so diverged weights are never published or saved.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, ArchiveError> {
+        self.check_finite()?;
+        let views = self.arrays.iter().map(|(name, Array { shape, values })| {
+            Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values))?))
+        });
+        let views: Result<Vec<_>, _> = views.collect();
+        let notes = (!self.notes.is_empty()).then(|| self.notes.clone());
+        views.and_then(|views| safetensors::serialize(views, notes)).map_err(ArchiveError::Format)
+    }
+
+    pub fn set_note(&mut self, name: &str, value: impl ToString) {
+        self.notes.insert(name.to_owned(), value.to_string());
+    }
+
+    pub fn note<T: FromStr>(&self, name: &str) -> Result<T, ArchiveError> {
+        let text = self.notes.get(name).ok_or_else(|| ArchiveError::Missing(name.to_owned()))?;
+        text.parse().map_err(|_| ArchiveError::WrongType(name.to_owned()))
+    }
+
+    pub fn insert(&mut self, name: String, shape: Vec<usize>, values: Vec<f32>) {
+        self.arrays.insert(name, Array { shape, values });
+    }
+
+    pub fn get(&self, name: &str, shape: &[usize]) -> Result<&[f32], ArchiveError> {
+        let array = self.arrays.get(name).ok_or_else(|| ArchiveError::Missing(name.to_owned()))?;
+        if array.shape != shape {
+            let (found, expected) = (array.shape.clone(), shape.to_vec());
+            return Err(ArchiveError::WrongShape { name: name.to_owned(), found, expected });
+        }
+        Ok(&array.values)
+    }
+
+    /// Whether it holds a network of this name.
+    pub fn holds(&self, network: &str) -> bool {
+        self.arrays.contains_key(&format!("{network}.0.weight"))
+    }
+
+    fn check_finite(&self) -> Result<(), ArchiveError> {
+        let is_finite =
+            |array: &Array| array.values.iter().fold(true, |all, value| all & value.is_finite());
+        match self.arrays.iter().find(|(_, array)| !is_finite(array)) {
+            Some((name, _)) => Err(ArchiveError::NotFinite(name.clone())),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cut_files_and_diverged_weights_are_refused() {
+        let mut archive = Archive::default();
+        archive.insert("a".to_owned(), vec![2], vec![1.0, 2.0]);
+        archive.set_note("updates", 7);
+        let bytes = archive.to_bytes().unwrap();
+        assert_eq!(Archive::from_bytes(&bytes).unwrap(), archive);
+        assert!((0..bytes.len()).all(|length| Archive::from_bytes(&bytes[..length]).is_err()));
+
+        archive.insert("b".to_owned(), vec![1], vec![f32::NAN]);
+        assert!(matches!(archive.to_bytes(), Err(ArchiveError::NotFinite(name)) if name == "b"));
+    }
+}

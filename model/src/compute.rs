@@ -1,0 +1,162 @@
+//! Where networks run, and how numbers get there and back.
+
+use std::fmt;
+use std::str::FromStr;
+
+use burn::tensor::{Device, Tensor, TensorData};
+use pulp::Arch;
+use tracing::{info, warn};
+use understudy_common::{Column, RunSpec};
+
+use crate::MlpConfig;
+
+/// Multiply-adds in one forward pass below which `auto` does not look for a GPU. The CPU does this
+/// many in about a millisecond, and merely loading a GPU driver takes more memory than an actor.
+const GPU_WORTHY_WORK: usize = 50_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Compute {
+    pub(crate) device: Device,
+    /// The instruction set of the fused kernels, or `None` for ordinary Burn operations.
+    pub(crate) kernels: Option<Arch>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    #[default]
+    Auto,
+    Cpu,
+    /// The CPU without the fused kernels, for comparison.
+    CpuPlain,
+    Wgpu,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DeviceError {
+    #[error(
+        "wgpu found no adapter; install a Vulkan driver (Debian: mesa-vulkan-drivers), or use --device cpu"
+    )]
+    NoAdapter,
+    #[error("this binary was built without the `wgpu` feature; use --device cpu")]
+    NotBuilt,
+}
+
+struct Adapter {
+    device: Device,
+    name: String,
+    software: bool,
+}
+
+impl Compute {
+    pub fn cpu() -> Self {
+        Self { device: Device::flex(), kernels: Some(Arch::new()) }
+    }
+
+    /// The device for passing `rows` rows at a time through a run's networks. Logs the choice.
+    pub fn open(choice: DeviceChoice, spec: &RunSpec, rows: usize) -> Result<Self, DeviceError> {
+        let (inputs, outputs) = (spec.spaces.observation.features(), spec.spaces.action.features());
+        let work = rows * MlpConfig::new(inputs, &spec.settings.network.hidden, outputs).len();
+        let (compute, reason) = match choice {
+            DeviceChoice::Wgpu => return find_adapter().map(Self::on_adapter),
+            DeviceChoice::Cpu => (Self::cpu(), ""),
+            DeviceChoice::CpuPlain => {
+                (Self { kernels: None, ..Self::cpu() }, " without fused kernels")
+            }
+            DeviceChoice::Auto if work < GPU_WORTHY_WORK => {
+                (Self::cpu(), ", as the networks are small")
+            }
+            DeviceChoice::Auto => match find_adapter() {
+                Ok(adapter) if !adapter.software => return Ok(Self::on_adapter(adapter)),
+                _ => (Self::cpu(), ", as wgpu found no GPU"),
+            },
+        };
+        info!("computing on the CPU{reason}");
+        Ok(compute)
+    }
+
+    fn on_adapter(Adapter { device, name, software }: Adapter) -> Self {
+        if software {
+            warn!(
+                "computing on wgpu with the software adapter {name}; --device cpu is much faster"
+            );
+        } else {
+            info!("computing on wgpu with {name}");
+        }
+        Self { device, kernels: None }
+    }
+
+    /// `[rows, width]`
+    pub fn matrix(&self, rows: &Column) -> Tensor<2> {
+        self.tensor(rows.values().to_vec(), [rows.rows(), rows.width()])
+    }
+
+    /// `[values.len(), 1]`
+    pub fn column(&self, values: Vec<f32>) -> Tensor<2> {
+        let shape = [values.len(), 1];
+        self.tensor(values, shape)
+    }
+
+    pub(crate) fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {
+        Tensor::from_data(TensorData::new(values, shape), &self.device)
+    }
+}
+
+/// Reads a tensor back, row by row.
+pub fn to_vec<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
+    tensor.without_autodiff().try_into_vec_as().expect("the device was lost")
+}
+
+impl DeviceChoice {
+    /// Fails now if [`Compute::open`] would fail later.
+    pub fn check(self) -> Result<(), DeviceError> {
+        if self == Self::Wgpu { find_adapter().map(drop) } else { Ok(()) }
+    }
+
+    const NAMES: [(Self, &str); 4] = [
+        (Self::Auto, "auto"),
+        (Self::Cpu, "cpu"),
+        (Self::CpuPlain, "cpu-plain"),
+        (Self::Wgpu, "wgpu"),
+    ];
+}
+
+/// Burn panics on a thread of its own when there is no adapter, so this asks wgpu first.
+#[cfg(feature = "wgpu")]
+fn find_adapter() -> Result<Adapter, DeviceError> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: wgpu::Backends::PRIMARY,
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let options = wgpu::RequestAdapterOptions {
+        power_preference: wgpu::PowerPreference::HighPerformance,
+        ..Default::default()
+    };
+    let adapter = pollster::block_on(instance.request_adapter(&options));
+    let info = adapter.map_err(|_| DeviceError::NoAdapter)?.get_info();
+    Ok(Adapter {
+        device: Device::wgpu(burn::tensor::DeviceKind::DefaultDevice),
+        name: info.name,
+        software: info.device_type == wgpu::DeviceType::Cpu,
+    })
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn find_adapter() -> Result<Adapter, DeviceError> {
+    Err(DeviceError::NotBuilt)
+}
+
+impl FromStr for DeviceChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::NAMES.into_iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
+        let unknown = || format!("unknown device `{text}`; use auto, cpu, cpu-plain or wgpu");
+        found.map(|(choice, _)| choice).ok_or_else(unknown)
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize].1)
+    }
+}

@@ -1,0 +1,228 @@
+//! The ReLU network that policies, critics and discriminators are made of.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use burn::tensor::Tensor;
+use burn::tensor::activation::relu;
+use rand::RngExt;
+use understudy_common::Random;
+
+use crate::kernels::{self, Network, Quantity};
+use crate::{Archive, ArchiveError, Compute, to_vec};
+
+/// All parameters lie in one flat tensor, so that a kernel or an optimiser takes them in one pass.
+#[derive(Clone, Debug)]
+pub struct Mlp {
+    config: MlpConfig,
+    pub(crate) parameters: Tensor<1>,
+    pub(crate) compute: Compute,
+}
+
+#[derive(Clone, Debug)]
+pub struct MlpConfig {
+    layers: Arc<[Layer]>,
+}
+
+/// A weight of `[inputs, outputs]` and then a bias, from `start` in the flat tensor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layer {
+    pub(crate) inputs: usize,
+    pub(crate) outputs: usize,
+    start: usize,
+}
+
+impl Mlp {
+    /// `[rows, inputs]` to `[rows, outputs]`.
+    pub fn forward(&self, input: Tensor<2>) -> Tensor<2> {
+        if let Some(output) = self.fused(Quantity::Output, &input) {
+            return output;
+        }
+        let (first, rest) = self.config.layers.split_first().expect("a network has a layer");
+        rest.iter().fold(self.linear(first, input), |sums, layer| self.linear(layer, relu(sums)))
+    }
+
+    /// The gradient of the summed outputs at each row of `input`: `[rows, inputs]`.
+    ///
+    /// Burn has no second-order gradients, so this is written out as products with the ReLU masks,
+    /// which a loss can then differentiate with respect to the parameters.
+    pub fn input_gradient(&self, input: Tensor<2>) -> Tensor<2> {
+        if let Some(gradient) = self.fused(Quantity::InputGradient, &input) {
+            return gradient;
+        }
+        let (last, inner) = self.config.layers.split_last().expect("a network has a layer");
+        let frozen = self.with_parameters(self.parameters.clone().without_autodiff());
+        let ones = Tensor::<2>::ones([input.dims()[0], last.outputs], &self.compute.device);
+        let mut hidden = input.without_autodiff();
+        let mut masks = Vec::new();
+        for layer in inner {
+            hidden = relu(frozen.linear(layer, hidden));
+            masks.push(hidden.clone().sign());
+        }
+        let top = ones.matmul(self.weight(last).transpose());
+        let layers = inner.iter().zip(masks).rev();
+        layers
+            .fold(top, |above, (layer, mask)| (above * mask).matmul(self.weight(layer).transpose()))
+    }
+
+    /// Moves the parameters `share` of the way to those of `source`.
+    pub fn mix(&mut self, source: &Self, share: f64) {
+        let (average, source) = (self.parameters.clone(), source.parameters.clone());
+        self.parameters = match self.compute.kernels {
+            Some(arch) => kernels::mix(arch, average, source, share as f32),
+            None => average.clone() + (source - average) * share,
+        };
+    }
+
+    pub fn compute(&self) -> &Compute {
+        &self.compute
+    }
+
+    /// Stores `NAME.LAYER.weight` and `NAME.LAYER.bias`.
+    pub fn save(&self, name: &str, archive: &mut Archive) {
+        let parameters = to_vec(self.parameters.clone());
+        for (name, shape, range) in self.config.entries(name) {
+            archive.insert(name, shape, parameters[range].to_vec());
+        }
+    }
+
+    /// Takes the parameters that [`Self::save`] stored.
+    pub fn restore(&mut self, name: &str, archive: &Archive) -> Result<(), ArchiveError> {
+        *self = self.config.load(name, archive, &self.compute)?;
+        Ok(())
+    }
+
+    pub(crate) fn with_parameters(&self, parameters: Tensor<1>) -> Self {
+        Self { config: self.config.clone(), parameters, compute: self.compute.clone() }
+    }
+
+    fn fused(&self, quantity: Quantity, input: &Tensor<2>) -> Option<Tensor<2>> {
+        assert_eq!(input.dims()[1], self.config.inputs(), "the input's width");
+        let network =
+            Network { arch: self.compute.kernels?, config: self.config.clone(), quantity };
+        Some(kernels::apply(network, self.parameters.clone(), input.clone()))
+    }
+
+    fn linear(&self, layer: &Layer, input: Tensor<2>) -> Tensor<2> {
+        let bias = self.parameters.clone().slice([layer.bias()]).reshape([1, layer.outputs]);
+        input.matmul(self.weight(layer)) + bias
+    }
+
+    fn weight(&self, layer: &Layer) -> Tensor<2> {
+        self.parameters.clone().slice([layer.weight()]).reshape([layer.inputs, layer.outputs])
+    }
+}
+
+impl MlpConfig {
+    pub fn new(inputs: usize, hidden: &[usize], outputs: usize) -> Self {
+        let (mut inputs, mut start) = (inputs, 0);
+        let layers = hidden.iter().chain([&outputs]).map(|&outputs| {
+            let layer = Layer { inputs, outputs, start };
+            (inputs, start) = (outputs, layer.bias().end);
+            layer
+        });
+        Self { layers: layers.collect() }
+    }
+
+    /// Draws each parameter from ±1/√inputs, on the host, so that a seed means the same on any device.
+    pub fn init(&self, random: &mut Random, compute: &Compute) -> Mlp {
+        let mut parameters = Vec::with_capacity(self.len());
+        for layer in self.layers() {
+            let bound = (layer.inputs as f32).sqrt().recip();
+            parameters.resize_with(layer.bias().end, || random.random_range(-bound..bound));
+        }
+        self.build(parameters, compute)
+    }
+
+    pub fn load(
+        &self,
+        name: &str,
+        archive: &Archive,
+        compute: &Compute,
+    ) -> Result<Mlp, ArchiveError> {
+        let mut parameters = Vec::new();
+        for (name, shape, _) in self.entries(name) {
+            parameters.extend_from_slice(archive.get(&name, &shape)?);
+        }
+        Ok(self.build(parameters, compute))
+    }
+
+    /// The number of parameters.
+    pub(crate) fn len(&self) -> usize {
+        self.layers.last().map_or(0, |layer| layer.bias().end)
+    }
+
+    pub(crate) fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    pub(crate) fn inputs(&self) -> usize {
+        self.layers[0].inputs
+    }
+
+    pub(crate) fn outputs(&self) -> usize {
+        self.layers[self.layers.len() - 1].outputs
+    }
+
+    fn build(&self, parameters: Vec<f32>, compute: &Compute) -> Mlp {
+        let parameters = compute.tensor(parameters, [self.len()]);
+        Mlp { config: self.clone(), parameters, compute: compute.clone() }
+    }
+
+    fn entries(&self, name: &str) -> impl Iterator<Item = (String, Vec<usize>, Range<usize>)> {
+        self.layers.iter().enumerate().flat_map(move |(index, layer)| {
+            [
+                (
+                    format!("{name}.{index}.weight"),
+                    vec![layer.inputs, layer.outputs],
+                    layer.weight(),
+                ),
+                (format!("{name}.{index}.bias"), vec![layer.outputs], layer.bias()),
+            ]
+        })
+    }
+}
+
+impl Layer {
+    pub(crate) fn weight(&self) -> Range<usize> {
+        self.start..self.start + self.inputs * self.outputs
+    }
+
+    pub(crate) fn bias(&self) -> Range<usize> {
+        self.weight().end..self.weight().end + self.outputs
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use understudy_common::random_stream;
+
+    use super::*;
+
+    #[test]
+    fn outputs_and_input_gradients_have_their_known_values() {
+        // 3 * relu(x + 2y) - relu(1 - x) + 0.5
+        let parameters = vec![1.0, -1.0, 2.0, 0.0, 0.0, 1.0, 3.0, -1.0, 0.5];
+        let compute = Compute::cpu();
+        let network = MlpConfig::new(2, &[2], 1).build(parameters, &compute);
+        let input = compute.tensor(vec![2.0, 1.0, -1.0, 0.0], [2, 2]);
+        assert_eq!(to_vec(network.forward(input.clone())), [12.5, -1.5]);
+        assert_eq!(to_vec(network.input_gradient(input)), [3.0, 6.0, 1.0, 0.0]);
+    }
+
+    #[test]
+    fn a_fresh_clone_and_a_reload_equal_their_source() {
+        let (config, compute) = (MlpConfig::new(3, &[5, 4], 2), Compute::cpu());
+        let network = config.init(&mut random_stream(&[1]), &compute);
+        let target = network.clone();
+        let mut archive = Archive::default();
+        network.save("net", &mut archive);
+        let archive = Archive::from_bytes(&archive.to_bytes().unwrap()).unwrap();
+        let loaded = config.load("net", &archive, &compute).unwrap();
+        assert_eq!(to_vec(target.parameters), to_vec(network.parameters.clone()));
+        assert_eq!(to_vec(loaded.parameters), to_vec(network.parameters));
+
+        let error = MlpConfig::new(3, &[6, 4], 2).load("net", &archive, &compute).unwrap_err();
+        assert_eq!(error.to_string(), "`net.0.weight` has shape [3, 5], not [3, 6]");
+    }
+}
