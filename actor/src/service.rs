@@ -1,0 +1,154 @@
+//! An actor's side of the conversation with replay.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{never, select};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+use understudy_common::link::{Endpoint, Event, Link, LinkError, Outbox};
+use understudy_common::message::{Push, Reply, Request, Role};
+use understudy_common::{LOG_EVERY, Random, RunSpec, random_stream};
+use understudy_model::DeviceChoice;
+
+use crate::ActorError;
+use crate::workers::Workers;
+
+const STOP_POLL: Duration = Duration::from_millis(100);
+
+pub struct Options {
+    pub replay: Endpoint,
+    /// Overrides the run's `actor.envs`.
+    pub envs: Option<usize>,
+    pub device: DeviceChoice,
+}
+
+/// Works on whichever run replay serves, until one that it has worked on finishes.
+pub fn run(options: &Options, stop: &CancellationToken) -> Result<(), ActorError> {
+    options.device.check()?;
+    let id = rand::random();
+    let role = Role::Actor { id };
+    info!("{role} is joining {}", options.replay.address);
+    let link = Link::open(options.replay.clone(), role)?;
+    let mut actor = Actor {
+        options,
+        random: random_stream(&[id]),
+        workers: None,
+        outbox: Outbox::default(),
+        welcomed: false,
+        unacknowledged: None,
+        sequence: 0,
+        meter: Meter::new(),
+        finished: false,
+    };
+    while !actor.finished && !stop.is_cancelled() {
+        actor.turn(&link)?;
+    }
+    Ok(())
+}
+
+struct Actor<'a> {
+    options: &'a Options,
+    random: Random,
+    workers: Option<Workers>,
+    outbox: Outbox,
+    /// Whether this connection has named its run. A restarted server has none, and would drop pushes.
+    welcomed: bool,
+    unacknowledged: Option<Push>,
+    sequence: u64,
+    meter: Meter,
+    finished: bool,
+}
+
+struct Meter {
+    since: Instant,
+    steps: u64,
+    weights_version: u64,
+}
+
+impl Actor<'_> {
+    fn turn(&mut self, link: &Link) -> Result<(), ActorError> {
+        let ready = self.workers.as_ref().filter(|_| self.welcomed);
+        let evaluations = ready.map_or_else(never, |workers| workers.evaluations.clone());
+        let may_push = ready.filter(|_| self.unacknowledged.is_none());
+        let pushes = may_push.map_or_else(never, |workers| workers.pushes.clone());
+        select! {
+            recv(link.events()) -> event => self.handle(event.map_err(|_| LinkError::Stopped)?)?,
+            recv(pushes) -> push => {
+                self.sequence += 1;
+                let push = push.map_err(|_| ActorError::Stopped("rollout"))??;
+                self.unacknowledged = Some(Push { sequence: self.sequence, ..push });
+                self.send_push();
+            }
+            recv(evaluations) -> evaluation => {
+                let evaluation = evaluation.map_err(|_| ActorError::Stopped("evaluation"))??;
+                self.outbox.send(Request::Evaluated(evaluation));
+            }
+            default(STOP_POLL) => {}
+        }
+        if self.meter.since.elapsed() >= LOG_EVERY && self.workers.is_some() {
+            self.meter.log();
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event) -> Result<(), ActorError> {
+        match (event, &self.workers) {
+            (Event::Connected(outbox), _) => self.outbox = outbox,
+            (Event::Lost(_), _) => self.welcomed = false,
+            (Event::Failed(error), _) => return Err(error.into()),
+            (Event::Reply(Reply::Run(spec)), _) => self.join(*spec)?,
+            (Event::Reply(Reply::Weights(weights)), Some(workers)) => {
+                workers.use_weights(&weights)?;
+                self.meter.weights_version = weights.version;
+            }
+            (Event::Reply(Reply::Evaluate(job)), Some(workers)) => workers.evaluate(job),
+            (Event::Reply(Reply::Stored { sequence }), _) => {
+                let stored = self.unacknowledged.take_if(|push| push.sequence == sequence);
+                self.meter.steps += stored.map_or(0, |push| push.env_steps);
+            }
+            (Event::Reply(Reply::Finished { run_id }), Some(workers))
+                if workers.spec.id == run_id =>
+            {
+                info!("run {run_id} has finished");
+                self.finished = true;
+            }
+            (Event::Reply(Reply::Finished { run_id }), _) => {
+                info!("run {run_id} has finished; waiting for the next")
+            }
+            (Event::Reply(_), _) => {}
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, spec: RunSpec) -> Result<(), ActorError> {
+        self.unacknowledged.take_if(|push| push.run_id != spec.id);
+        if self.workers.as_ref().is_none_or(|workers| *workers.spec != spec) {
+            info!("working on run {}: {} on {}", spec.id, spec.algo, spec.env);
+            self.workers = Some(Workers::start(spec, self.options, &mut self.random)?);
+            self.meter = Meter::new();
+        }
+        if !self.welcomed {
+            self.welcomed = true;
+            self.send_push();
+        }
+        Ok(())
+    }
+
+    fn send_push(&self) {
+        if let Some(push) = &self.unacknowledged {
+            self.outbox.send(Request::Push(push.clone()));
+        }
+    }
+}
+
+impl Meter {
+    fn new() -> Self {
+        Self { since: Instant::now(), steps: 0, weights_version: 0 }
+    }
+
+    fn log(&mut self) {
+        let rate = self.steps as f64 / self.since.elapsed().as_secs_f64();
+        info!("{rate:.0} steps/s, weights version {}", self.weights_version);
+        *self = Self { weights_version: self.weights_version, ..Self::new() };
+    }
+}

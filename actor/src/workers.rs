@@ -1,0 +1,102 @@
+//! The threads that work on one run: one collects experience and one evaluates.
+
+use std::sync::Arc;
+use std::thread;
+
+use arc_swap::ArcSwap;
+use crossbeam_channel::{Receiver, Sender, bounded};
+use rand::RngExt;
+use tracing::Span;
+use understudy_common::message::{Evaluation, EvaluationJob, Push, Weights};
+use understudy_common::settings::{MAX_EPISODES, within};
+use understudy_common::{Random, RunSpec};
+use understudy_model::{Archive, Compute};
+
+use crate::rollout::{Behaviour, Rollout};
+use crate::{ActorError, Agent, Options, Player, evaluate};
+
+/// Dropping this ends both threads, each after the push or job in hand.
+pub(crate) struct Workers {
+    pub(crate) spec: Arc<RunSpec>,
+    /// Has no buffer, so a throttled actor holds one push back and no more.
+    pub(crate) pushes: Receiver<Result<Push, ActorError>>,
+    pub(crate) evaluations: Receiver<Result<Evaluation, ActorError>>,
+    behaviour: Arc<ArcSwap<Behaviour>>,
+    /// Sent on when the first weights are in place.
+    go: Sender<()>,
+    jobs: (Sender<EvaluationJob>, Receiver<EvaluationJob>),
+    compute: Compute,
+}
+
+impl Workers {
+    pub(crate) fn start(
+        spec: RunSpec,
+        options: &Options,
+        random: &mut Random,
+    ) -> Result<Self, ActorError> {
+        spec.settings.validate()?;
+        let count = options.envs.unwrap_or(spec.settings.actor.envs);
+        let envs = understudy_envs::open(&spec.env, count)?;
+        if envs.spaces() != &spec.spaces {
+            return Err(ActorError::OtherSpaces(spec.env));
+        }
+        let compute = Compute::open(options.device, &spec, count)?;
+        let spec = Arc::new(spec);
+        let random = understudy_common::random_stream(&[spec.seed, random.random()]);
+        let mut rollout = Rollout::start(spec.clone(), envs, random)?;
+
+        let behaviour = Arc::new(ArcSwap::default());
+        let ((go, first_weights), (collected, pushes)) = (bounded(1), bounded(0));
+        let newest = behaviour.clone();
+        spawn("rollout", move || {
+            if first_weights.recv().is_ok() {
+                while collected.send(rollout.collect(&newest).map_err(ActorError::from)).is_ok() {}
+            }
+        })?;
+
+        let (jobs, (scored, evaluations)) = (bounded(1), bounded(1));
+        let (waiting, job_spec, job_compute) = (jobs.1.clone(), spec.clone(), compute.clone());
+        spawn("evaluation", move || {
+            let _ = waiting
+                .iter()
+                .try_for_each(|job| scored.send(score(&job_spec, &job, &job_compute)).ok());
+        })?;
+        Ok(Self { spec, pushes, evaluations, behaviour, go, jobs, compute })
+    }
+
+    /// Decodes on the caller's thread and swaps a pointer, so stepping never waits for weights.
+    pub(crate) fn use_weights(&self, weights: &Weights) -> Result<(), ActorError> {
+        let agent = load(&self.spec, weights, &self.compute)?;
+        self.behaviour.store(Arc::new(Behaviour { version: weights.version, agent }));
+        let _ = self.go.try_send(());
+        Ok(())
+    }
+
+    /// Replaces a job that has not begun.
+    pub(crate) fn evaluate(&self, job: EvaluationJob) {
+        let _ = self.jobs.1.try_recv();
+        let _ = self.jobs.0.try_send(job);
+    }
+}
+
+fn score(spec: &RunSpec, job: &EvaluationJob, compute: &Compute) -> Result<Evaluation, ActorError> {
+    within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
+    let mut player = Player::new(load(spec, &job.weights, compute)?, &spec.spaces.action, job.seed);
+    let score = evaluate(&spec.env, &mut player, job.episodes, job.seed)?;
+    Ok(Evaluation { weights_version: job.weights.version, score })
+}
+
+fn load(spec: &RunSpec, weights: &Weights, compute: &Compute) -> Result<Option<Agent>, ActorError> {
+    if weights.is_warm_up() {
+        return Ok(None);
+    }
+    let agent = Archive::from_bytes(&weights.tensors)
+        .and_then(|archive| Agent::load(spec, &archive, compute));
+    agent.map(Some).map_err(ActorError::Weights)
+}
+
+fn spawn(name: &'static str, work: impl FnOnce() + Send + 'static) -> Result<(), ActorError> {
+    let span = Span::current();
+    let thread = thread::Builder::new().name(name.to_owned()).spawn(move || span.in_scope(work));
+    thread.map(drop).map_err(|_| ActorError::Stopped(name))
+}
