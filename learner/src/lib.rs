@@ -1,0 +1,35 @@
+//! Losses, the reward stage, the training loop and the run folder.
+
+mod algorithms;
+mod benchmark;
+mod evaluator;
+mod feed;
+mod folder;
+mod imitation;
+mod ledger;
+mod report;
+mod service;
+mod trainer;
+
+pub use benchmark::benchmark;
+pub use folder::{Claim, FolderError, RunFolder, Which};
+pub use ledger::{Ledger, Limits, Outcome, StopReason};
+pub use report::Progress;
+pub use service::{Job, run};
+
+use understudy_common::link::LinkError;
+use understudy_model::DeviceError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LearnerError {
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error(
+        "training diverged at update {updates}: {cause}. The last checkpoint is untouched; try a lower learning rate"
+    )]
+    Diverged { updates: u64, cause: String },
+}

@@ -1,0 +1,102 @@
+//! The learner's update alone, on random data.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rand::RngExt;
+use understudy_common::{
+    Batch, Column, DType, Done, History, Random, RunSpec, Spaces, Window, random_stream,
+};
+use understudy_model::Compute;
+
+use crate::LearnerError;
+use crate::trainer::Trainer;
+
+const EPISODE_STEPS: usize = 200;
+const BATCHES: usize = 16;
+/// Untimed, because wgpu compiles each kernel on its first use.
+const FIRST_UPDATES: usize = 4;
+
+/// Updates per second, from a sampled batch to new errors.
+pub fn benchmark(
+    spec: &RunSpec,
+    compute: &Compute,
+    duration: Duration,
+) -> Result<f64, LearnerError> {
+    let data = Synthetic::new(spec);
+    let mut trainer = data.trainer(compute);
+    (0..FIRST_UPDATES).try_for_each(|_| data.update(&mut trainer))?;
+    let (start, mut updates) = (Instant::now(), 0.0);
+    while start.elapsed() < duration {
+        data.update(&mut trainer)?;
+        updates += 1.0;
+    }
+    Ok(updates / start.elapsed().as_secs_f64())
+}
+
+pub(crate) struct Synthetic {
+    pub(crate) spec: RunSpec,
+    pub(crate) demos: Arc<[History]>,
+    pub(crate) batches: Vec<Batch>,
+    pub(crate) uniform: Vec<Batch>,
+}
+
+impl Synthetic {
+    pub(crate) fn new(spec: &RunSpec) -> Self {
+        let random = &mut random_stream(&[spec.seed]);
+        let (demonstration, experience) =
+            (episode(&spec.spaces, random), episode(&spec.spaces, random));
+        let mut batches = |window: Window, size: usize| {
+            let batch = |_| {
+                let mut batch = Batch::new(&experience, window, size);
+                (0..size).for_each(|_| {
+                    batch.push(&experience, random.random_range(0..EPISODE_STEPS), 1.0)
+                });
+                batch
+            };
+            (0..BATCHES).map(batch).collect()
+        };
+        let imitation = spec.settings.imitation.as_ref();
+        Self {
+            spec: spec.clone(),
+            demos: imitation.map(|_| demonstration).into_iter().collect(),
+            batches: batches(spec.window(), spec.settings.replay_windows()),
+            uniform: batches(
+                Window::ONE_STEP,
+                imitation.map_or(1, |imitation| imitation.batch_size),
+            ),
+        }
+    }
+
+    pub(crate) fn trainer(&self, compute: &Compute) -> Trainer {
+        Trainer::start(&self.spec, self.demos.clone(), &self.uniform[0], compute)
+    }
+
+    pub(crate) fn update(&self, trainer: &mut Trainer) -> Result<(), LearnerError> {
+        let index = trainer.updates() as usize % BATCHES;
+        let uniform = trainer.wants_uniform_batch().then(|| &self.uniform[index]);
+        trainer.update(self.batches[index].clone(), uniform).map(drop)
+    }
+}
+
+fn episode(spaces: &Spaces, random: &mut Random) -> History {
+    let mut episode = History::new(spaces);
+    let mut fill = |column: &mut Column, rows: usize| {
+        for _ in 0..rows * column.width() {
+            match column.dtype() {
+                DType::F32 => column.push(&[random.random_range(-1.0f32..1.0)]),
+                DType::U8 => column.push(&[random.random::<u8>()]),
+                DType::I32 => column.push(&[random.random_range(0..2)]),
+            }
+        }
+    };
+    episode.observations.iter_mut().for_each(|column| fill(column, EPISODE_STEPS + 1));
+    episode
+        .actions
+        .iter_mut()
+        .chain([&mut episode.rewards])
+        .for_each(|column| fill(column, EPISODE_STEPS));
+    episode.dones.push(&[Done::No as u8; EPISODE_STEPS - 1]);
+    episode.dones.push(&[Done::Terminated as u8]);
+    episode
+}

@@ -1,0 +1,261 @@
+//! The files of a run. `docs/formats.md` describes each.
+
+use std::fmt::Display;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+use understudy_common::RunSpec;
+use understudy_model::Archive;
+
+const FORMAT_VERSION: u32 = 1;
+const IDENTITY: &str = "run.json";
+const LOCK: &str = "learner.lock";
+const CONFIG: &str = "config.toml";
+const METRICS: &str = "metrics.jsonl";
+const CHECKPOINT: &str = "checkpoint.safetensors";
+const PREVIOUS_CHECKPOINT: &str = "checkpoint.previous.safetensors";
+const DAMAGED_CHECKPOINT: &str = "checkpoint.damaged.safetensors";
+const LATEST_POLICY: &str = "policy.safetensors";
+const BEST_POLICY: &str = "best.safetensors";
+
+#[derive(Clone, Debug)]
+pub struct RunFolder(PathBuf);
+
+/// The sole right to write to a run folder, held for as long as this lives.
+pub struct Claim {
+    folder: RunFolder,
+    identity: Identity,
+    _lock: File,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Which {
+    Latest,
+    Best,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FolderError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: String },
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: String },
+    #[error("{} has format version {version}, which is from a later release; upgrade understudy", path.display())]
+    Newer { path: PathBuf, version: u32 },
+    #[error("{} holds no run; give the --out folder of one", .0.display())]
+    NoRun(PathBuf),
+    #[error("{} does not exist yet; train for longer first", .0.display())]
+    NoPolicy(PathBuf),
+    #[error("another learner is using {}; stop it, or choose another --out", .0.display())]
+    InUse(PathBuf),
+    #[error("{} is not from a run and would be overwritten; choose another --out", .0.display())]
+    Foreign(PathBuf),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    format_version: u32,
+    id: String,
+    /// Rises with each start of a learner.
+    epoch: u64,
+}
+
+impl RunFolder {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn holds_run(&self) -> bool {
+        self.0.join(IDENTITY).exists()
+    }
+
+    /// The resolved config of the run, if there is one.
+    pub fn config(&self) -> Option<PathBuf> {
+        Some(self.0.join(CONFIG)).filter(|path| self.holds_run() && path.exists())
+    }
+
+    pub fn policy(&self, which: Which) -> Result<(RunSpec, Archive), FolderError> {
+        let path = self.0.join(which.file());
+        match path.exists() {
+            true => read_archive(&path),
+            false if self.holds_run() => Err(FolderError::NoPolicy(path)),
+            false => Err(FolderError::NoRun(self.0.clone())),
+        }
+    }
+
+    /// Locks the folder for the run that it holds or, if none, for a new one with `fresh_id`.
+    pub fn claim(self, fresh_id: &str) -> Result<Claim, FolderError> {
+        let ours = [
+            CONFIG,
+            METRICS,
+            CHECKPOINT,
+            PREVIOUS_CHECKPOINT,
+            LATEST_POLICY,
+            BEST_POLICY,
+            IDENTITY,
+        ];
+        if !self.holds_run()
+            && let Some(path) = ours.iter().map(|name| self.0.join(name)).find(|path| path.exists())
+        {
+            return Err(FolderError::Foreign(path));
+        }
+        fs::create_dir_all(&self.0).map_err(writing(&self.0))?;
+        let lock = File::create(self.0.join(LOCK)).map_err(writing(&self.0))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => FolderError::InUse(self.0.clone()),
+            TryLockError::Error(error) => writing(&self.0)(error),
+        })?;
+        // A kill during a save leaves its temporary file, `.NAME.RANDOM`, behind.
+        for entry in fs::read_dir(&self.0).map_err(reading(&self.0))?.flatten() {
+            let name = entry.file_name();
+            let stem = name.to_str().and_then(|name| name.strip_prefix('.')?.rsplit_once('.'));
+            if stem.is_some_and(|(stem, random)| ours.contains(&stem) && random.len() == 6) {
+                fs::remove_file(entry.path()).map_err(writing(&entry.path()))?;
+            }
+        }
+        let mut identity =
+            Identity { format_version: FORMAT_VERSION, id: fresh_id.to_owned(), epoch: 0 };
+        if self.holds_run() {
+            let path = self.0.join(IDENTITY);
+            identity = serde_json::from_slice(&fs::read(&path).map_err(reading(&path))?)
+                .map_err(reading(&path))?;
+            check_version(&path, identity.format_version)?;
+        }
+        Ok(Claim { folder: self, identity, _lock: lock })
+    }
+}
+
+impl Claim {
+    pub(crate) fn id(&self) -> &str {
+        &self.identity.id
+    }
+
+    /// Records a new start of the learner, and returns its epoch.
+    pub(crate) fn next_epoch(&mut self) -> Result<u64, FolderError> {
+        self.identity.epoch += 1;
+        let text = serde_json::to_vec(&self.identity).map_err(writing(&self.path(IDENTITY)))?;
+        self.replace(IDENTITY, &text)?;
+        Ok(self.identity.epoch)
+    }
+
+    pub(crate) fn save_config(&self, config: &str) -> Result<(), FolderError> {
+        self.replace(CONFIG, config.as_bytes())
+    }
+
+    pub(crate) fn open_metrics(&self) -> Result<File, FolderError> {
+        let path = self.path(METRICS);
+        File::options().create(true).append(true).open(&path).map_err(writing(&path))
+    }
+
+    /// What `restore` makes of the newest checkpoint that can be read.
+    pub(crate) fn load_checkpoint<T, E: Display>(
+        &self,
+        restore: impl FnOnce(&Archive) -> Result<T, E>,
+    ) -> Result<Option<T>, FolderError> {
+        let (newest, previous) = (self.path(CHECKPOINT), self.path(PREVIOUS_CHECKPOINT));
+        let (path, (_, archive)) =
+            match (newest.exists().then(|| read_archive(&newest)), previous.exists()) {
+                (None, false) => return Ok(None),
+                (None, true) => (&previous, read_archive(&previous)?),
+                (Some(Err(error @ FolderError::Read { .. })), true) => {
+                    warn!("{error}; using the checkpoint before it");
+                    let older = read_archive(&previous)?;
+                    // Otherwise the next save would keep the damaged file in place of the good one.
+                    fs::rename(&newest, self.path(DAMAGED_CHECKPOINT)).map_err(writing(&newest))?;
+                    (&previous, older)
+                }
+                (Some(read), _) => (&newest, read?),
+            };
+        restore(&archive).map(Some).map_err(reading(path))
+    }
+
+    pub(crate) fn save_checkpoint(
+        &self,
+        spec: &RunSpec,
+        archive: Archive,
+    ) -> Result<(), FolderError> {
+        let path = self.path(CHECKPOINT);
+        let bytes = encode(spec, archive).map_err(writing(&path))?;
+        let rotate = || {
+            let file = stage(&path, &bytes)?;
+            if path.exists() {
+                fs::rename(&path, self.path(PREVIOUS_CHECKPOINT))?;
+            }
+            file.commit()
+        };
+        rotate().map_err(writing(&path))
+    }
+
+    pub(crate) fn save_policy(
+        &self,
+        which: Which,
+        spec: &RunSpec,
+        archive: Archive,
+    ) -> Result<(), FolderError> {
+        self.replace(
+            which.file(),
+            &encode(spec, archive).map_err(writing(&self.path(which.file())))?,
+        )
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), FolderError> {
+        let path = self.path(name);
+        stage(&path, bytes).and_then(AtomicWriteFile::commit).map_err(writing(&path))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.0.join(name)
+    }
+}
+
+impl Which {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Latest => LATEST_POLICY,
+            Self::Best => BEST_POLICY,
+        }
+    }
+}
+
+fn stage(path: &Path, bytes: &[u8]) -> io::Result<AtomicWriteFile> {
+    let mut file = AtomicWriteFile::open(path)?;
+    file.write_all(bytes)?;
+    Ok(file)
+}
+
+fn encode(spec: &RunSpec, mut archive: Archive) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+    archive.set_note("format_version", FORMAT_VERSION);
+    // JSON has no infinity, which the bounds of a space often are.
+    archive.set_note("spec", toml::to_string(spec)?);
+    Ok(archive.to_bytes()?)
+}
+
+fn read_archive(path: &Path) -> Result<(RunSpec, Archive), FolderError> {
+    let archive =
+        Archive::from_bytes(&fs::read(path).map_err(reading(path))?).map_err(reading(path))?;
+    check_version(path, archive.note("format_version").map_err(reading(path))?)?;
+    let spec: RunSpec = toml::from_str(&archive.note::<String>("spec").map_err(reading(path))?)
+        .map_err(reading(path))?;
+    spec.settings.validate().map_err(reading(path))?;
+    Ok((spec, archive))
+}
+
+fn check_version(path: &Path, version: u32) -> Result<(), FolderError> {
+    if version > FORMAT_VERSION {
+        Err(FolderError::Newer { path: path.to_owned(), version })
+    } else {
+        Ok(())
+    }
+}
+
+fn reading<E: Display>(path: &Path) -> impl FnOnce(E) -> FolderError {
+    move |cause| FolderError::Read { path: path.to_owned(), cause: cause.to_string() }
+}
+
+fn writing<E: Display>(path: &Path) -> impl FnOnce(E) -> FolderError {
+    move |cause| FolderError::Write { path: path.to_owned(), cause: cause.to_string() }
+}

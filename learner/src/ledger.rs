@@ -1,0 +1,76 @@
+//! How far a run has come, and whether that ends it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Each counts the whole run, across restarts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub steps: Option<u64>,
+    pub seconds: Option<f64>,
+    pub stop_at_return: Option<f64>,
+}
+
+/// The counters that a checkpoint keeps.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    pub env_steps: u64,
+    pub updates: u64,
+    pub seconds: f64,
+    /// The mean return of the latest evaluation.
+    pub eval_return: Option<f64>,
+    pub best_return: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub ledger: Ledger,
+    pub stopped_by: StopReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Steps,
+    Time,
+    Return,
+    /// The run is not over, and goes on when its learner starts again.
+    Signal,
+}
+
+impl Limits {
+    pub(crate) fn reached_by(&self, ledger: &Ledger) -> Option<StopReason> {
+        if self
+            .stop_at_return
+            .zip(ledger.eval_return)
+            .is_some_and(|(wanted, found)| found >= wanted)
+        {
+            Some(StopReason::Return)
+        } else if ledger.updates > 0 && self.steps.is_some_and(|steps| ledger.env_steps >= steps) {
+            Some(StopReason::Steps)
+        } else {
+            self.seconds
+                .is_some_and(|seconds| ledger.seconds >= seconds)
+                .then_some(StopReason::Time)
+        }
+    }
+
+    /// The share of the nearest limit that is used up.
+    pub(crate) fn share_used(&self, ledger: &Ledger) -> f64 {
+        let steps = self.steps.map_or(0.0, |steps| ledger.env_steps as f64 / steps as f64);
+        steps.max(self.seconds.map_or(0.0, |seconds| ledger.seconds / seconds)).min(1.0)
+    }
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Steps => "its step limit",
+            Self::Time => "its time limit",
+            Self::Return => "the target return",
+            Self::Signal => "a signal",
+        })
+    }
+}

@@ -1,0 +1,372 @@
+//! The training loop: the learner's side of the conversation with replay, from start to end.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+use understudy_common::link::{Endpoint, Event, Link, Outbox};
+use understudy_common::message::{
+    Errors, Evaluation, Reply, Request, Role, Status, VERSIONS_PER_EPOCH, Weights,
+};
+use understudy_common::{History, LOG_EVERY, RunSpec};
+use understudy_model::{Archive, Compute, DeviceChoice};
+
+use crate::evaluator::{Candidate, Evaluator};
+use crate::feed::{Feed, Purpose};
+use crate::ledger::Ledger;
+use crate::report::{MetricsFile, Record};
+use crate::trainer::Trainer;
+use crate::{Claim, LearnerError, Limits, Outcome, Progress, StopReason, Which};
+
+const LEDGER: &str = "ledger";
+const IDLE_WAIT: Duration = Duration::from_millis(50);
+const PROGRESS_EVERY: Duration = Duration::from_millis(50);
+const METRICS_EVERY: Duration = Duration::from_secs(1);
+/// How long the end of a run waits for an actor to evaluate it, or for replay to hear of it.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Job {
+    /// Its id is replaced by the one that the folder holds.
+    pub spec: RunSpec,
+    /// Not empty if the spec has imitation settings.
+    pub demos: Arc<[History]>,
+    /// The resolved config, to keep in the folder.
+    pub config: String,
+    pub limits: Limits,
+    pub device: DeviceChoice,
+    pub replay: Endpoint,
+}
+
+/// Trains from the folder's checkpoint, or from the start, until a limit or `stop`.
+pub fn run(
+    folder: Claim,
+    job: Job,
+    stop: &CancellationToken,
+    watch: impl FnMut(&Progress),
+) -> Result<Outcome, LearnerError> {
+    let mut learner = Learner::start(folder, job)?;
+    let stopped_by = match learner.job.limits.reached_by(&learner.ledger) {
+        Some(reason) => {
+            info!("this run has already finished, at {reason}; raise its limits to extend it");
+            reason
+        }
+        None => learner.train(stop, watch)?,
+    };
+    if stopped_by != StopReason::Signal {
+        learner.announce_end(stop);
+    }
+    Ok(Outcome { ledger: learner.ledger, stopped_by })
+}
+
+struct Learner {
+    job: Job,
+    folder: Claim,
+    epoch: u64,
+    compute: Compute,
+    link: Link,
+    outbox: Outbox,
+    feed: Feed,
+    /// Absent until the warm-up is in.
+    trainer: Option<Trainer>,
+    evaluator: Evaluator,
+    ledger: Ledger,
+    status: Status,
+    metrics: MetricsFile,
+    /// The best policy so far, until it is saved.
+    best: Option<Archive>,
+    /// The policy that reached the target return.
+    winner: Option<Archive>,
+}
+
+/// Says yes once in each period.
+struct Timer {
+    period: Duration,
+    last: Instant,
+}
+
+impl Learner {
+    fn start(mut folder: Claim, mut job: Job) -> Result<Self, LearnerError> {
+        folder.id().clone_into(&mut job.spec.id);
+        let spec = &job.spec;
+        let compute = Compute::open(job.device, spec, spec.settings.learner.batch_size)?;
+        let resumed =
+            folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {
+                let ledger: Ledger = serde_json::from_str(&checkpoint.note::<String>(LEDGER)?)?;
+                Ok((Trainer::resume(spec, job.demos.clone(), checkpoint, &compute)?, ledger))
+            })?;
+        let (trainer, ledger) = resumed.unzip();
+        let ledger = ledger.unwrap_or_default();
+        match trainer {
+            Some(_) => info!(
+                "resuming run {} at {} steps and {} updates",
+                spec.id, ledger.env_steps, ledger.updates
+            ),
+            None => info!("starting run {}: {} on {}", spec.id, spec.algo, spec.env),
+        }
+        let epoch = folder.next_epoch()?;
+        folder.save_config(&job.config)?;
+        Ok(Self {
+            link: Link::open(job.replay.clone(), Role::Learner)?,
+            outbox: Outbox::default(),
+            feed: Feed::new(spec),
+            evaluator: Evaluator::new(spec.settings.evaluation.clone()),
+            metrics: MetricsFile::new(folder.open_metrics()?),
+            status: Status::default(),
+            best: None,
+            winner: None,
+            job,
+            folder,
+            epoch,
+            compute,
+            trainer,
+            ledger,
+        })
+    }
+
+    fn train(
+        &mut self,
+        stop: &CancellationToken,
+        mut watch: impl FnMut(&Progress),
+    ) -> Result<StopReason, LearnerError> {
+        let (started, earlier) = (Instant::now(), self.ledger.seconds);
+        let checkpoint_every =
+            Duration::from_secs_f64(self.job.spec.settings.learner.checkpoint_seconds);
+        let [mut progress, mut metrics, mut log, mut checkpoint] =
+            [PROGRESS_EVERY, METRICS_EVERY, LOG_EVERY, checkpoint_every]
+                .map(|period| Timer { period, last: started });
+        let (mut means, mut saved_at) = (BTreeMap::new(), self.ledger.updates);
+        let stopped_by = loop {
+            let updated = self.update()?;
+            self.listen(if updated { Duration::ZERO } else { IDLE_WAIT })?;
+            self.ledger.seconds = earlier + started.elapsed().as_secs_f64();
+            let reason = self.job.limits.reached_by(&self.ledger);
+            if let Some(reason) = reason.or(stop.is_cancelled().then_some(StopReason::Signal)) {
+                break reason;
+            }
+            if metrics.is_due() {
+                means = self.record_progress();
+            }
+            if progress.is_due() {
+                self.outbox.send(Request::Progress { updates: self.ledger.updates });
+                watch(&self.progress(means.clone()));
+            }
+            if log.is_due() {
+                info!("{}", self.progress(means.clone()));
+            }
+            if self.ledger.updates > saved_at && checkpoint.is_due() {
+                self.save()?;
+                saved_at = self.ledger.updates;
+            }
+        };
+        if matches!(stopped_by, StopReason::Steps | StopReason::Time) {
+            self.evaluate_last_policy(stop)?;
+        }
+        self.ledger.seconds = earlier + started.elapsed().as_secs_f64();
+        self.save()?;
+        means.extend(self.record_progress());
+        info!("{}", self.progress(means));
+        self.metrics.append(&Record::End(Outcome { ledger: self.ledger, stopped_by }));
+        Ok(stopped_by)
+    }
+
+    /// Does what the batches in hand allow, and says whether that was anything.
+    fn update(&mut self) -> Result<bool, LearnerError> {
+        let (feed, outbox) = (&mut self.feed, &self.outbox);
+        let Some(trainer) = &mut self.trainer else {
+            feed.has(Purpose::Normalizer, outbox);
+            let Some(warm_up) = feed.take(Purpose::Normalizer) else { return Ok(false) };
+            self.trainer = Some(Trainer::start(
+                &self.job.spec,
+                self.job.demos.clone(),
+                &warm_up,
+                &self.compute,
+            ));
+            return self.publish().map(|()| true);
+        };
+        let wants_uniform = trainer.wants_uniform_batch();
+        let has_uniform = !wants_uniform || feed.has(Purpose::Discriminator, outbox);
+        let ready = feed.has(Purpose::Policy, outbox) && has_uniform;
+        let Some(mut batch) = ready.then(|| feed.take(Purpose::Policy)).flatten() else {
+            return Ok(false);
+        };
+        let uniform = wants_uniform.then(|| feed.take(Purpose::Discriminator)).flatten();
+        let (ids, incarnation) = (std::mem::take(&mut batch.ids), batch.incarnation);
+        let errors = trainer.update(batch, uniform.as_ref())?;
+        feed.prioritize(Errors { incarnation, ids, errors }, outbox);
+
+        self.ledger.updates = trainer.updates();
+        if self.ledger.updates.is_multiple_of(self.job.spec.settings.learner.publish_every) {
+            self.publish()?;
+        }
+        if self.evaluator.is_due(self.ledger.updates) {
+            self.submit_evaluation()?;
+        }
+        Ok(true)
+    }
+
+    /// Handles the events that have arrived, waiting up to `wait` for the first.
+    fn listen(&mut self, mut wait: Duration) -> Result<(), LearnerError> {
+        while let Some(event) = self.link.next(std::mem::take(&mut wait))? {
+            match event {
+                Event::Connected(outbox) => {
+                    self.announce(outbox);
+                    self.publish()?;
+                    self.evaluator.resend(&self.outbox);
+                    self.feed.forget_draws();
+                }
+                Event::Lost(_) => self.status = Status::default(),
+                Event::Reply(Reply::Batches { tag, batches, env_steps }) => {
+                    self.feed.receive(tag, batches);
+                    self.ledger.env_steps = env_steps;
+                }
+                Event::Reply(Reply::Status(status))
+                    if status.run_id.as_ref() == Some(&self.job.spec.id) =>
+                {
+                    self.ledger.env_steps = self.ledger.env_steps.max(status.env_steps);
+                    self.status = *status;
+                }
+                Event::Reply(Reply::Evaluated(evaluation)) => self.settle(&evaluation),
+                Event::Reply(_) | Event::Failed(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, outbox: Outbox) {
+        let spec = Box::new(self.job.spec.clone());
+        outbox.send(Request::Announce {
+            spec,
+            epoch: self.epoch,
+            env_steps: self.ledger.env_steps,
+        });
+        self.outbox = outbox;
+    }
+
+    fn publish(&self) -> Result<(), LearnerError> {
+        let weights = match &self.trainer {
+            Some(trainer) => self.encode(trainer, &trainer.acting_weights())?,
+            None => Weights::warm_up(),
+        };
+        self.outbox.send(Request::Publish(weights));
+        Ok(())
+    }
+
+    fn encode(&self, trainer: &Trainer, archive: &Archive) -> Result<Weights, LearnerError> {
+        Ok(Weights {
+            version: self.epoch * VERSIONS_PER_EPOCH + trainer.updates(),
+            env_steps: self.ledger.env_steps,
+            tensors: archive.to_bytes().map_err(|cause| trainer.diverged(cause))?.into(),
+        })
+    }
+
+    fn submit_evaluation(&mut self) -> Result<(), LearnerError> {
+        let Some(trainer) = &self.trainer else { return Ok(()) };
+        let policy = trainer.policy();
+        let weights = self.encode(trainer, &policy)?;
+        let candidate =
+            Candidate { policy, updates: trainer.updates(), env_steps: self.ledger.env_steps };
+        self.evaluator.submit(candidate, weights, &self.outbox);
+        Ok(())
+    }
+
+    fn settle(&mut self, evaluation: &Evaluation) {
+        let Some(Candidate { policy, updates, env_steps }) = self.evaluator.settle(evaluation)
+        else {
+            return;
+        };
+        let score = evaluation.score;
+        self.metrics.append(&Record::Evaluation {
+            env_steps,
+            updates,
+            seconds: self.ledger.seconds,
+            score,
+        });
+        self.ledger.eval_return = Some(score.mean_return);
+        if self.job.limits.reached_by(&self.ledger) == Some(StopReason::Return) {
+            self.winner = Some(policy.clone());
+        }
+        if self.ledger.best_return.is_none_or(|best| score.mean_return >= best) {
+            self.ledger.best_return = Some(score.mean_return);
+            self.best = Some(policy);
+        }
+    }
+
+    /// Makes the reported return that of the saved policy.
+    fn evaluate_last_policy(&mut self, stop: &CancellationToken) -> Result<(), LearnerError> {
+        self.submit_evaluation()?;
+        self.ledger.eval_return = None;
+        let mut last_actor_seen = Instant::now();
+        while self.evaluator.is_waiting() && !stop.is_cancelled() {
+            self.listen(IDLE_WAIT)?;
+            if self.status.actors > 0 {
+                last_actor_seen = Instant::now();
+            } else if last_actor_seen.elapsed() > PATIENCE {
+                warn!("no actor is there to evaluate the last policy; `understudy eval` can");
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The checkpoint goes last, so that it never speaks of policies that were not saved.
+    fn save(&mut self) -> Result<(), LearnerError> {
+        let Some(trainer) = &self.trainer else {
+            warn!("the warm-up is not complete, so there is no policy to save");
+            return Ok(());
+        };
+        let spec = &self.job.spec;
+        if let Some(best) = self.best.take() {
+            self.folder.save_policy(Which::Best, spec, best)?;
+        }
+        self.folder.save_policy(
+            Which::Latest,
+            spec,
+            self.winner.take().unwrap_or_else(|| trainer.policy()),
+        )?;
+        let mut checkpoint = trainer.checkpoint();
+        checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
+        Ok(self.folder.save_checkpoint(spec, checkpoint)?)
+    }
+
+    /// Lets actors and replay exit. The run is saved by now, so failing to costs nothing else.
+    fn announce_end(&mut self, stop: &CancellationToken) {
+        self.outbox.send(Request::Progress { updates: self.ledger.updates });
+        self.outbox.send(Request::Finish);
+        let started = Instant::now();
+        while started.elapsed() < PATIENCE && !stop.is_cancelled() {
+            match self.link.next(IDLE_WAIT) {
+                Ok(Some(Event::Connected(outbox))) => {
+                    self.announce(outbox);
+                    self.outbox.send(Request::Finish);
+                }
+                Ok(Some(Event::Reply(Reply::Finished { .. }))) => return,
+                Ok(_) => {}
+                Err(_) => break,
+            }
+        }
+        warn!("replay has not heard that the run is over");
+    }
+
+    fn record_progress(&mut self) -> BTreeMap<&'static str, f64> {
+        let means = self.trainer.as_mut().map(Trainer::take_metrics).unwrap_or_default();
+        let progress = self.progress(means.clone());
+        self.metrics.append(&Record::Progress(&progress));
+        means
+    }
+
+    fn progress(&self, means: BTreeMap<&'static str, f64>) -> Progress {
+        Progress::new(self.ledger, self.job.limits.share_used(&self.ledger), &self.status, means)
+    }
+}
+
+impl Timer {
+    fn is_due(&mut self) -> bool {
+        let due = self.last.elapsed() >= self.period;
+        if due {
+            self.last = Instant::now();
+        }
+        due
+    }
+}
