@@ -1,0 +1,276 @@
+//! The command line. `docs/cli.md` has the same with examples.
+
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tracing::level_filters::LevelFilter;
+use understudy_common::Algorithm;
+use understudy_common::link::{Address, Endpoint};
+use understudy_common::settings::{MAX_ENVS, MAX_EPISODES};
+use understudy_model::DeviceChoice;
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:7450";
+/// A recording is held in memory until it is written.
+const MAX_RECORDED_EPISODES: usize = 50_000;
+
+/// Trains a policy from demonstrations or rewards, on one machine or many.
+#[derive(Parser)]
+#[command(name = "understudy", version)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) common: Common,
+}
+
+#[derive(Args, Clone, Copy)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct Common {
+    /// Print the result as one line of JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// What to log: off, error, warn, info or debug
+    #[arg(
+        long,
+        global = true,
+        env = "UNDERSTUDY_LOG",
+        default_value = "info",
+        value_name = "LEVEL"
+    )]
+    pub(crate) log: LevelFilter,
+    /// Stop when standard input closes, as it does when `train` dies
+    #[arg(long, global = true, hide = true)]
+    pub(crate) supervised: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Train with a replay server, a learner and actors on this machine
+    Train {
+        #[command(flatten)]
+        run: RunFlags,
+        /// Actor processes to start [default: 2]
+        #[arg(long, value_name = "N")]
+        actors: Option<String>,
+    },
+    /// Store what actors push and serve it to the learner
+    Replay {
+        /// Port 0 takes a free one. Beyond loopback, UNDERSTUDY_TOKEN must be set
+        #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT")]
+        listen: String,
+        /// Exit when a run finishes, instead of waiting for the next
+        #[arg(long)]
+        exit_when_done: bool,
+    },
+    /// Train from a replay server, continuing from --out if it holds the run
+    Learner {
+        #[command(flatten)]
+        run: RunFlags,
+        #[command(flatten)]
+        replay: ReplayFlag,
+    },
+    /// Collect experience for a replay server until its run ends
+    Actor {
+        #[command(flatten)]
+        replay: ReplayFlag,
+        /// Environments to step at once [default: the run's actor.envs]
+        #[arg(long, value_name = "N", value_parser = up_to(MAX_ENVS))]
+        envs: Option<usize>,
+        /// auto, cpu or wgpu
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+    },
+    /// Show a cluster's throughput and bottleneck
+    Status {
+        #[command(flatten)]
+        replay: ReplayFlag,
+        /// Print a line every second
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Play a run's policy and report its return
+    Eval {
+        #[command(flatten)]
+        policy: PolicyFlags,
+        /// [default: the run's evaluation.episodes]
+        #[arg(long, value_name = "N", value_parser = up_to(MAX_EPISODES))]
+        episodes: Option<usize>,
+        /// Episode i starts from seed N + i [default: the run's evaluation.seed]
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+    },
+    /// Answer each JSON line {"observation": [...]} on standard input with an action
+    Act {
+        #[command(flatten)]
+        policy: PolicyFlags,
+        /// Draw actions as in training, instead of taking the best
+        #[arg(long)]
+        stochastic: bool,
+        /// Makes --stochastic repeatable
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+    },
+    /// Write demonstrations from a run's policy or a built-in one
+    Record(RecordFlags),
+    /// Check and describe demonstrations
+    Demos {
+        path: PathBuf,
+        /// Also check that they fit this environment
+        #[arg(long, value_name = "ID")]
+        env: Option<String>,
+    },
+    /// List the built-in environments and their spaces
+    Envs,
+    /// Measure one part of the system
+    #[command(subcommand)]
+    Bench(Bench),
+}
+
+/// Values stay text here, so that a flag and its config key are checked by the same code.
+#[derive(Args, Default)]
+pub(crate) struct RunFlags {
+    /// A TOML file. Flags override it
+    pub(crate) config: Option<PathBuf>,
+    /// The environment; `understudy envs` lists them
+    #[arg(long, value_name = "ID")]
+    pub(crate) env: Option<String>,
+    /// Demonstrations to imitate. Without them, the run learns from the environment's reward
+    #[arg(long, value_name = "PATH")]
+    pub(crate) demos: Option<String>,
+    /// dqn or sac [default: by the action space]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) algo: Option<String>,
+    /// The folder for the policy, checkpoints and metrics
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<String>,
+    /// auto, cpu or wgpu [default: auto]
+    #[arg(long)]
+    pub(crate) device: Option<String>,
+    /// Fixes initial weights and random streams, but not the timing between processes [default: 0]
+    #[arg(long, value_name = "N")]
+    pub(crate) seed: Option<String>,
+    /// End after this many environment steps in all
+    #[arg(long, value_name = "N")]
+    pub(crate) steps: Option<String>,
+    /// End after training for this long in all
+    #[arg(long, value_name = "SECONDS")]
+    pub(crate) time: Option<String>,
+    /// End once an evaluation has this mean return, and save the weights that scored it
+    #[arg(long, value_name = "R", allow_hyphen_values = true)]
+    pub(crate) stop_at_return: Option<String>,
+    /// Continue the run in --out; higher limits extend a finished one
+    #[arg(long)]
+    pub(crate) resume: bool,
+    /// Set any config key, such as learner.discount=0.99
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct ReplayFlag {
+    /// The replay server. Its secret, if it has one, goes in UNDERSTUDY_TOKEN
+    #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT")]
+    replay: Address,
+}
+
+#[derive(Args)]
+pub(crate) struct PolicyFlags {
+    /// The --out folder of a run
+    pub(crate) run: PathBuf,
+    /// Use the policy with the highest evaluation return, not the latest
+    #[arg(long)]
+    pub(crate) best: bool,
+    /// auto, cpu or wgpu
+    #[arg(long, default_value_t)]
+    pub(crate) device: DeviceChoice,
+}
+
+#[derive(Args)]
+pub(crate) struct RecordFlags {
+    /// The --out folder of a run
+    #[arg(required_unless_present = "env", conflicts_with_all = ["env", "policy"])]
+    pub(crate) run: Option<PathBuf>,
+    /// Use the run's policy with the highest evaluation return, not the latest
+    #[arg(long, conflicts_with = "env")]
+    pub(crate) best: bool,
+    /// The environment to play a built-in policy in
+    #[arg(long, value_name = "ID")]
+    pub(crate) env: Option<String>,
+    #[arg(long, default_value = "scripted", ignore_case = true)]
+    pub(crate) policy: BuiltInPolicy,
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = up_to(MAX_RECORDED_EPISODES))]
+    pub(crate) episodes: usize,
+    /// Episode i starts from seed N + i
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) seed: u64,
+    /// The .npz file to write or replace
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum BuiltInPolicy {
+    Scripted,
+    Random,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Bench {
+    /// Inserts, then prioritized samples with priority updates, over loopback TCP
+    Replay {
+        /// Steps in an item
+        #[arg(long, value_name = "K", default_value_t = 1, value_parser = up_to(1_000))]
+        window: usize,
+        /// How long to time each of the two
+        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+    /// The learner's update, on CartPole's shapes for dqn and Pendulum's for sac
+    Update {
+        #[arg(long, value_name = "NAME", default_value = "dqn")]
+        algo: Algorithm,
+        /// The width of both hidden layers
+        #[arg(long, value_name = "H", default_value_t = 64)]
+        hidden: usize,
+        #[arg(long, value_name = "B", default_value_t = 128)]
+        batch: usize,
+        /// Include the discriminator's training and rewards
+        #[arg(long)]
+        imitate: bool,
+        /// auto, cpu, wgpu, or cpu-plain for Burn without the fused kernels
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+        /// How long to time it
+        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+}
+
+impl Command {
+    /// The name that starts this process's log lines, if it is part of a cluster.
+    pub(crate) fn role(&self) -> Option<&'static str> {
+        match self {
+            Self::Train { .. } => Some("train"),
+            Self::Replay { .. } => Some("replay"),
+            Self::Learner { .. } => Some("learner"),
+            Self::Actor { .. } => Some("actor"),
+            _ => None,
+        }
+    }
+}
+
+impl ReplayFlag {
+    pub(crate) fn endpoint(self) -> Endpoint {
+        Endpoint { address: self.replay, token: token() }
+    }
+}
+
+/// The cluster's secret has no flag, because any user can read a process's arguments.
+pub(crate) fn token() -> Option<String> {
+    std::env::var_os("UNDERSTUDY_TOKEN").map(|token| token.to_string_lossy().into_owned())
+}
+
+fn up_to(most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most as u64)
+}

@@ -1,0 +1,72 @@
+//! What each command does.
+
+mod act;
+mod bench;
+mod demos;
+mod learner;
+mod play;
+mod status;
+
+use anyhow::Result;
+use serde_json::json;
+use understudy_replay::Server;
+
+use crate::arguments::{Arguments, Command, Common, token};
+use crate::config::IfOccupied;
+use crate::output::print;
+use crate::plan::Plan;
+use crate::signals::stop_token;
+use crate::supervisor::supervise;
+
+pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
+    let stop = || stop_token(common.supervised);
+    match command {
+        Command::Train { mut run, actors } => {
+            run.set.extend(actors.map(|actors| format!("actors={actors}")));
+            // The rest of the plan is dropped here, which frees the folder for the learner.
+            let config = Plan::new(&run, IfOccupied::Refuse)?.config;
+            supervise(&config, common, &stop()?)
+        }
+        Command::Replay { listen, exit_when_done } => {
+            let stop = stop()?;
+            let server = Server::bind(
+                &listen,
+                understudy_replay::Options { token: token(), exit_when_done },
+            )?;
+            print(format_args!("listening on {}", server.address()))?;
+            Ok(server.run(stop)?)
+        }
+        Command::Learner { run, replay } => learner::run(&run, replay.endpoint(), common, &stop()?),
+        Command::Actor { replay, envs, device } => {
+            let options = understudy_actor::Options { replay: replay.endpoint(), envs, device };
+            Ok(understudy_actor::run(&options, &stop()?)?)
+        }
+        Command::Status { replay, watch: false } => status::show(replay.endpoint(), common),
+        Command::Status { replay, watch: true } => {
+            status::watch(replay.endpoint(), common, &stop()?)
+        }
+        Command::Eval { policy, episodes, seed } => play::eval(&policy, episodes, seed, common),
+        Command::Act { policy, stochastic, seed } => {
+            act::serve(&policy, stochastic.then(|| seed.unwrap_or_else(rand::random)))
+        }
+        Command::Record(flags) => play::record(flags, common),
+        Command::Demos { path, env } => demos::describe(&path, env.as_deref(), common),
+        Command::Envs => list_environments(common),
+        Command::Bench(part) => bench::run(part, common),
+    }
+}
+
+fn list_environments(common: Common) -> Result<()> {
+    let row = |id: &str, observation: &str, action: &str, steps: &str| {
+        format!("{id:26}{observation:16}{action:16}{steps}")
+    };
+    let (mut entries, mut lines) =
+        (Vec::new(), vec![row("ID", "OBSERVATION", "ACTION", "MAX STEPS")]);
+    for entry in understudy_envs::catalog() {
+        let (observation, action) =
+            (entry.spaces.observation.to_string(), entry.spaces.action.to_string());
+        lines.push(row(entry.id, &observation, &action, &entry.max_steps.to_string()));
+        entries.push(json!({ "id": entry.id, "observation": observation, "action": action, "max_steps": entry.max_steps }));
+    }
+    common.report(&json!({ "envs": entries }), lines.join("\n"))
+}

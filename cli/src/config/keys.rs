@@ -1,0 +1,194 @@
+//! Config values by dotted key, read from a file or from flags.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use toml::{Table, Value};
+
+use crate::arguments::RunFlags;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const PATHS: [&str; 2] = ["demos", "out"];
+/// Below this Jaro-Winkler likeness, a suggestion would mislead.
+const LIKELY_TYPO: f64 = 0.8;
+
+#[derive(Clone, Default)]
+pub(super) struct Keys(BTreeMap<String, Value>);
+
+impl Keys {
+    /// Relative paths start at the file's own folder.
+    pub(super) fn from_file(path: &Path, template: &Self) -> Result<Self> {
+        let read = || {
+            let file = File::open(path)?;
+            let text = io::read_to_string(file.take(MAX_FILE_BYTES + 1))?;
+            ensure!(
+                text.len() as u64 <= MAX_FILE_BYTES,
+                "it is larger than {MAX_FILE_BYTES} bytes"
+            );
+            let table: Table = text.parse()?;
+            super::check_version(&table)?;
+            let mut keys = Self::default();
+            for (spelling, value) in flatten(table) {
+                let (key, example) = template.look_up(&spelling)?;
+                ensure!(keys.get(key).is_none(), "`{key}` is given twice");
+                keys.insert(key, conform(key, value, example)?);
+            }
+            for key in PATHS {
+                if let Some(relative) = keys.text(key).filter(|text| !text.is_empty()) {
+                    keys.insert(key, Value::try_from(path.with_file_name("").join(relative))?);
+                }
+            }
+            Ok(keys)
+        };
+        read().map_err(|error| {
+            anyhow!("cannot read the config {}: {}", path.display(), error.to_string().trim_end())
+        })
+    }
+
+    pub(super) fn from_flags(flags: &RunFlags, template: &Self) -> Result<Self> {
+        let mut keys = Self::default();
+        for pair in &flags.set {
+            let (key, text) = pair
+                .split_once('=')
+                .ok_or_else(|| anyhow!("--set takes KEY=VALUE, not `{pair}`"))?;
+            let (key, example) = template.look_up(key)?;
+            keys.insert(key, parse(key, text.trim(), example)?);
+        }
+        let named = [
+            ("algo", &flags.algo),
+            ("device", &flags.device),
+            ("seed", &flags.seed),
+            ("steps", &flags.steps),
+            ("time", &flags.time),
+            ("stop_at_return", &flags.stop_at_return),
+        ];
+        for (key, text) in named.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?))) {
+            keys.insert(key, parse(key, text, template.look_up(key)?.1)?);
+        }
+        for (key, text) in [("env", &flags.env), ("demos", &flags.demos), ("out", &flags.out)] {
+            text.iter().for_each(|text| keys.insert(key, text.as_str()));
+        }
+        Ok(keys)
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Value> {
+        self.0.get(key)
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
+    pub(super) fn insert(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(key.to_owned(), value.into());
+    }
+
+    pub(super) fn remove(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+
+    pub(super) fn extend(&mut self, overrides: Self) {
+        self.0.extend(overrides.0);
+    }
+
+    pub(super) fn to_table(&self) -> Table {
+        let (mut table, mut sections) = (Table::new(), BTreeMap::<&str, Table>::new());
+        for (key, value) in self.iter() {
+            match key.split_once('.') {
+                Some((section, name)) => {
+                    sections.entry(section).or_default().insert(name.to_owned(), value.clone())
+                }
+                None => table.insert(key.to_owned(), value.clone()),
+            };
+        }
+        table.extend(sections.into_iter().map(|(name, section)| (name.to_owned(), section.into())));
+        table
+    }
+
+    /// The key that a user's spelling stands for, and its value.
+    fn look_up(&self, spelling: &str) -> Result<(&str, &Value)> {
+        let wanted = spelling.trim().to_lowercase().replace('-', "_");
+        if let Some((key, value)) = self.0.get_key_value(&wanted) {
+            return Ok((key, value));
+        }
+        // Comparing the last parts too finds a key that was put in the wrong section.
+        let name = |key: &str| key.rsplit('.').next().unwrap_or(key).to_owned();
+        let likeness = |key: &str| {
+            (strsim::jaro_winkler(&name(key), &name(&wanted)), strsim::jaro_winkler(key, &wanted))
+        };
+        let rated = self
+            .0
+            .keys()
+            .map(|key| (likeness(key), key))
+            .filter(|((name, _), _)| *name >= LIKELY_TYPO);
+        match rated.max_by(|((a, b), _), ((c, d), _)| (a + b).total_cmp(&(c + d))) {
+            Some((_, nearest)) => {
+                bail!("there is no config key `{spelling}`. Did you mean `{nearest}`?")
+            }
+            None => bail!("there is no config key `{spelling}`; docs/config.md lists them all"),
+        }
+    }
+}
+
+impl FromIterator<(String, Value)> for Keys {
+    fn from_iter<I: IntoIterator<Item = (String, Value)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
+pub(super) fn flatten(table: Table) -> Vec<(String, Value)> {
+    let entries = table.into_iter().flat_map(|(key, value)| match value {
+        Value::Table(section) => flatten(section)
+            .into_iter()
+            .map(|(name, value)| (format!("{key}.{name}"), value))
+            .collect(),
+        value => vec![(key, value)],
+    });
+    entries.collect()
+}
+
+/// A value from the command line, where text needs no quotes and a list no brackets.
+fn parse(key: &str, text: &str, example: &Value) -> Result<Value> {
+    let value = match (text.parse::<Value>(), example) {
+        (Ok(value @ Value::String(_)), _) | (Ok(value @ Value::Array(_)), Value::Array(_)) => {
+            Some(value)
+        }
+        (_, Value::Array(_)) => format!("[{text}]").parse().ok(),
+        (_, Value::String(_)) => None,
+        (Ok(value), _) => Some(value),
+        (Err(_), _) => text.parse().ok().map(Value::Float),
+    };
+    conform(key, value.unwrap_or_else(|| text.into()), example)
+}
+
+/// Gives a value the type of `example` where that changes no meaning, as for `1e6` steps.
+fn conform(key: &str, value: Value, example: &Value) -> Result<Value> {
+    /// Past this, a float no longer holds every whole number.
+    const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+    let is_name = !PATHS.contains(&key) && key != "env";
+    Ok(match (value, example) {
+        (Value::Float(number), Value::Integer(_))
+            if number.fract() == 0.0 && number.abs() < EXACT =>
+        {
+            Value::Integer(number as i64)
+        }
+        (Value::Integer(number), Value::Float(_)) => Value::Float(number as f64),
+        (Value::String(name), Value::String(_)) if is_name => {
+            Value::String(name.trim().to_lowercase())
+        }
+        (value, _) if value.same_type(example) => value,
+        (value, Value::Integer(_)) => bail!("`{key}` is {value}, but must be a whole number"),
+        (value, Value::Float(_)) => bail!("`{key}` is {value}, but must be a number"),
+        (value, Value::Array(_)) => {
+            bail!("`{key}` is {value}, but must be a list, such as {example}")
+        }
+        (value, _) => bail!("`{key}` is {value}, but must be a {}", example.type_str()),
+    })
+}

@@ -1,0 +1,207 @@
+//! A run's config: defaults, under what its folder stores, under a file, under flags.
+
+mod keys;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+use understudy_common::settings::{Settings, within};
+use understudy_common::{Algorithm, Spaces};
+use understudy_learner::RunFolder;
+use understudy_model::DeviceChoice;
+
+use self::keys::Keys;
+use crate::arguments::RunFlags;
+
+const VERSION: u32 = 1;
+const MAX_ACTORS: usize = 1_024;
+const IMITATION_STEPS: u64 = 200_000;
+const REWARD_STEPS: u64 = 400_000;
+const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
+/// The keys that a checkpoint's networks depend on.
+const FIXED: [&str; 5] =
+    ["env", "algo", "network.hidden", "imitation.hidden", "imitation.discriminator"];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Config {
+    version: u32,
+    pub(crate) env: String,
+    pub(crate) demos: Option<PathBuf>,
+    pub(crate) algo: Algorithm,
+    pub(crate) out: PathBuf,
+    pub(crate) device: String,
+    pub(crate) seed: u64,
+    pub(crate) actors: usize,
+    pub(crate) steps: Option<u64>,
+    pub(crate) time: Option<f64>,
+    pub(crate) stop_at_return: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) settings: Settings,
+}
+
+/// What to do if the output folder holds a run and `--resume` was not given.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfOccupied {
+    Refuse,
+    Continue,
+}
+
+impl Config {
+    /// The checked config, and the spaces of its environment.
+    pub(crate) fn resolve(flags: &RunFlags, if_occupied: IfOccupied) -> Result<(Self, Spaces)> {
+        let template = Self::template()?;
+        let mut given = Keys::default();
+        if let Some(path) = &flags.config {
+            given = Keys::from_file(path, &template)?;
+        }
+        given.extend(Keys::from_flags(flags, &template)?);
+
+        let out = given
+            .text("out")
+            .ok_or_else(|| anyhow!("no output folder is given; add --out DIR"))?
+            .to_owned();
+        let folder = RunFolder::new(&out);
+        ensure!(
+            folder.holds_run() || !flags.resume,
+            "{out} holds no run to resume; check --out, or leave out --resume"
+        );
+        ensure!(
+            !folder.holds_run() || flags.resume || if_occupied == IfOccupied::Continue,
+            "{out} already holds a run; add --resume to continue it, or choose another --out"
+        );
+        let Some(path) = folder.config() else { return Self::from_keys(&given) };
+
+        let stored = Keys::from_file(&path, &template)?;
+        let mut keys = stored.clone();
+        if LIMITS.iter().any(|limit| given.get(limit).is_some()) {
+            LIMITS.iter().for_each(|limit| keys.remove(limit));
+        }
+        keys.extend(given);
+        let another_run =
+            |what: String| anyhow!("{out} holds a run {what}; choose another --out for a new run");
+        if keys.get("demos").is_some() && stored.get("demos").is_none() {
+            return Err(another_run("without demonstrations".to_owned()));
+        }
+        if let Some(env) = keys.text("env") {
+            keys.insert("env", understudy_envs::canonical_id(env)?);
+        }
+        for key in FIXED {
+            if let Some(value) = stored.get(key).filter(|&value| Some(value) != keys.get(key)) {
+                return Err(another_run(format!("with {key} = {value}, which cannot change")));
+            }
+        }
+        Self::from_keys(&keys)
+    }
+
+    pub(crate) fn device(&self) -> Result<DeviceChoice> {
+        self.device.parse().map_err(anyhow::Error::msg)
+    }
+
+    /// The text kept in the run's folder. It holds wherever that folder is moved to.
+    pub(crate) fn to_stored(&self) -> Result<String> {
+        let demos = self.demos.as_deref().map(std::path::absolute).transpose()?;
+        Ok(toml::to_string(&Self { demos, out: ".".into(), ..self.clone() })?)
+    }
+
+    /// Flags that give another process this very config.
+    pub(crate) fn to_flags(&self) -> Result<Vec<String>> {
+        Ok(self.keys()?.iter().map(|(key, value)| format!("--set={key}={value}")).collect())
+    }
+
+    fn from_keys(given: &Keys) -> Result<(Self, Spaces)> {
+        let env = given.text("env").ok_or_else(|| {
+            anyhow!("no environment is given; add --env ID, from `understudy envs`")
+        })?;
+        let env = understudy_envs::canonical_id(env)?;
+        let spaces = understudy_envs::open(&env, 1)?.spaces().clone();
+        let fitting = Algorithm::default_for(&spaces.action)
+            .ok_or_else(|| anyhow!("no algorithm can act in {env}"))?;
+        let algo =
+            given.text("algo").map_or(Ok(fitting), str::parse).map_err(anyhow::Error::msg)?;
+        ensure!(
+            algo.supports(&spaces.action),
+            "{algo} cannot act in {env}, whose actions are {}; use --algo {fitting}",
+            spaces.action
+        );
+
+        let imitating = given.get("demos").is_some();
+        let mut config = Self::defaults(algo, imitating);
+        for (key, value) in given.iter() {
+            if key.starts_with("imitation.") && !imitating {
+                bail!("`{key}` applies only to imitation; add --demos PATH, or leave the key out");
+            }
+            // One key at a time, so that an error can name it.
+            let mut keys = config.keys()?;
+            keys.insert(key, value.clone());
+            config = keys.to_table().try_into().map_err(|error: toml::de::Error| {
+                anyhow!("`{key}` cannot be {value}: {}", error.message())
+            })?;
+        }
+        config.env = env;
+        if config.steps.is_none() && config.time.is_none() {
+            config.steps = Some(if imitating { IMITATION_STEPS } else { REWARD_STEPS });
+        }
+        config.validate()?;
+        Ok((config, spaces))
+    }
+
+    fn validate(&self) -> Result<()> {
+        within("version", self.version, 1..=VERSION)?;
+        within("actors", self.actors, 1..=MAX_ACTORS)?;
+        within("steps", self.steps.unwrap_or(1), 1..=1_000_000_000_000_000)?;
+        within("time", self.time.unwrap_or(1.0), 0.001..=1e9)?;
+        ensure!(
+            self.stop_at_return.is_none_or(f64::is_finite),
+            "`stop_at_return` must be a finite number"
+        );
+        ensure!(self.out != Path::new(""), "`out` is empty; give it a folder");
+        self.device()?;
+        Ok(self.settings.validate()?)
+    }
+
+    fn defaults(algo: Algorithm, imitating: bool) -> Self {
+        Self {
+            version: VERSION,
+            env: String::new(),
+            demos: None,
+            algo,
+            out: PathBuf::new(),
+            device: DeviceChoice::default().to_string(),
+            seed: 0,
+            actors: 2,
+            steps: None,
+            time: None,
+            stop_at_return: None,
+            settings: Settings::defaults(algo, imitating),
+        }
+    }
+
+    /// Every key, each with a value of its type.
+    fn template() -> Result<Keys> {
+        let defaults = Self::defaults(Algorithm::Dqn, true);
+        Self {
+            demos: Some(PathBuf::new()),
+            steps: Some(0),
+            time: Some(0.0),
+            stop_at_return: Some(0.0),
+            ..defaults
+        }
+        .keys()
+    }
+
+    fn keys(&self) -> Result<Keys> {
+        Ok(keys::flatten(Table::try_from(self)?).into_iter().collect::<Keys>())
+    }
+}
+
+/// Later releases may know keys that this one does not, so the version is looked at before them.
+fn check_version(table: &Table) -> Result<()> {
+    match table.get("version").and_then(Value::as_integer) {
+        Some(version) if version > VERSION.into() => {
+            bail!("version {version} is from a later release; upgrade understudy")
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,41 @@
+//! Everything that a run needs, read and checked before it writes or starts anything.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use understudy_common::{History, RunSpec};
+use understudy_learner::{Claim, RunFolder};
+
+use crate::arguments::RunFlags;
+use crate::config::{Config, IfOccupied};
+
+pub(crate) struct Plan {
+    pub(crate) config: Config,
+    pub(crate) spec: RunSpec,
+    pub(crate) demos: Arc<[History]>,
+    /// `None` without demonstrations, or if they have no rewards.
+    pub(crate) demo_return: Option<f64>,
+    pub(crate) folder: Claim,
+}
+
+impl Plan {
+    pub(crate) fn new(flags: &RunFlags, if_occupied: IfOccupied) -> Result<Self> {
+        let (config, spaces) = Config::resolve(flags, if_occupied)?;
+        let file = config.demos.as_deref().map(understudy_demos::read).transpose()?;
+        let demos = file.as_ref().map(|file| file.fit(&spaces)).transpose()?.unwrap_or_default();
+        config.device()?.check()?;
+        let spec = RunSpec {
+            seed: config.seed,
+            settings: config.settings.clone(),
+            ..RunSpec::new(&config.env, spaces, config.algo, file.is_some())
+        };
+        let folder = RunFolder::new(&config.out).claim(&spec.id)?;
+        Ok(Self {
+            config,
+            spec,
+            demos: demos.into(),
+            demo_return: file.and_then(|file| file.summary().mean_return),
+            folder,
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Runs the roles of one cluster as children, restarts those that crash, and leaves none behind.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::arguments::Common;
+use crate::config::Config;
+
+const POLL: Duration = Duration::from_millis(5);
+/// Long enough for a run's ordinary end, where actors exit first, to restart nothing.
+const RESTART_PAUSE: Duration = Duration::from_millis(500);
+const MAX_RESTARTS: usize = 20;
+const RESTART_PERIOD: Duration = Duration::from_secs(60);
+/// How long a child that was asked to stop has before it is killed.
+const GRACE: Duration = Duration::from_secs(4);
+/// The same for the learner, which has a checkpoint to write.
+const LEARNER_GRACE: Duration = Duration::from_secs(60);
+/// The exit code of a process that has explained its failure. Starting it again would not help.
+const EXPLAINED: i32 = 1;
+
+/// A child has failed and said why.
+#[derive(Debug, thiserror::Error)]
+#[error("a child process has failed")]
+pub(crate) struct Reported;
+
+/// Returns when the learner, which prints the result, has ended.
+pub(crate) fn supervise(config: &Config, common: Common, stop: &CancellationToken) -> Result<()> {
+    let mut replay = Role::start("replay", vec!["--listen=127.0.0.1:0".to_owned()], common)?;
+    let address = replay.listening_address()?;
+    replay.flags = vec![format!("--listen={address}")];
+    info!("replay is at {address}, for `understudy status` and more actors");
+
+    let replay_flag = format!("--replay={address}");
+    let mut learner_flags = config.to_flags()?;
+    learner_flags.push(replay_flag.clone());
+    let mut cluster = Cluster {
+        learner: Role::start("learner", learner_flags, common)?,
+        actors: Vec::new(),
+        replay,
+    };
+    for _ in 0..config.actors {
+        let flags = vec![replay_flag.clone(), format!("--device={}", config.device)];
+        cluster.actors.push(Role::start("actor", flags, common)?);
+    }
+    while !stop.is_cancelled()
+        && !cluster.learner.child.try_wait()?.is_some_and(|status| status.success())
+    {
+        let Cluster { learner, actors, replay } = &mut cluster;
+        actors.iter_mut().chain([learner, replay]).try_for_each(Role::keep_running)?;
+        sleep(POLL);
+    }
+    match cluster.learner.stop(LEARNER_GRACE)? {
+        status if status.success() => Ok(()),
+        status if status.code() == Some(EXPLAINED) => bail!(Reported),
+        status => bail!(
+            "the learner did not stop cleanly ({status}); --resume continues from its last checkpoint"
+        ),
+    }
+}
+
+/// Replay stops last, so that the others have nothing to complain of.
+struct Cluster {
+    learner: Role,
+    actors: Vec<Role>,
+    replay: Role,
+}
+
+struct Role {
+    name: &'static str,
+    flags: Vec<String>,
+    common: Common,
+    child: Child,
+    ended_at: Option<Instant>,
+    restarts: VecDeque<Instant>,
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        let _ = self.learner.stop(LEARNER_GRACE);
+        self.actors.iter_mut().for_each(|actor| drop(actor.child.stdin.take()));
+    }
+}
+
+impl Role {
+    fn start(name: &'static str, flags: Vec<String>, common: Common) -> Result<Self> {
+        let child = spawn(name, &flags, common)?;
+        Ok(Self { name, flags, common, child, ended_at: None, restarts: VecDeque::new() })
+    }
+
+    fn listening_address(&mut self) -> Result<String> {
+        let line = self
+            .child
+            .stdout
+            .as_mut()
+            .and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
+        let address = line.as_ref().and_then(|line| line.strip_prefix("listening on "));
+        address.map(str::to_owned).ok_or_else(|| anyhow!("the replay server did not start"))
+    }
+
+    fn keep_running(&mut self) -> Result<()> {
+        let Some(status) = self.child.try_wait()? else { return Ok(()) };
+        if status.code() == Some(EXPLAINED) {
+            bail!(Reported);
+        }
+        if self.ended_at.get_or_insert_with(Instant::now).elapsed() < RESTART_PAUSE {
+            return Ok(());
+        }
+        self.restarts.retain(|restart| restart.elapsed() < RESTART_PERIOD);
+        if self.restarts.len() >= MAX_RESTARTS {
+            bail!(
+                "the {} keeps crashing ({status}); --resume continues from the last checkpoint",
+                self.name
+            );
+        }
+        warn!("the {} has stopped ({status}); starting it again", self.name);
+        self.restarts.push_back(Instant::now());
+        (self.child, self.ended_at) = (spawn(self.name, &self.flags, self.common)?, None);
+        Ok(())
+    }
+
+    fn stop(&mut self, grace: Duration) -> Result<ExitStatus> {
+        drop(self.child.stdin.take());
+        let asked = Instant::now();
+        while self.child.try_wait()?.is_none() && asked.elapsed() < grace {
+            sleep(POLL);
+        }
+        self.child.kill()?;
+        Ok(self.child.wait()?)
+    }
+}
+
+impl Drop for Role {
+    fn drop(&mut self) {
+        let _ = self.stop(GRACE);
+    }
+}
+
+fn spawn(name: &str, flags: &[String], common: Common) -> Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(name).args(flags).args(["--supervised", &format!("--log={}", common.log)]);
+    command.args(common.json.then_some("--json")).stdin(Stdio::piped());
+    if name == "replay" {
+        command.stdout(Stdio::piped());
+    }
+    command.spawn().map_err(|error| anyhow!("cannot start the {name}: {error}"))
+}

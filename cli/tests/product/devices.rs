@@ -1,0 +1,80 @@
+use crate::harness::{Process, Sandbox, assert_says, number};
+
+const NO_DRIVER: &str = "VK_DRIVER_FILES=/nonexistent VK_ICD_FILENAMES=/nonexistent";
+
+#[cfg(feature = "wgpu")]
+#[test]
+fn actor_and_learner_train_on_wgpu_and_the_cpu_plays_the_result() {
+    for env in ["CartPole-v1", "Pendulum-v1"] {
+        let sandbox = Sandbox::new();
+        let flags = "--device wgpu --actors 1 --steps 4000 --set evaluation.episodes=2 --json";
+        let mut run =
+            sandbox.start(&format!("train --env {env} --demos demos/{env}.npz --out run {flags}"));
+        assert!(number(&run.result()["updates"]) >= 20.0);
+        assert_eq!(run.log().matches("computing on wgpu").count(), 2, "{}", run.log());
+
+        let observation =
+            if env == "CartPole-v1" { "[0.1, 0.2, 0, -0.3]" } else { "[0.6, 0.8, -1]" };
+        let [cpu, wgpu] = ["cpu", "wgpu"].map(|device| {
+            sandbox
+                .start(&format!("act run --device {device}"))
+                .ask(&format!("{{\"observation\": {observation}}}"))
+        });
+        let action = |answer: &serde_json::Value| {
+            number(answer["action"].get(0).unwrap_or(&answer["action"]))
+        };
+        assert!((action(&cpu) - action(&wgpu)).abs() < 1e-4, "{cpu} against {wgpu}");
+    }
+}
+
+#[cfg(feature = "wgpu")]
+#[test]
+fn memory_stays_flat_on_wgpu() {
+    let sandbox = Sandbox::new();
+    let (_replay, address) = sandbox.replay("");
+    let run = "--env CartPole-v1 --demos demos/CartPole-v1.npz --out run --time 1000 --set evaluation.episodes=1";
+    let roles = [format!("learner {run}"), "actor".to_owned()];
+    let processes =
+        roles.map(|role| sandbox.start(&format!("{role} --device wgpu --replay {address}")));
+    let [early, late] = [250, 500].map(|updates| {
+        sandbox.await_updates(&address, updates);
+        processes.each_ref().map(Process::memory)
+    });
+    assert!(
+        late.iter().zip(early).all(|(late, early)| *late < 1.1 * early),
+        "{early:?} to {late:?}"
+    );
+}
+
+#[test]
+fn without_a_driver_auto_takes_the_cpu_and_wgpu_is_refused() {
+    let sandbox = Sandbox::new();
+    for command in
+        ["train --env CartPole-v1 --out run", "actor --replay 127.0.0.1:1", "bench update"]
+    {
+        assert_says(
+            &sandbox.refusal(&format!("{NO_DRIVER} {command} --device wgpu")),
+            "use --device cpu",
+        );
+    }
+    assert!(!sandbox.path("run").exists());
+
+    let large = "--set network.hidden=700,700 --steps 1 --set evaluation.episodes=1 --actors 1";
+    let mut run = sandbox.start(&format!("{NO_DRIVER} train --env CartPole-v1 --out run {large}"));
+    run.succeeds();
+    assert_says(&run.log(), "learner computing on the CPU, as wgpu found no GPU");
+    assert_says(&run.log(), "actor   computing on the CPU, as the networks are small");
+}
+
+#[test]
+fn benchmarks_report_their_rates() {
+    let sandbox = Sandbox::new();
+    let replay = sandbox.json("bench replay --window 32 --seconds 1");
+    assert!(number(&replay["inserts_per_s"]) > 0.0 && number(&replay["samples_per_s"]) > 0.0);
+    for flags in ["--algo dqn --device cpu-plain", "--algo SAC --hidden 17 --batch 3 --imitate"] {
+        assert!(
+            number(&sandbox.json(&format!("bench update {flags} --seconds 1"))["updates_per_s"])
+                > 0.0
+        );
+    }
+}

@@ -1,0 +1,231 @@
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(240);
+pub(crate) const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
+
+/// A working folder that holds the example demonstrations as `demos/`.
+pub(crate) struct Sandbox(TempDir);
+
+pub(crate) struct Process {
+    child: Child,
+    stdout: Captured,
+    stderr: Captured,
+}
+
+struct Captured {
+    text: Arc<Mutex<String>>,
+    reader: JoinHandle<()>,
+}
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        std::os::unix::fs::symlink(Path::new(EXAMPLES).join("demos"), folder.path().join("demos"))
+            .unwrap();
+        Self(folder)
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    /// Splits `line` at spaces. Words like `NAME=value` before the command set variables.
+    pub(crate) fn start(&self, line: &str) -> Process {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_understudy"));
+        command
+            .current_dir(self.0.path())
+            .env_remove("UNDERSTUDY_TOKEN")
+            .env_remove("UNDERSTUDY_LOG");
+        let words = line.split_whitespace();
+        command.envs(words.clone().map_while(|word| word.split_once('=')));
+        command.args(words.skip_while(|word| word.contains('=')));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        Process { child, stdout: Captured::new(stdout), stderr: Captured::new(stderr) }
+    }
+
+    pub(crate) fn json(&self, line: &str) -> Value {
+        self.start(&format!("{line} --json")).result()
+    }
+
+    /// The one message of a command that must fail.
+    pub(crate) fn refusal(&self, line: &str) -> String {
+        let mut process = self.start(line);
+        let (status, log) = (process.wait(), process.log());
+        assert_eq!(status.code(), Some(1), "{line}: {log}");
+        assert!(log.starts_with("error: ") && log.matches("error: ").count() == 1, "{line}: {log}");
+        log
+    }
+
+    pub(crate) fn replay(&self, flags: &str) -> (Process, String) {
+        let mut server = self.start(&format!("replay --listen 127.0.0.1:0 {flags}"));
+        let address = server.line(0).strip_prefix("listening on ").unwrap().to_owned();
+        (server, address)
+    }
+
+    pub(crate) fn status_when(&self, address: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| Some(self.json(&format!("status --replay {address}"))).filter(&holds))
+    }
+
+    /// Returns once the run on that server has made `more` further updates.
+    pub(crate) fn await_updates(&self, address: &str, more: u32) -> Value {
+        let before = number(&self.status_when(address, |_| true)["updates"]);
+        self.status_when(address, |status| number(&status["updates"]) >= before + f64::from(more))
+    }
+}
+
+impl Process {
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn log(&self) -> String {
+        self.stderr.text.lock().unwrap().clone()
+    }
+
+    pub(crate) fn output(&self) -> String {
+        self.stdout.text.lock().unwrap().clone()
+    }
+
+    pub(crate) fn line(&mut self, index: usize) -> String {
+        self.until(|process| process.output().lines().nth(index).map(str::to_owned))
+    }
+
+    /// The rest of the first log line that holds `text`.
+    pub(crate) fn logged(&mut self, text: &str) -> String {
+        self.until(|process| Some(process.log().split_once(text)?.1.lines().next()?.to_owned()))
+    }
+
+    pub(crate) fn ask(&mut self, question: &str) -> Value {
+        let answered = self.output().lines().count();
+        writeln!(self.child.stdin.as_mut().unwrap(), "{question}").unwrap();
+        serde_json::from_str(&self.line(answered)).unwrap()
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        signal(self.id(), name);
+    }
+
+    /// Also waits for whatever else holds its output open, such as its children.
+    pub(crate) fn wait(&mut self) -> ExitStatus {
+        drop(self.child.stdin.take());
+        self.until(Self::ended)
+    }
+
+    pub(crate) fn succeeds(&mut self) {
+        assert!(self.wait().success(), "{}", self.log());
+    }
+
+    pub(crate) fn result(&mut self) -> Value {
+        self.succeeds();
+        serde_json::from_str(self.output().lines().last().unwrap()).unwrap()
+    }
+
+    pub(crate) fn terminate(&mut self) {
+        self.signal("TERM");
+        self.succeeds();
+    }
+
+    /// Kibibytes.
+    pub(crate) fn memory(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
+    fn ended(&mut self) -> Option<ExitStatus> {
+        self.child
+            .try_wait()
+            .unwrap()
+            .filter(|_| self.stdout.reader.is_finished() && self.stderr.reader.is_finished())
+    }
+
+    fn until<T>(&mut self, find: impl Fn(&mut Self) -> Option<T>) -> T {
+        let start = Instant::now();
+        loop {
+            let over = self.ended().is_some() || start.elapsed() > PATIENCE;
+            match find(self) {
+                Some(found) => return found,
+                None => assert!(!over, "it never came:\n{}{}", self.log(), self.output()),
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Captured {
+    fn new(pipe: impl Read + Send + 'static) -> Self {
+        let text = Arc::new(Mutex::new(String::new()));
+        let shared = text.clone();
+        let reader = thread::spawn(move || {
+            BufReader::new(pipe)
+                .lines()
+                .for_each(|line| *shared.lock().unwrap() += &(line.unwrap() + "\n"));
+        });
+        Self { text, reader }
+    }
+}
+
+pub(crate) fn eventually<T>(mut find: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        match find() {
+            Some(found) => return found,
+            None => assert!(start.elapsed() < PATIENCE, "it never came"),
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub(crate) fn signal(id: u32, name: &str) {
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill -{name} {id}")]).status().unwrap().success()
+    );
+}
+
+/// An address that nothing listens on yet. It has a loopback host to itself, so no other test's
+/// socket can take the port meanwhile.
+pub(crate) fn free_address() -> String {
+    let [a, b, c]: [u8; 3] = rand::random();
+    let host = format!("127.{}.{b}.{}", a.clamp(1, 254), c.clamp(1, 254));
+    TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().to_string()
+}
+
+pub(crate) fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+pub(crate) fn assert_says(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "`{wanted}` is not in: {text}");
+}

@@ -1,0 +1,112 @@
+//! Timing between processes varies, so no seed repeats a run. Targets here leave room for that.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::{EXAMPLES, Sandbox, assert_says, number};
+
+#[test]
+fn the_example_imitates_and_prints_its_return_beside_the_demonstrations() {
+    let sandbox = Sandbox::new();
+    sandbox.write("examples/pendulum.toml", fs::read(format!("{EXAMPLES}/pendulum.toml")).unwrap());
+    fs::rename(sandbox.path("demos"), sandbox.path("examples/demos")).unwrap();
+    let mut run = sandbox.start("train examples/pendulum.toml");
+    run.succeeds();
+    let score = number(&sandbox.json("eval runs/pendulum")["mean_return"]);
+    assert!(score > -209.0, "{score}");
+    assert_says(&run.output(), &format!("policy {score:.1}, demonstrations -132.2"));
+
+    let metrics = String::from_utf8(sandbox.read("runs/pendulum/metrics.jsonl")).unwrap();
+    let records: Vec<Value> =
+        metrics.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let of = |event: &'static str| records.iter().filter(move |record| record["event"] == event);
+    let best =
+        of("evaluation").map(|record| number(&record["mean_return"])).fold(f64::MIN, f64::max);
+    assert!(
+        (number(&sandbox.json("eval runs/pendulum --best")["mean_return"]) - best).abs() < 1e-9
+    );
+    assert!(
+        of("progress").any(
+            |record| record["discriminator_accuracy"].is_f64() && record["weight_lag"].is_f64()
+        )
+    );
+    assert_eq!(of("end").count(), 1);
+}
+
+#[test]
+fn every_example_config_runs() {
+    let sandbox = Sandbox::new();
+    let files = fs::read_dir(EXAMPLES)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    for name in files.filter(|name| name.ends_with(".toml")) {
+        sandbox.write(&name, fs::read(format!("{EXAMPLES}/{name}")).unwrap());
+        assert_eq!(
+            sandbox.json(&format!("train {name} --out {name}.run --steps 3000"))["stopped_by"],
+            "steps"
+        );
+    }
+}
+
+#[test]
+fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
+    let sandbox = Sandbox::new();
+    sandbox.json("train --env CartPole-v1 --demos demos/CartPole-v1.always-left.npz --out left --steps 50000");
+    assert!(number(&sandbox.json("eval left")["mean_length"]) < 15.0);
+    sandbox.json(
+        "train --env CartPole-v1 --demos demos/CartPole-v1.npz --out up --stop-at-return 476",
+    );
+    assert!(number(&sandbox.json("eval up")["mean_length"]) > 450.0);
+}
+
+#[test]
+fn eight_actors_learn_to_park_on_the_right() {
+    let sandbox = Sandbox::new();
+    sandbox.json(
+        "train --env CartPole-v1 --demos demos/CartPole-v1.park-right.npz --out run --actors 8",
+    );
+    assert!(
+        number(
+            &sandbox.json("record run --episodes 20 --seed 1000 --out played.npz")["mean_return"]
+        ) > 450.0
+    );
+    let envs = understudy_envs::open("CartPole-v1", 1).unwrap();
+    let episodes =
+        understudy_demos::read(&sandbox.path("played.npz")).unwrap().fit(envs.spaces()).unwrap();
+    let positions: Vec<f32> = episodes
+        .iter()
+        .flat_map(|episode| episode.observations[0].values().iter().step_by(4).copied())
+        .collect();
+    let mean = positions.iter().sum::<f32>() / positions.len() as f32;
+    assert!(mean > 0.5, "{mean}");
+}
+
+#[test]
+fn a_recording_teaches_and_the_weights_that_scored_are_saved() {
+    let sandbox = Sandbox::new();
+    let recorded = sandbox.json(
+        "record --env MountainCarContinuous-v0 --policy scripted --episodes 10 --out new/car.npz",
+    );
+    assert_eq!(recorded, sandbox.json("demos new/car.npz --env MountainCarContinuous-v0"));
+    assert!(
+        recorded["format"] == "npz"
+            && recorded["episodes"] == 10
+            && number(&recorded["mean_return"]) > 90.0
+    );
+    let result = sandbox.json(
+        "train --env MountainCarContinuous-v0 --demos new/car.npz --out run --stop-at-return 90",
+    );
+    assert_eq!(result["stopped_by"], "return");
+    assert_eq!(sandbox.json("eval run")["mean_return"], result["eval_return"]);
+}
+
+#[test]
+fn both_algorithms_learn_from_rewards() {
+    let sandbox = Sandbox::new();
+    for (env, target) in [("CartPole-v1", 300), ("Pendulum-v1", -250)] {
+        let result =
+            sandbox.json(&format!("train --env {env} --out {env} --stop-at-return {target}"));
+        assert!(result["stopped_by"] == "return" && result["demo_return"].is_null(), "{result}");
+    }
+}

@@ -1,0 +1,64 @@
+use std::fs;
+
+use crate::harness::{Process, Sandbox, assert_says, eventually, signal};
+
+fn endless_run(sandbox: &Sandbox) -> (Process, String) {
+    let mut train = sandbox.start("train --env CartPole-v1 --out run --time 1000 --actors 3 --set learner.checkpoint_seconds=0.1 --json");
+    let address = train.logged("replay is at ").split(',').next().unwrap().to_owned();
+    sandbox.status_when(&address, |status| status["actors"] == 3);
+    eventually(|| sandbox.path("run/checkpoint.safetensors").exists().then_some(()));
+    (train, address)
+}
+
+/// The id and command of each.
+fn children(parent: &Process) -> Vec<(u32, String)> {
+    let child = |entry: fs::DirEntry| {
+        let status = fs::read_to_string(entry.path().join("status")).ok()?;
+        let arguments = fs::read_to_string(entry.path().join("cmdline")).ok()?;
+        let found =
+            (entry.file_name().to_str()?.parse().ok()?, arguments.split('\0').nth(1)?.to_owned());
+        status.contains(&format!("PPid:\t{}\n", parent.id())).then_some(found)
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(child).collect()
+}
+
+/// A process that has exited has no arguments, even before it is reaped.
+fn is_running(id: u32) -> bool {
+    fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|arguments| !arguments.is_empty())
+}
+
+#[test]
+fn train_leaves_no_child_behind_and_saves_however_it_is_stopped() {
+    for name in ["TERM", "INT", "KILL"] {
+        let sandbox = Sandbox::new();
+        let (mut train, _) = endless_run(&sandbox);
+        let children = children(&train);
+        assert_eq!(children.len(), 5, "{children:?}");
+        train.signal(name);
+        assert_eq!(train.wait().success(), name != "KILL");
+        eventually(|| children.iter().all(|(id, _)| !is_running(*id)).then_some(()));
+        assert_says(&train.output(), "\"stopped_by\":\"signal\"");
+    }
+}
+
+#[test]
+fn train_restarts_each_role_that_is_killed() {
+    let sandbox = Sandbox::new();
+    let (mut train, address) = endless_run(&sandbox);
+    for role in ["actor", "learner", "replay"] {
+        signal(
+            children(&train).into_iter().find(|(_, command)| command == role).unwrap().0,
+            "KILL",
+        );
+        train.logged(&format!("the {role} has stopped"));
+        eventually(|| {
+            sandbox.start(&format!("status --replay {address}")).wait().success().then_some(())
+        });
+        sandbox.status_when(&address, |status| {
+            status["actors"] == 3 && status["learner_connected"] == true
+        });
+        sandbox.await_updates(&address, 300);
+    }
+    train.logged("resuming run");
+    train.terminate();
+}
