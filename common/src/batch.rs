@@ -56,6 +56,8 @@ pub struct Batch {
     /// The importance weight of each window.
     #[serde(with = "packed")]
     pub weights: Vec<f32>,
+    /// The priority whose weight is 1, which puts the batches of several shards on one scale.
+    pub unit_priority: f64,
     /// The name of each window that came from replay, for priority updates. These come first.
     #[serde(with = "packed")]
     pub ids: Vec<u64>,
@@ -76,6 +78,7 @@ impl Batch {
             contexts: Vec::with_capacity(size),
             lengths: Vec::with_capacity(size),
             weights: Vec::with_capacity(size),
+            unit_priority: 1.0,
             ids: Vec::new(),
             incarnation: 0,
         }

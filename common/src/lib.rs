@@ -1,5 +1,6 @@
 //! What every role shares: spaces, histories, the run spec, the wire protocol and its client.
 
+pub mod access;
 mod batch;
 mod column;
 pub mod frame;
@@ -7,11 +8,13 @@ mod history;
 pub mod link;
 pub mod message;
 mod packed;
+pub mod pulse;
 mod returns;
 mod seed;
 pub mod settings;
 mod space;
 mod spec;
+pub mod status;
 
 pub use batch::{Batch, Window};
 pub use column::{Column, DType, Element};

@@ -1,20 +1,17 @@
 //! A connection to replay that reconnects by itself, for threads that compute.
 
 use std::convert::Infallible;
-use std::io;
-use std::str::FromStr;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{io, thread};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, TrySendError};
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use crossbeam_channel::{Receiver, Select, TrySendError};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Span, info, warn};
 
+use crate::access::{Address, Servers, Stream};
 use crate::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES, SILENCE_LIMIT};
 use crate::message::{Hello, PROTOCOL_VERSION, Reply, Request, Role};
 
@@ -22,12 +19,23 @@ const QUEUE: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 const WARN_EVERY: Duration = Duration::from_secs(10);
+/// An address that drops packets must not hold up the next for long.
+const DIAL_LIMIT: Duration = Duration::from_secs(4);
+/// How often a link that has failed over looks whether its first server is back.
+const HOMING_EVERY: Duration = Duration::from_secs(10);
 
-/// Runs on its own thread until it is dropped or refused.
+type Reader = FrameReader<ReadHalf<Box<dyn Stream>>>;
+type Writer = WriteHalf<Box<dyn Stream>>;
+
+/// A connection to the first of its servers or, while that one is away, to another. It runs on its
+/// own thread until it is dropped or refused.
 pub struct Link {
     events: Receiver<Event>,
     _stop: DropGuard,
 }
+
+/// A link to each server.
+pub struct Links(Vec<Link>);
 
 pub enum Event {
     /// A new connection, on which replay knows nothing of what was sent before.
@@ -43,21 +51,15 @@ pub enum Event {
 #[derive(Clone, Default)]
 pub struct Outbox(Option<mpsc::Sender<Request>>);
 
-/// Where replay listens, and the secret that it expects.
-#[derive(Clone)]
-pub struct Endpoint {
-    pub address: Address,
-    pub token: Option<String>,
-}
-
-/// `HOST:PORT`. The host is looked up anew for each connection.
-#[derive(Clone, Debug)]
-pub struct Address(String);
-
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
     #[error("replay at {0} refused: {1}")]
     Refused(Address, String),
+    #[error(
+        "TLS with replay at {0} failed: {1}; check that replay has --tls-cert, and that the \
+         certificate is for this host and from the authority in --tls-ca"
+    )]
+    Untrusted(Address, io::Error),
     #[error("cannot send a message: {0}; use fewer environments or smaller networks")]
     Unsendable(FrameError),
     #[error("cannot start the network thread: {0}")]
@@ -68,16 +70,17 @@ pub enum LinkError {
 
 enum Interruption {
     Lost(FrameError),
+    Homeward,
     Failed(LinkError),
 }
 
 impl Link {
-    pub fn open(endpoint: Endpoint, role: Role) -> Result<Self, LinkError> {
+    pub fn open(servers: Servers, role: Role) -> Result<Self, LinkError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (sender, events) = crossbeam_channel::bounded(QUEUE);
         let stop = CancellationToken::new();
         let (stopped, span) = (stop.clone(), Span::current());
-        let client = Client { endpoint, role, events: sender };
+        let client = Client { servers, role, events: sender };
         thread::Builder::new().name("link".to_owned()).spawn(move || {
             let _entered = span.enter();
             runtime.block_on(stopped.run_until_cancelled(client.run()));
@@ -91,12 +94,36 @@ impl Link {
 
     /// The next event, if one comes within `wait`. A failure comes as the error.
     pub fn next(&self, wait: Duration) -> Result<Option<Event>, LinkError> {
-        match self.events.recv_timeout(wait) {
-            Ok(Event::Failed(error)) => Err(error),
-            Ok(event) => Ok(Some(event)),
-            Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(LinkError::Stopped),
-        }
+        Ok(next_of(std::slice::from_ref(self), wait)?.map(|(_, event)| event))
+    }
+}
+
+impl Links {
+    pub fn open(servers: &Servers, role: Role) -> Result<Self, LinkError> {
+        let link = |address: &Address| {
+            Link::open(Servers { addresses: vec![address.clone()], ..servers.clone() }, role)
+        };
+        servers.addresses.iter().map(link).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// As [`Link::next`], with the position of the server that the event is from.
+    pub fn next(&self, wait: Duration) -> Result<Option<(usize, Event)>, LinkError> {
+        next_of(&self.0, wait)
+    }
+}
+
+fn next_of(links: &[Link], wait: Duration) -> Result<Option<(usize, Event)>, LinkError> {
+    // A busy learner asks after every update, and a select would yield the core each time.
+    if wait.is_zero() && links.iter().all(|link| link.events.is_empty()) {
+        return Ok(None);
+    }
+    let mut select = Select::new();
+    links.iter().for_each(|link| _ = select.recv(&link.events));
+    let Ok(ready) = select.select_timeout(wait) else { return Ok(None) };
+    let index = ready.index();
+    match ready.recv(&links[index].events).map_err(|_| LinkError::Stopped)? {
+        Event::Failed(error) => Err(error),
+        event => Ok(Some((index, event))),
     }
 }
 
@@ -108,67 +135,100 @@ impl Outbox {
             let _ = queue.blocking_send(request);
         }
     }
+
+    /// Whether a few requests can be sent without waiting.
+    pub fn has_room(&self) -> bool {
+        self.0.as_ref().is_some_and(|queue| !queue.is_closed() && queue.capacity() > QUEUE / 2)
+    }
 }
 
 struct Client {
-    endpoint: Endpoint,
+    servers: Servers,
     role: Role,
     events: crossbeam_channel::Sender<Event>,
 }
 
 impl Client {
     async fn run(self) {
-        let address = &self.endpoint.address;
-        let mut retry = FIRST_RETRY;
+        let addresses = &self.servers.addresses;
+        let (mut place, mut retry) = (0, FIRST_RETRY);
         let mut warned: Option<Instant> = None;
+        let mut at_home_again = None;
         loop {
+            let address = &addresses[place];
             let Err(interruption) = async {
-                let (reader, writer) = self.connect().await?;
-                if warned.take().is_some() {
+                let connection = match at_home_again.take() {
+                    Some(connection) => connection,
+                    None => self.connect(address).await?,
+                };
+                if warned.take().is_some() || addresses.len() > 1 {
                     info!("connected to replay at {address}");
                 }
                 retry = FIRST_RETRY;
-                self.converse(reader, writer).await
+                tokio::select! {
+                    ended = self.converse(connection, address) => ended,
+                    home = self.await_home(), if place > 0 => {
+                        at_home_again = Some(home);
+                        Err(Interruption::Homeward)
+                    }
+                }
             }
             .await;
             let cause = match interruption {
                 Interruption::Lost(cause) => cause,
+                Interruption::Homeward => {
+                    self.deliver(Event::Lost("the first server is back".to_owned())).await;
+                    place = 0;
+                    continue;
+                }
                 Interruption::Failed(error) => return self.deliver(Event::Failed(error)).await,
             };
             self.deliver(Event::Lost(cause.to_string())).await;
             // An owner that is about to exit drops the link meanwhile, and so logs nothing.
-            sleep(retry).await;
+            sleep(retry / addresses.len() as u32).await;
             if warned.is_none_or(|when| when.elapsed() >= WARN_EVERY) {
                 warn!("no connection to replay at {address} ({cause}); retrying");
                 warned = Some(Instant::now());
             }
-            retry = LONGEST_RETRY.min(retry * 2);
+            (place, retry) = ((place + 1) % addresses.len(), LONGEST_RETRY.min(retry * 2));
         }
     }
 
-    async fn connect(&self) -> Result<(FrameReader<OwnedReadHalf>, OwnedWriteHalf), Interruption> {
-        let connecting = timeout(SILENCE_LIMIT, TcpStream::connect(&self.endpoint.address.0));
-        let stream = connecting.await.map_err(|_| FrameError::Silent)??;
-        stream.set_nodelay(true)?;
-        let (reader, mut writer) = stream.into_split();
-        let token = self.endpoint.token.clone();
+    async fn await_home(&self) -> (Reader, Writer) {
+        loop {
+            sleep(HOMING_EVERY).await;
+            if let Ok(connection) = self.connect(&self.servers.addresses[0]).await {
+                return connection;
+            }
+        }
+    }
+
+    async fn connect(&self, address: &Address) -> Result<(Reader, Writer), Interruption> {
+        let stream = match timeout(DIAL_LIMIT, self.servers.dial(address)).await {
+            Ok(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
+                return Err(Interruption::Failed(LinkError::Untrusted(address.clone(), cause)));
+            }
+            dialled => dialled.map_err(io::Error::from)??,
+        };
+        let (reader, mut writer) = tokio::io::split(stream);
+        let token = self.servers.token.clone();
         let hello = Hello { protocol: PROTOCOL_VERSION, token, role: self.role };
-        writer.write_all(&frame::encode(&hello)?).await?;
+        write(&mut writer, &frame::encode(&hello)?).await?;
         let mut reader = FrameReader::new(reader);
-        self.receive(&mut reader).await?;
+        receive(&mut reader, address).await?;
         Ok((reader, writer))
     }
 
     async fn converse(
         &self,
-        mut reader: FrameReader<OwnedReadHalf>,
-        mut writer: OwnedWriteHalf,
+        (mut reader, mut writer): (Reader, Writer),
+        address: &Address,
     ) -> Result<Infallible, Interruption> {
         let (outbox, mut requests) = mpsc::channel(QUEUE);
         self.deliver(Event::Connected(Outbox(Some(outbox.clone())))).await;
         let reading = async {
             loop {
-                match self.receive(&mut reader).await? {
+                match receive(&mut reader, address).await? {
                     Reply::Heartbeat => {}
                     reply => self.deliver(Event::Reply(reply)).await,
                 }
@@ -179,7 +239,7 @@ impl Client {
                 let request = timeout(HEARTBEAT, requests.recv()).await.ok().flatten();
                 let frame = frame::encode(&request.unwrap_or(Request::Heartbeat))
                     .map_err(|error| Interruption::Failed(LinkError::Unsendable(error)))?;
-                if writer.write_all(&frame).await.is_err() {
+                if write(&mut writer, &frame).await.is_err() {
                     // Replay's last words may say why, so the reader reports the loss.
                     requests.close();
                     return std::future::pending().await;
@@ -192,18 +252,6 @@ impl Client {
         }
     }
 
-    async fn receive(
-        &self,
-        reader: &mut FrameReader<OwnedReadHalf>,
-    ) -> Result<Reply, Interruption> {
-        match reader.read(MAX_FRAME_BYTES).await? {
-            Reply::Refused { reason } => {
-                Err(Interruption::Failed(LinkError::Refused(self.endpoint.address.clone(), reason)))
-            }
-            reply => Ok(reply),
-        }
-    }
-
     async fn deliver(&self, event: Event) {
         if let Err(TrySendError::Full(event)) = self.events.try_send(event) {
             // Waiting on another thread keeps the heartbeats going.
@@ -213,28 +261,22 @@ impl Client {
     }
 }
 
+async fn receive(reader: &mut Reader, address: &Address) -> Result<Reply, Interruption> {
+    match reader.read(MAX_FRAME_BYTES).await? {
+        Reply::Refused { reason } => {
+            Err(Interruption::Failed(LinkError::Refused(address.clone(), reason)))
+        }
+        reply => Ok(reply),
+    }
+}
+
+async fn write(writer: &mut Writer, frame: &[u8]) -> io::Result<()> {
+    writer.write_all(frame).await?;
+    writer.flush().await
+}
+
 impl<E: Into<FrameError>> From<E> for Interruption {
     fn from(cause: E) -> Self {
         Self::Lost(cause.into())
-    }
-}
-
-impl FromStr for Address {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_host = |host: &str| !host.is_empty() && !host.contains([',', '/', ' ']);
-        match text.rsplit_once(':') {
-            Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => {
-                Ok(Self(text.to_owned()))
-            }
-            _ => Err("expected one HOST:PORT, such as 127.0.0.1:7450"),
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Sampler;
+use crate::status::Status;
 use crate::{Batch, HistorySlice, RunSpec, Window, packed};
 
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -41,7 +42,10 @@ pub enum Request {
     Announce {
         spec: Box<RunSpec>,
         epoch: u64,
-        env_steps: u64,
+    },
+    /// Learner: asks the rate limiter for this many more updates. They come in [`Reply::Supply`].
+    Reserve {
+        updates: usize,
     },
     /// Learner: asks for batches.
     Sample(Draw),
@@ -54,6 +58,7 @@ pub enum Request {
     /// Learner: how far it has come.
     Progress {
         updates: u64,
+        env_steps: u64,
     },
     /// Learner: the run has ended.
     Finish,
@@ -83,8 +88,9 @@ pub enum Reply {
     Batches {
         tag: u32,
         batches: Vec<Batch>,
-        env_steps: u64,
     },
+    /// To the learner: with each grant of updates, and several times a second.
+    Supply(Supply),
     /// To the learner.
     Evaluated(Evaluation),
     /// To the learner and observers, several times a second.
@@ -92,6 +98,8 @@ pub enum Reply {
     /// To actors and the learner.
     Finished {
         run_id: String,
+        /// The server is about to exit, so no other run will follow.
+        last: bool,
     },
 }
 
@@ -118,8 +126,20 @@ pub struct Draw {
     pub size: usize,
     /// The most batches wanted.
     pub batches: usize,
-    /// Whether the rate limiter counts it.
-    pub limited: bool,
+}
+
+/// What one server has for the learner. Pace is granted apart from draws, so that steps pushed to
+/// one shard can pay for a batch from another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Supply {
+    /// Reserved updates that the learner may now make.
+    pub updates: usize,
+    /// Steps pushed since the previous such message.
+    pub env_steps: u64,
+    /// The windows that can be drawn: none until the warm-up is in.
+    pub windows: u64,
+    /// The sum of their priorities.
+    pub priority_mass: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -164,44 +184,6 @@ pub struct Score {
     pub mean_length: f64,
 }
 
-/// The cluster as one replay server sees it. Rates cover the last few seconds.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Status {
-    pub run_id: Option<String>,
-    pub env: Option<String>,
-    pub finished: bool,
-    pub learner_connected: bool,
-    pub actors: usize,
-    pub env_steps: u64,
-    pub env_steps_per_s: f64,
-    pub updates: u64,
-    pub updates_per_s: f64,
-    pub samples_per_s: f64,
-    pub weights_version: u64,
-    /// Updates between the weights that chose recent actions and the newest, on average.
-    pub weight_lag: Option<f64>,
-    pub stored_steps: usize,
-    pub stored_bytes: usize,
-    /// The share in use of whichever cap is nearer.
-    pub replay_fill: f64,
-    /// The mean over the last training episodes, exploration included.
-    pub train_return: Option<f64>,
-    /// Errors that were negative or not finite, and so left a priority unchanged.
-    pub refused_priorities: u64,
-    pub bottleneck: Bottleneck,
-}
-
-/// The role that the others wait for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Bottleneck {
-    #[default]
-    None,
-    Actors,
-    Replay,
-    Learner,
-}
-
 impl Weights {
     /// Tells actors to act at random. They take no step until they have some weights.
     pub fn warm_up() -> Self {
@@ -213,18 +195,17 @@ impl Weights {
     }
 }
 
+/// The short form of an actor's id that people see.
+pub fn actor_name(id: u64) -> String {
+    format!("{:08x}", id >> 32)
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Actor { id } => write!(f, "actor {:08x}", id >> 32),
+            Self::Actor { id } => write!(f, "actor {}", actor_name(*id)),
             Self::Learner => f.write_str("learner"),
             Self::Observer => f.write_str("observer"),
         }
-    }
-}
-
-impl fmt::Display for Bottleneck {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

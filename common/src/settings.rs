@@ -42,6 +42,8 @@ pub struct LearnerSettings {
 pub struct ActorSettings {
     pub envs: usize,
     pub slice_steps: usize,
+    pub step_delay_seconds: f64,
+    pub step_timeout_seconds: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,7 +133,7 @@ impl Settings {
                 publish_every: 50,
                 checkpoint_seconds: 10.0,
             },
-            actor: ActorSettings { envs: 16, slice_steps: 32 },
+            actor: ActorSettings { envs: 16, slice_steps: 32, step_delay_seconds: 0.0, step_timeout_seconds: 60.0 },
             replay: ReplaySettings {
                 sampler: Sampler::Prioritized,
                 alpha: 0.6,
@@ -183,6 +185,8 @@ impl Settings {
         within("learner.checkpoint_seconds", learner.checkpoint_seconds, 0.0..=86_400.0)?;
         within("actor.envs", actor.envs, 1..=MAX_ENVS)?;
         within("actor.slice_steps", actor.slice_steps, 1..=10_000)?;
+        within("actor.step_delay_seconds", actor.step_delay_seconds, 0.0..=86_400.0)?;
+        within("actor.step_timeout_seconds", actor.step_timeout_seconds, 1.0..=1e9)?;
         within("replay.alpha", replay.alpha, 0.0..=1.0)?;
         within("replay.beta", replay.beta, 0.0..=1.0)?;
         within(
