@@ -55,6 +55,11 @@ impl Agent {
         })
     }
 
+    pub(crate) fn at_step(mut self, env_steps: u64) -> Self {
+        self.policy.set_env_steps(env_steps);
+        self
+    }
+
     /// The best actions or, given a source of randomness, ones drawn as in training.
     pub fn decide(
         &self,
@@ -138,6 +143,7 @@ impl Controller for Player {
 
 #[cfg(test)]
 mod tests {
+    use understudy_common::settings::DqnSettings;
     use understudy_common::{Algorithm, Done, History, Spaces};
 
     use super::*;
@@ -154,12 +160,13 @@ mod tests {
     }
 
     /// Values its two actions at 1 and 8, and gives every step `logit` if there is one.
-    fn agent(logit: Option<f32>) -> (Spaces, Agent) {
+    fn agent_with(logit: Option<f32>, dqn: Option<DqnSettings>) -> (Spaces, Agent) {
         let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2));
         let mut spec = RunSpec::new("test", spaces.clone(), Algorithm::Dqn, logit.is_some());
         spec.settings.network.hidden = vec![1];
         spec.settings.learner.discount = 0.5;
         spec.settings.learner.n_step = 1;
+        spec.settings.dqn = dqn.unwrap_or(spec.settings.dqn);
         let mut archive = Archive::default();
         Encoder::new(&spaces).save(&mut archive);
         constant_network(&mut archive, "policy", 1, &[1.0, 8.0]);
@@ -171,7 +178,7 @@ mod tests {
     }
 
     fn first_errors(logit: Option<f32>) -> Vec<f32> {
-        let (spaces, agent) = agent(logit);
+        let (spaces, agent) = agent_with(logit, None);
         let mut history = History::new(&spaces);
         history.observations[0].push(&[0.0f32; 3]);
         history.actions[0].push(&[0, 1]);
@@ -196,8 +203,19 @@ mod tests {
     }
 
     #[test]
+    fn a_ramp_is_halfway_down_at_half_its_steps() {
+        let ramp = DqnSettings { ladder_epsilon: 0.1, ladder_exponent: 0.0, ramp_steps: 10_000 };
+        for (env_steps, epsilon) in [(0, 1.0), (5_000, 0.55), (20_000, 0.1)] {
+            let agent = agent_with(None, Some(ramp.clone())).1.at_step(env_steps);
+            let (observations, random) = ([Column::new(1, vec![0.0f32])], &mut random_stream(&[]));
+            let decision = agent.decide(&observations, &Column::default(), Some(random));
+            assert!((decision.probabilities.values::<f32>()[0] - epsilon / 2.0).abs() < 1e-6);
+        }
+    }
+
+    #[test]
     fn exploration_follows_the_ladder_and_the_mask() {
-        let (_, agent) = agent(None);
+        let (_, agent) = agent_with(None, None);
         let (observations, random) =
             ([Column::new(1, vec![0.0f32; 4_000])], &mut random_stream(&[1]));
         let mut count_zeros = |masks: &Column, rung: f32| {

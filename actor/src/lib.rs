@@ -6,6 +6,7 @@ mod play;
 mod policy;
 mod rollout;
 mod service;
+mod watchdog;
 mod workers;
 
 pub use agent::{Agent, Player};
@@ -32,6 +33,20 @@ pub enum ActorError {
     OtherSpaces(String),
     #[error("cannot use the learner's weights: {0}")]
     Weights(ArchiveError),
-    #[error("the {0} thread has stopped")]
-    Stopped(&'static str),
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+    #[error("actor {actor} has crashed in its {work}")]
+    Crashed { actor: String, work: &'static str },
+    #[error(
+        "actor {actor} is stuck in its {work}: a step has taken over {seconds} s; if that is \
+         normal, raise actor.step_timeout_seconds"
+    )]
+    Stuck { actor: String, work: &'static str, seconds: f64 },
+}
+
+impl ActorError {
+    /// Whether a new process may well do better.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Crashed { .. } | Self::Stuck { .. })
+    }
 }

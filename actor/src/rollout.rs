@@ -1,6 +1,7 @@
 //! Steps a batch of environments and gathers their slices into pushes.
 
 use std::sync::Arc;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
@@ -12,6 +13,7 @@ use understudy_envs::{EnvError, Environments};
 use crate::Agent;
 use crate::game::Game;
 use crate::policy::random_actions;
+use crate::watchdog::Activity;
 
 /// Fewer steps than this are not worth a round trip, unless they have waited for `LONGEST_WAIT`.
 const STEPS_PER_PUSH: usize = 256;
@@ -49,12 +51,17 @@ impl Rollout {
     }
 
     /// Steps until there is enough to send, with whatever weights are newest at each step.
-    pub(crate) fn collect(&mut self, behaviour: &ArcSwap<Behaviour>) -> Result<Push, EnvError> {
+    pub(crate) fn collect(
+        &mut self,
+        behaviour: &ArcSwap<Behaviour>,
+        activity: &Activity,
+    ) -> Result<Push, EnvError> {
         let mut push = Push { run_id: self.spec.id.clone(), ..Push::default() };
         let started = Instant::now();
         loop {
             let current = behaviour.load();
             self.step(&current, &mut push)?;
+            activity.advance();
             let ready: usize = push.slices.iter().map(|slice| slice.sampleable.len()).sum();
             if ready >= STEPS_PER_PUSH || (ready > 0 && started.elapsed() >= LONGEST_WAIT) {
                 current.agent.iter().for_each(|agent| agent.add_errors(&mut push.slices));
@@ -76,6 +83,7 @@ impl Rollout {
             }
         };
         self.envs.step(&actions)?;
+        sleep(Duration::from_secs_f64(spec.settings.actor.step_delay_seconds));
         let (timestep, seats) = (self.envs.timestep(), spec.spaces.seats);
         for game in &mut self.games {
             game.advance(&actions, timestep, behaviour.version);

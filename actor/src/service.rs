@@ -3,20 +3,22 @@
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{never, select};
+use rand::seq::SliceRandom;
 use tokio_util::sync::CancellationToken;
-use tracing::info;
-use understudy_common::link::{Endpoint, Event, Link, LinkError, Outbox};
-use understudy_common::message::{Push, Reply, Request, Role};
-use understudy_common::{LOG_EVERY, Random, RunSpec, random_stream};
+use tracing::{debug, info, warn};
+use understudy_common::access::Servers;
+use understudy_common::link::{Event, Link, LinkError, Outbox};
+use understudy_common::message::{Push, Reply, Request, Role, actor_name};
+use understudy_common::{LOG_EVERY, Random, RunSpec, pulse, random_stream};
 use understudy_model::DeviceChoice;
 
 use crate::ActorError;
-use crate::workers::Workers;
+use crate::workers::{EVALUATION, Open, ROLLOUT, Workers};
 
 const STOP_POLL: Duration = Duration::from_millis(100);
 
 pub struct Options {
-    pub replay: Endpoint,
+    pub replay: Servers,
     /// Overrides the run's `actor.envs`.
     pub envs: Option<usize>,
     pub device: DeviceChoice,
@@ -24,13 +26,22 @@ pub struct Options {
 
 /// Works on whichever run replay serves, until one that it has worked on finishes.
 pub fn run(options: &Options, stop: &CancellationToken) -> Result<(), ActorError> {
+    serve(options, understudy_envs::open, stop)
+}
+
+fn serve(options: &Options, open: Open, stop: &CancellationToken) -> Result<(), ActorError> {
     options.device.check()?;
     let id = rand::random();
-    let role = Role::Actor { id };
-    info!("{role} is joining {}", options.replay.address);
-    let link = Link::open(options.replay.clone(), role)?;
+    // Replicas share one command line, so each takes a shard at random.
+    let mut servers = options.replay.clone();
+    servers.addresses.shuffle(&mut rand::rng());
+    let name = actor_name(id);
+    servers.addresses.iter().take(1).for_each(|home| info!("{name} is joining {home}"));
+    let link = Link::open(servers, Role::Actor { id })?;
     let mut actor = Actor {
+        name,
         options,
+        open,
         random: random_stream(&[id]),
         workers: None,
         outbox: Outbox::default(),
@@ -47,7 +58,9 @@ pub fn run(options: &Options, stop: &CancellationToken) -> Result<(), ActorError
 }
 
 struct Actor<'a> {
+    name: String,
     options: &'a Options,
+    open: Open,
     random: Random,
     workers: Option<Workers>,
     outbox: Outbox,
@@ -75,20 +88,34 @@ impl Actor<'_> {
             recv(link.events()) -> event => self.handle(event.map_err(|_| LinkError::Stopped)?)?,
             recv(pushes) -> push => {
                 self.sequence += 1;
-                let push = push.map_err(|_| ActorError::Stopped("rollout"))??;
+                let push = push.map_err(|_| self.crashed(ROLLOUT))??;
                 self.unacknowledged = Some(Push { sequence: self.sequence, ..push });
                 self.send_push();
             }
             recv(evaluations) -> evaluation => {
-                let evaluation = evaluation.map_err(|_| ActorError::Stopped("evaluation"))??;
+                let evaluation = evaluation.map_err(|_| self.crashed(EVALUATION))??;
                 self.outbox.send(Request::Evaluated(evaluation));
             }
             default(STOP_POLL) => {}
         }
-        if self.meter.since.elapsed() >= LOG_EVERY && self.workers.is_some() {
-            self.meter.log();
+        pulse::beat();
+        let Some(workers) = &mut self.workers else { return Ok(()) };
+        let ((work, time), actor) = (workers.slowest(), &self.name);
+        let seconds = workers.spec.settings.actor.step_timeout_seconds;
+        if time.as_secs_f64() > seconds {
+            return Err(ActorError::Stuck { actor: actor.clone(), work, seconds });
+        }
+        if self.meter.since.elapsed() >= LOG_EVERY {
+            self.meter.log(actor);
+            if time >= LOG_EVERY {
+                warn!(actor, "{actor} has spent {} s in one step of its {work}", time.as_secs());
+            }
         }
         Ok(())
+    }
+
+    fn crashed(&self, work: &'static str) -> ActorError {
+        ActorError::Crashed { actor: self.name.clone(), work }
     }
 
     fn handle(&mut self, event: Event) -> Result<(), ActorError> {
@@ -103,16 +130,19 @@ impl Actor<'_> {
             }
             (Event::Reply(Reply::Evaluate(job)), Some(workers)) => workers.evaluate(job),
             (Event::Reply(Reply::Stored { sequence }), _) => {
-                let stored = self.unacknowledged.take_if(|push| push.sequence == sequence);
-                self.meter.steps += stored.map_or(0, |push| push.env_steps);
+                if let Some(push) = self.unacknowledged.take_if(|push| push.sequence == sequence) {
+                    let slices = push.slices.len();
+                    debug!(actor = self.name, push = sequence, slices, "acknowledged");
+                    self.meter.steps += push.env_steps;
+                }
             }
-            (Event::Reply(Reply::Finished { run_id }), Some(workers))
-                if workers.spec.id == run_id =>
+            (Event::Reply(Reply::Finished { run_id, last }), workers)
+                if last || workers.as_ref().is_some_and(|workers| workers.spec.id == run_id) =>
             {
                 info!("run {run_id} has finished");
                 self.finished = true;
             }
-            (Event::Reply(Reply::Finished { run_id }), _) => {
+            (Event::Reply(Reply::Finished { run_id, .. }), _) => {
                 info!("run {run_id} has finished; waiting for the next")
             }
             (Event::Reply(_), _) => {}
@@ -124,7 +154,7 @@ impl Actor<'_> {
         self.unacknowledged.take_if(|push| push.run_id != spec.id);
         if self.workers.as_ref().is_none_or(|workers| *workers.spec != spec) {
             info!("working on run {}: {} on {}", spec.id, spec.algo, spec.env);
-            self.workers = Some(Workers::start(spec, self.options, &mut self.random)?);
+            self.workers = Some(Workers::start(spec, self.options, self.open, &mut self.random)?);
             self.meter = Meter::new();
         }
         if !self.welcomed {
@@ -146,9 +176,18 @@ impl Meter {
         Self { since: Instant::now(), steps: 0, weights_version: 0 }
     }
 
-    fn log(&mut self) {
+    fn log(&mut self, actor: &str) {
         let rate = self.steps as f64 / self.since.elapsed().as_secs_f64();
-        info!("{rate:.0} steps/s, weights version {}", self.weights_version);
+        let weights_version = self.weights_version;
+        info!(
+            actor,
+            env_steps_per_s = rate,
+            weights_version,
+            "{actor}: {rate:.0} steps/s, weights version {weights_version}"
+        );
         *self = Self { weights_version: self.weights_version, ..Self::new() };
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,18 +2,26 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rand::RngExt;
-use tracing::Span;
 use understudy_common::message::{Evaluation, EvaluationJob, Push, Weights};
 use understudy_common::settings::{MAX_EPISODES, within};
-use understudy_common::{Random, RunSpec};
+use understudy_common::{Column, Random, RunSpec};
+use understudy_envs::{Controller, EnvError, Environments, Timestep};
 use understudy_model::{Archive, Compute};
 
 use crate::rollout::{Behaviour, Rollout};
+use crate::watchdog::{Activity, Watchdog};
 use crate::{ActorError, Agent, Options, Player, evaluate};
+
+pub(crate) const ROLLOUT: &str = "rollout";
+pub(crate) const EVALUATION: &str = "evaluation";
+
+/// Makes the environments that experience is collected in.
+pub(crate) type Open = fn(&str, usize) -> Result<Box<dyn Environments>, EnvError>;
 
 /// Dropping this ends both threads, each after the push or job in hand.
 pub(crate) struct Workers {
@@ -26,17 +34,22 @@ pub(crate) struct Workers {
     go: Sender<()>,
     jobs: (Sender<EvaluationJob>, Receiver<EvaluationJob>),
     compute: Compute,
+    watchdogs: [(&'static str, Watchdog); 2],
 }
+
+/// Shows a watchdog each step of an evaluation.
+struct Watched<'a>(Player, &'a Activity);
 
 impl Workers {
     pub(crate) fn start(
         spec: RunSpec,
         options: &Options,
+        open: Open,
         random: &mut Random,
     ) -> Result<Self, ActorError> {
         spec.settings.validate()?;
         let count = options.envs.unwrap_or(spec.settings.actor.envs);
-        let envs = understudy_envs::open(&spec.env, count)?;
+        let envs = open(&spec.env, count)?;
         if envs.spaces() != &spec.spaces {
             return Err(ActorError::OtherSpaces(spec.env));
         }
@@ -48,20 +61,28 @@ impl Workers {
         let behaviour = Arc::new(ArcSwap::default());
         let ((go, first_weights), (collected, pushes)) = (bounded(1), bounded(0));
         let newest = behaviour.clone();
-        spawn("rollout", move || {
+        let collecting = spawn(ROLLOUT, move |activity| {
+            let mut collect = || Ok(activity.during(|| rollout.collect(&newest, activity))?);
             if first_weights.recv().is_ok() {
-                while collected.send(rollout.collect(&newest).map_err(ActorError::from)).is_ok() {}
+                while collected.send(collect()).is_ok() {}
             }
         })?;
 
         let (jobs, (scored, evaluations)) = (bounded(1), bounded(1));
         let (waiting, job_spec, job_compute) = (jobs.1.clone(), spec.clone(), compute.clone());
-        spawn("evaluation", move || {
-            let _ = waiting
-                .iter()
-                .try_for_each(|job| scored.send(score(&job_spec, &job, &job_compute)).ok());
+        let evaluating = spawn(EVALUATION, move |activity| {
+            let score = |job| activity.during(|| score(&job_spec, &job, &job_compute, activity));
+            let _ = waiting.iter().try_for_each(|job| scored.send(score(job)).ok());
         })?;
-        Ok(Self { spec, pushes, evaluations, behaviour, go, jobs, compute })
+        let watchdogs = [(ROLLOUT, collecting), (EVALUATION, evaluating)];
+        Ok(Self { spec, pushes, evaluations, behaviour, go, jobs, compute, watchdogs })
+    }
+
+    /// The thread that has been longest in one step, and for how long.
+    pub(crate) fn slowest(&mut self) -> (&'static str, Duration) {
+        let now = Instant::now();
+        let [first, second] = self.watchdogs.each_mut().map(|(work, dog)| (*work, dog.look(now)));
+        std::cmp::max_by_key(first, second, |&(_, time)| time)
     }
 
     /// Decodes on the caller's thread and swaps a pointer, so stepping never waits for weights.
@@ -79,10 +100,22 @@ impl Workers {
     }
 }
 
-fn score(spec: &RunSpec, job: &EvaluationJob, compute: &Compute) -> Result<Evaluation, ActorError> {
+impl Controller for Watched<'_> {
+    fn act(&mut self, timestep: &Timestep) -> Vec<Column> {
+        self.1.advance();
+        self.0.act(timestep)
+    }
+}
+
+fn score(
+    spec: &RunSpec,
+    job: &EvaluationJob,
+    compute: &Compute,
+    activity: &Activity,
+) -> Result<Evaluation, ActorError> {
     within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
-    let mut player = Player::new(load(spec, &job.weights, compute)?, &spec.spaces.action, job.seed);
-    let score = evaluate(&spec.env, &mut player, job.episodes, job.seed)?;
+    let player = Player::new(load(spec, &job.weights, compute)?, &spec.spaces.action, job.seed);
+    let score = evaluate(&spec.env, &mut Watched(player, activity), job.episodes, job.seed)?;
     Ok(Evaluation { weights_version: job.weights.version, score })
 }
 
@@ -92,11 +125,15 @@ fn load(spec: &RunSpec, weights: &Weights, compute: &Compute) -> Result<Option<A
     }
     let agent = Archive::from_bytes(&weights.tensors)
         .and_then(|archive| Agent::load(spec, &archive, compute));
-    agent.map(Some).map_err(ActorError::Weights)
+    agent.map(|agent| Some(agent.at_step(weights.env_steps))).map_err(ActorError::Weights)
 }
 
-fn spawn(name: &'static str, work: impl FnOnce() + Send + 'static) -> Result<(), ActorError> {
-    let span = Span::current();
-    let thread = thread::Builder::new().name(name.to_owned()).spawn(move || span.in_scope(work));
-    thread.map(drop).map_err(|_| ActorError::Stopped(name))
+fn spawn(
+    name: &str,
+    work: impl FnOnce(&Activity) + Send + 'static,
+) -> Result<Watchdog, ActorError> {
+    let activity = Activity::default();
+    let watchdog = Watchdog::new(activity.clone());
+    let thread = thread::Builder::new().name(name.to_owned()).spawn(move || work(&activity));
+    thread.map(|_| watchdog).map_err(ActorError::Thread)
 }

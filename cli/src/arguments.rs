@@ -1,12 +1,13 @@
 //! The command line. `docs/cli.md` has the same with examples.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tracing::level_filters::LevelFilter;
 use understudy_common::Algorithm;
-use understudy_common::link::{Address, Endpoint};
+use understudy_common::access::Address;
 use understudy_common::settings::{MAX_ENVS, MAX_EPISODES};
 use understudy_model::DeviceChoice;
 
@@ -39,9 +40,26 @@ pub(crate) struct Common {
         value_name = "LEVEL"
     )]
     pub(crate) log: LevelFilter,
+    /// text, or json for one object on each line
+    #[arg(
+        long,
+        global = true,
+        env = "UNDERSTUDY_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT",
+        ignore_case = true,
+        hide_possible_values = true
+    )]
+    pub(crate) log_format: LogFormat,
     /// Stop when standard input closes, as it does when `train` dies
     #[arg(long, global = true, hide = true)]
     pub(crate) supervised: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -53,27 +71,23 @@ pub(crate) enum Command {
         /// Actor processes to start [default: 2]
         #[arg(long, value_name = "N")]
         actors: Option<String>,
+        /// Serve Prometheus metrics here
+        #[arg(long, value_name = "HOST:PORT")]
+        metrics: Option<String>,
     },
     /// Store what actors push and serve it to the learner
-    Replay {
-        /// Port 0 takes a free one. Beyond loopback, UNDERSTUDY_TOKEN must be set
-        #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT")]
-        listen: String,
-        /// Exit when a run finishes, instead of waiting for the next
-        #[arg(long)]
-        exit_when_done: bool,
-    },
+    Replay(ServerFlags),
     /// Train from a replay server, continuing from --out if it holds the run
     Learner {
         #[command(flatten)]
         run: RunFlags,
         #[command(flatten)]
-        replay: ReplayFlag,
+        replay: ClientFlags,
     },
     /// Collect experience for a replay server until its run ends
     Actor {
         #[command(flatten)]
-        replay: ReplayFlag,
+        replay: ClientFlags,
         /// Environments to step at once [default: the run's actor.envs]
         #[arg(long, value_name = "N", value_parser = up_to(MAX_ENVS))]
         envs: Option<usize>,
@@ -84,11 +98,20 @@ pub(crate) enum Command {
     /// Show a cluster's throughput and bottleneck
     Status {
         #[command(flatten)]
-        replay: ReplayFlag,
-        /// Print a line every second
+        replay: ClientFlags,
+        /// Show it every second, with a row for each shard and actor
         #[arg(long)]
         watch: bool,
     },
+    /// Create a file with a random token, unless it exists
+    Token {
+        file: PathBuf,
+        /// Print the line, token included, that joins an actor to replay at this address
+        #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+        join: Vec<Address>,
+    },
+    /// Succeed if a role has lately touched the file in UNDERSTUDY_HEALTH_FILE
+    Health,
     /// Play a run's policy and report its return
     Eval {
         #[command(flatten)]
@@ -168,10 +191,38 @@ pub(crate) struct RunFlags {
 }
 
 #[derive(Args)]
-pub(crate) struct ReplayFlag {
-    /// The replay server. Its secret, if it has one, goes in UNDERSTUDY_TOKEN
+pub(crate) struct ServerFlags {
+    /// Port 0 takes a free one. Beyond loopback, UNDERSTUDY_TOKEN must be set
     #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT")]
-    replay: Address,
+    pub(crate) listen: String,
+    /// Exit when a run finishes, instead of waiting for the next
+    #[arg(long)]
+    pub(crate) exit_when_done: bool,
+    /// Keep snapshots in this folder, and start from the one that it holds
+    #[arg(long)]
+    pub(crate) dir: Option<PathBuf>,
+    /// The time between snapshots
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = interval, requires = "dir")]
+    pub(crate) snapshot_seconds: Duration,
+    /// Serve Prometheus metrics here
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) metrics: Option<String>,
+    /// Take only TLS connections, showing this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub(crate) tls_key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct ClientFlags {
+    /// The replay server, or several with commas between. Their secret goes in UNDERSTUDY_TOKEN
+    #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT", value_delimiter = ',')]
+    pub(crate) replay: Vec<Address>,
+    /// Use TLS, and trust servers whose certificates come from this PEM file's authorities
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_ca: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -252,7 +303,7 @@ impl Command {
     pub(crate) fn role(&self) -> Option<&'static str> {
         match self {
             Self::Train { .. } => Some("train"),
-            Self::Replay { .. } => Some("replay"),
+            Self::Replay(_) => Some("replay"),
             Self::Learner { .. } => Some("learner"),
             Self::Actor { .. } => Some("actor"),
             _ => None,
@@ -260,15 +311,9 @@ impl Command {
     }
 }
 
-impl ReplayFlag {
-    pub(crate) fn endpoint(self) -> Endpoint {
-        Endpoint { address: self.replay, token: token() }
-    }
-}
-
-/// The cluster's secret has no flag, because any user can read a process's arguments.
-pub(crate) fn token() -> Option<String> {
-    std::env::var_os("UNDERSTUDY_TOKEN").map(|token| token.to_string_lossy().into_owned())
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.01..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected seconds from 0.01 to 86400")
 }
 
 fn up_to(most: usize) -> RangedU64ValueParser<usize> {

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::arguments::Common;
+use crate::arguments::{Common, LogFormat};
 use crate::config::Config;
 
 const POLL: Duration = Duration::from_millis(5);
@@ -31,10 +31,17 @@ const EXPLAINED: i32 = 1;
 pub(crate) struct Reported;
 
 /// Returns when the learner, which prints the result, has ended.
-pub(crate) fn supervise(config: &Config, common: Common, stop: &CancellationToken) -> Result<()> {
-    let mut replay = Role::start("replay", vec!["--listen=127.0.0.1:0".to_owned()], common)?;
+pub(crate) fn supervise(
+    config: &Config,
+    metrics: Option<String>,
+    common: Common,
+    stop: &CancellationToken,
+) -> Result<()> {
+    let mut replay_flags = vec!["--listen=127.0.0.1:0".to_owned()];
+    replay_flags.extend(metrics.map(|address| format!("--metrics={address}")));
+    let mut replay = Role::start("replay", replay_flags, common)?;
     let address = replay.listening_address()?;
-    replay.flags = vec![format!("--listen={address}")];
+    replay.flags[0] = format!("--listen={address}");
     info!("replay is at {address}, for `understudy status` and more actors");
 
     let replay_flag = format!("--replay={address}");
@@ -101,7 +108,11 @@ impl Role {
             .as_mut()
             .and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
         let address = line.as_ref().and_then(|line| line.strip_prefix("listening on "));
-        address.map(str::to_owned).ok_or_else(|| anyhow!("the replay server did not start"))
+        match address {
+            Some(address) => Ok(address.to_owned()),
+            None if self.stop(GRACE)?.code() == Some(EXPLAINED) => bail!(Reported),
+            None => bail!("the replay server did not start"),
+        }
     }
 
     fn keep_running(&mut self) -> Result<()> {
@@ -145,6 +156,10 @@ impl Drop for Role {
 fn spawn(name: &str, flags: &[String], common: Common) -> Result<Child> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(name).args(flags).args(["--supervised", &format!("--log={}", common.log)]);
+    command.arg(match common.log_format {
+        LogFormat::Text => "--log-format=text",
+        LogFormat::Json => "--log-format=json",
+    });
     command.args(common.json.then_some("--json")).stdin(Stdio::piped());
     if name == "replay" {
         command.stdout(Stdio::piped());

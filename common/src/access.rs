@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -68,7 +69,11 @@ impl Trust {
         for certificate in certificates(path)? {
             roots.add(certificate).map_err(unusable(path))?;
         }
-        let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(unusable(path))?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         Ok(Self(Arc::new(config).into()))
     }
 }
@@ -77,7 +82,9 @@ impl Identity {
     pub fn load(chain: &Path, key: &Path) -> Result<Self, TlsFileError> {
         let chain = certificates(chain)?;
         let secret = PrivateKeyDer::from_pem_file(key).map_err(unusable(key))?;
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, secret);
+        let config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret));
         Ok(Self(Arc::new(config.map_err(unusable(key))?).into()))
     }
 
@@ -86,8 +93,14 @@ impl Identity {
     }
 }
 
+#[expect(deprecated, reason = "the post-quantum provider adds minutes of C to every cold build")]
+fn provider() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
+}
+
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsFileError> {
-    let found = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let found =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let found = Some(found.map_err(unusable(path))?).filter(|found| !found.is_empty());
     found.ok_or_else(|| unusable(path)("it holds no PEM certificate"))
 }

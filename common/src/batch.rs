@@ -199,7 +199,7 @@ mod tests {
         let (history, window) = (counting_history(4, Done::No), Window { context: 1, steps: 2 });
         let batch = Batch::gather(&history, window, &[(&history, 1); 1_000]);
         let batches = vec![Batch { ids: vec![u64::MAX; 1_000], incarnation: u64::MAX, ..batch }];
-        let reply = Reply::Batches { tag: u32::MAX, batches, env_steps: u64::MAX };
+        let reply = Reply::Batches { tag: u32::MAX, batches };
         let bytes = frame::encode(&reply).unwrap().len();
         assert!((bytes..bytes + 2_000).contains(&Batch::encoded_bytes(&history, window, 1_000)));
         assert_eq!(Batch::encoded_bytes(&history, window, usize::MAX), usize::MAX);

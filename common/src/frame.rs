@@ -46,6 +46,13 @@ pub fn encode(message: &impl Serialize) -> Result<Bytes, FrameError> {
     Ok(frame.into())
 }
 
+/// A frame's MessagePack, without its length.
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, rmp_serde::decode::Error> {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(body);
+    decoder.set_max_depth(MAX_NESTING);
+    T::deserialize(&mut decoder)
+}
+
 pub struct FrameReader<R> {
     source: R,
     codec: LengthDelimitedCodec,
@@ -57,6 +64,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Self { source, codec: LengthDelimitedCodec::new(), buffer: BytesMut::new() }
     }
 
+    pub fn into_source(self) -> R {
+        self.source
+    }
+
     /// The next message, which may take up to `max_bytes`.
     pub async fn read<T: DeserializeOwned>(&mut self, max_bytes: usize) -> Result<T, FrameError> {
         self.codec.set_max_frame_length(max_bytes);
@@ -64,9 +75,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         loop {
             let frame = self.codec.decode(&mut self.buffer);
             if let Some(frame) = frame.map_err(|_| FrameError::TooLong(max_bytes))? {
-                let mut decoder = rmp_serde::Deserializer::from_read_ref(&frame[..]);
-                decoder.set_max_depth(MAX_NESTING);
-                return Ok(T::deserialize(&mut decoder)?);
+                return Ok(decode(&frame)?);
             }
             self.buffer.reserve(READ_BYTES);
             // The limit is on silence, not on the frame, so a slow link can carry a large one.

@@ -7,7 +7,7 @@ pub mod frame;
 mod history;
 pub mod link;
 pub mod message;
-mod packed;
+pub mod packed;
 pub mod pulse;
 mod returns;
 mod seed;

@@ -9,10 +9,10 @@ use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::{Span, info, warn};
+use tracing::{info, warn};
 
 use crate::access::{Address, Servers, Stream};
-use crate::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES, SILENCE_LIMIT};
+use crate::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES};
 use crate::message::{Hello, PROTOCOL_VERSION, Reply, Request, Role};
 
 const QUEUE: usize = 64;
@@ -79,10 +79,9 @@ impl Link {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (sender, events) = crossbeam_channel::bounded(QUEUE);
         let stop = CancellationToken::new();
-        let (stopped, span) = (stop.clone(), Span::current());
+        let stopped = stop.clone();
         let client = Client { servers, role, events: sender };
         thread::Builder::new().name("link".to_owned()).spawn(move || {
-            let _entered = span.enter();
             runtime.block_on(stopped.run_until_cancelled(client.run()));
         })?;
         Ok(Self { events, _stop: stop.drop_guard() })

@@ -1,5 +1,6 @@
 //! The messages between replay and its clients. `docs/formats.md` has the rules for changing them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
@@ -56,10 +57,7 @@ pub enum Request {
     /// Learner: a job for any one actor. It replaces an unfinished one.
     Evaluate(EvaluationJob),
     /// Learner: how far it has come.
-    Progress {
-        updates: u64,
-        env_steps: u64,
-    },
+    Progress(Progress),
     /// Learner: the run has ended.
     Finish,
 }
@@ -126,6 +124,15 @@ pub struct Draw {
     pub size: usize,
     /// The most batches wanted.
     pub batches: usize,
+}
+
+/// The whole run's, whichever shard it goes to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub updates: u64,
+    pub env_steps: u64,
+    /// Evaluation returns and losses, by their names in `metrics.jsonl`.
+    pub metrics: BTreeMap<String, f64>,
 }
 
 /// What one server has for the learner. Pace is granted apart from draws, so that steps pushed to

@@ -9,11 +9,11 @@ use serde::{Deserializer, Serializer};
 #[cfg(target_endian = "big")]
 compile_error!("columns are sent as they lie in memory, which must be little-endian");
 
-pub(crate) fn serialize<T: Pod, S: Serializer>(values: &[T], to: S) -> Result<S::Ok, S::Error> {
+pub fn serialize<T: Pod, S: Serializer>(values: &[T], to: S) -> Result<S::Ok, S::Error> {
     to.serialize_bytes(bytemuck::cast_slice(values))
 }
 
-pub(crate) fn deserialize<'de, T: Pod, D: Deserializer<'de>>(from: D) -> Result<Vec<T>, D::Error> {
+pub fn deserialize<'de, T: Pod, D: Deserializer<'de>>(from: D) -> Result<Vec<T>, D::Error> {
     let bytes: Cow<'de, [u8]> = serde_bytes::deserialize(from)?;
     if !bytes.len().is_multiple_of(size_of::<T>()) {
         return Err(D::Error::custom("a column ends in the middle of a number"));

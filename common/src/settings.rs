@@ -75,6 +75,7 @@ pub struct EvaluationSettings {
 pub struct DqnSettings {
     pub ladder_epsilon: f64,
     pub ladder_exponent: f64,
+    pub ramp_steps: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,7 +134,12 @@ impl Settings {
                 publish_every: 50,
                 checkpoint_seconds: 10.0,
             },
-            actor: ActorSettings { envs: 16, slice_steps: 32, step_delay_seconds: 0.0, step_timeout_seconds: 60.0 },
+            actor: ActorSettings {
+                envs: 16,
+                slice_steps: 32,
+                step_delay_seconds: 0.0,
+                step_timeout_seconds: 60.0,
+            },
             replay: ReplaySettings {
                 sampler: Sampler::Prioritized,
                 alpha: 0.6,
@@ -144,7 +150,7 @@ impl Settings {
                 slack_steps: 512,
             },
             evaluation: EvaluationSettings { episodes: 20, every: 100, seed: 1_000 },
-            dqn: DqnSettings { ladder_epsilon: 0.4, ladder_exponent: 7.0 },
+            dqn: DqnSettings { ladder_epsilon: 0.4, ladder_exponent: 7.0, ramp_steps: 0 },
             sac: SacSettings { temperature: 0.1 },
             imitation: imitating.then(|| ImitationSettings {
                 discriminator: DiscriminatorKind::StateAction,

@@ -1,5 +1,6 @@
 //! What a replay server reports of itself, and the sum of several such reports.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,8 @@ pub struct Status {
     pub replay_fill: f64,
     /// The mean over the last training episodes, exploration included.
     pub train_return: Option<f64>,
+    /// Evaluation returns and losses, as the learner last reported them.
+    pub learner_metrics: BTreeMap<String, f64>,
     /// Errors that were negative or not finite, and so left a priority unchanged.
     pub refused_priorities: u64,
     /// Seconds since the state in the newest whole snapshot, if there is one.

@@ -1,9 +1,10 @@
 //! Holds the weights that are out for evaluation until their score comes back.
 
-use understudy_common::link::Outbox;
 use understudy_common::message::{Evaluation, EvaluationJob, Request, Weights};
 use understudy_common::settings::EvaluationSettings;
 use understudy_model::Archive;
+
+use crate::shards::Shards;
 
 /// Long runs are evaluated at most once in this share of their updates so far.
 const SPACING: u64 = 50;
@@ -11,6 +12,8 @@ const SPACING: u64 = 50;
 pub(crate) struct Evaluator {
     settings: EvaluationSettings,
     pending: Option<(EvaluationJob, Candidate)>,
+    /// The shard that has the pending job.
+    shard: Option<usize>,
     last_sent_at: u64,
 }
 
@@ -22,7 +25,7 @@ pub(crate) struct Candidate {
 
 impl Evaluator {
     pub(crate) fn new(settings: EvaluationSettings) -> Self {
-        Self { settings, pending: None, last_sent_at: 0 }
+        Self { settings, pending: None, shard: None, last_sent_at: 0 }
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
@@ -35,18 +38,28 @@ impl Evaluator {
     }
 
     /// Replaces any job that is still out. `weights` is the candidate's policy, encoded.
-    pub(crate) fn submit(&mut self, candidate: Candidate, weights: Weights, outbox: &Outbox) {
+    pub(crate) fn submit(&mut self, candidate: Candidate, weights: Weights) {
         self.last_sent_at = candidate.updates;
         let job =
             EvaluationJob { weights, episodes: self.settings.episodes, seed: self.settings.seed };
-        self.pending = Some((job, candidate));
-        self.resend(outbox);
+        (self.pending, self.shard) = (Some((job, candidate)), None);
     }
 
-    pub(crate) fn resend(&self, outbox: &Outbox) {
-        if let Some((job, _)) = &self.pending {
-            outbox.send(Request::Evaluate(job.clone()));
+    /// Sends the pending job out, and again if its shard falls silent or has no actors to do it.
+    pub(crate) fn dispatch(&mut self, shards: &Shards) {
+        let Some((job, _)) = &self.pending else { return };
+        let fitness = |&place: &usize| (shards[place].is_responsive(), shards[place].has_actors());
+        if let Some(best) = (0..shards.iter().len()).max_by_key(fitness)
+            && self.shard.is_none_or(|current| fitness(&current) < fitness(&best))
+            && shards[best].send(Request::Evaluate(job.clone()))
+        {
+            self.shard = Some(best);
         }
+    }
+
+    /// A job sent on an earlier connection may be lost.
+    pub(crate) fn forget(&mut self, shard: usize) {
+        self.shard.take_if(|current| *current == shard);
     }
 
     /// The weights that earned this score, unless their job was replaced.

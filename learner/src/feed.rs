@@ -1,11 +1,13 @@
-//! Keeps batches prefetched from replay, and sends their new errors back in bulk.
+//! Keeps batches prefetched from the shards, and sends their new errors back in bulk.
 
 use std::collections::VecDeque;
+use std::mem;
 
-use understudy_common::link::Outbox;
 use understudy_common::message::{Draw, Errors, Request};
 use understudy_common::settings::Sampler;
 use understudy_common::{Batch, RunSpec, Window};
+
+use crate::shards::{Rota, Shards};
 
 /// A draw asks for about this many windows, so small batches share a round trip.
 const WINDOWS_PER_DRAW: usize = 1_024;
@@ -16,7 +18,10 @@ const NORMALIZER_WINDOWS: usize = 2_048;
 pub(crate) struct Feed {
     /// By `Purpose`.
     queues: [Queue; 3],
-    errors: Errors,
+    beta: f64,
+    /// For each shard, as is `errors`: that of its latest batch for the policy.
+    unit_priorities: Vec<f64>,
+    errors: Vec<Errors>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,12 +35,14 @@ struct Queue {
     draw: Draw,
     /// The number of batches to have in hand or on their way.
     depth: usize,
-    ready: VecDeque<Batch>,
-    draws_out: usize,
+    /// Each with the shard that it came from.
+    ready: VecDeque<(usize, Batch)>,
+    draws_out: Vec<usize>,
+    rota: Rota,
 }
 
 impl Feed {
-    pub(crate) fn new(spec: &RunSpec) -> Self {
+    pub(crate) fn new(spec: &RunSpec, shards: usize) -> Self {
         let settings = &spec.settings;
         let draw = |purpose: Purpose, size: usize| Draw {
             tag: purpose as u32,
@@ -43,12 +50,10 @@ impl Feed {
             window: Window::ONE_STEP,
             size,
             batches: (WINDOWS_PER_DRAW / size).clamp(1, MAX_BATCHES_PER_DRAW),
-            limited: false,
         };
         let policy = Draw {
             sampler: settings.replay.sampler,
             window: spec.window(),
-            limited: true,
             ..draw(Purpose::Policy, settings.replay_windows())
         };
         let discriminator_size =
@@ -57,7 +62,8 @@ impl Feed {
             draw,
             depth: draws * draw.batches,
             ready: VecDeque::new(),
-            draws_out: 0,
+            draws_out: vec![0; shards],
+            rota: Rota::new(shards),
         };
         Self {
             queues: [
@@ -65,48 +71,111 @@ impl Feed {
                 queue(policy, DRAWS_AHEAD),
                 queue(draw(Purpose::Discriminator, discriminator_size), DRAWS_AHEAD),
             ],
-            errors: Errors::default(),
+            beta: settings.replay.beta,
+            unit_priorities: vec![f64::INFINITY; shards],
+            errors: vec![Errors::default(); shards],
         }
     }
 
+    pub(crate) fn updates_per_draw(&self) -> usize {
+        self.queues[Purpose::Policy as usize].draw.batches
+    }
+
     /// Whether a batch is in hand. Asks for more if the queue has room.
-    pub(crate) fn has(&mut self, purpose: Purpose, outbox: &Outbox) -> bool {
+    pub(crate) fn has(&mut self, purpose: Purpose, shards: &Shards) -> bool {
         let queue = &mut self.queues[purpose as usize];
-        while queue.ready.len() + (queue.draws_out + 1) * queue.draw.batches <= queue.depth {
-            outbox.send(Request::Sample(queue.draw));
-            queue.draws_out += 1;
+        while queue.has_room(shards) {
+            let masses: Vec<f64> =
+                shards.iter().map(|shard| shard.mass(queue.draw.sampler)).collect();
+            match queue.rota.next(&masses) {
+                Some(place) if shards[place].send(Request::Sample(queue.draw)) => {
+                    queue.draws_out[place] += 1;
+                }
+                _ => break,
+            }
         }
         !queue.ready.is_empty()
     }
 
-    pub(crate) fn take(&mut self, purpose: Purpose) -> Option<Batch> {
-        self.queues[purpose as usize].ready.pop_front()
+    /// A batch and its shard.
+    ///
+    /// Shards are chosen by mass, so a window's chance is its priority over the total of all, and
+    /// its weight must depend on nothing else. Each shard scales weights by its own batch's lowest
+    /// priority, which is exchanged here for the lowest of all.
+    pub(crate) fn take(&mut self, purpose: Purpose) -> Option<(usize, Batch)> {
+        let queue = &mut self.queues[purpose as usize];
+        let (shard, mut batch) = queue.ready.pop_front()?;
+        if queue.draw.sampler == Sampler::Prioritized {
+            self.unit_priorities[shard] = batch.unit_priority;
+            let lowest = self.unit_priorities.iter().copied().fold(f64::INFINITY, f64::min);
+            let scale = (lowest / batch.unit_priority).powf(self.beta) as f32;
+            batch.weights.iter_mut().for_each(|weight| *weight *= scale);
+        }
+        Some((shard, batch))
     }
 
-    pub(crate) fn receive(&mut self, tag: u32, batches: Vec<Batch>) {
+    pub(crate) fn receive(&mut self, shard: usize, tag: u32, batches: Vec<Batch>) {
         if let Some(queue) = self.queues.get_mut(tag as usize) {
-            queue.draws_out = queue.draws_out.saturating_sub(1);
-            queue.ready.extend(batches);
+            queue.draws_out[shard] = queue.draws_out[shard].saturating_sub(1);
+            queue.ready.extend(batches.into_iter().map(|batch| (shard, batch)));
         }
     }
 
     /// Draws sent on an earlier connection will never be answered.
-    pub(crate) fn forget_draws(&mut self) {
-        self.queues.iter_mut().for_each(|queue| queue.draws_out = 0);
+    pub(crate) fn forget(&mut self, shard: usize) {
+        self.queues.iter_mut().for_each(|queue| queue.draws_out[shard] = 0);
+        self.unit_priorities[shard] = f64::INFINITY;
     }
 
-    pub(crate) fn prioritize(&mut self, new: Errors, outbox: &Outbox) {
-        let draw = self.queues[Purpose::Policy as usize].draw;
+    pub(crate) fn prioritize(&mut self, shard: usize, new: Errors, shards: &Shards) {
+        let (draw, errors) = (self.queues[Purpose::Policy as usize].draw, &mut self.errors[shard]);
         if draw.sampler != Sampler::Prioritized {
             return;
         }
-        if self.errors.incarnation != new.incarnation {
-            self.errors = Errors { incarnation: new.incarnation, ..Errors::default() };
+        if errors.incarnation != new.incarnation {
+            *errors = Errors { incarnation: new.incarnation, ..Errors::default() };
         }
-        self.errors.ids.extend(new.ids);
-        self.errors.errors.extend(new.errors);
-        if self.errors.ids.len() >= draw.size * draw.batches {
-            outbox.send(Request::Prioritize(std::mem::take(&mut self.errors)));
+        errors.ids.extend(new.ids);
+        errors.errors.extend(new.errors);
+        if errors.ids.len() >= draw.size * draw.batches {
+            shards[shard].send(Request::Prioritize(mem::take(errors)));
         }
+    }
+}
+
+impl Queue {
+    /// Draws that a silent shard owes take up no room, so that the others can stand in.
+    fn has_room(&self, shards: &Shards) -> bool {
+        let owing = self.draws_out.iter().zip(shards.iter());
+        let awaited = owing.filter(|(draws, shard)| **draws > 0 && shard.is_responsive());
+        let draws: usize = awaited.map(|(draws, _)| draws).sum();
+        self.ready.len() + (draws + 1) * self.draw.batches <= self.depth
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use understudy_common::{Algorithm, History, Space, Spaces};
+
+    use super::*;
+
+    /// One shard holds priorities 1 and 3, and the other 4 and 12.
+    #[test]
+    fn weights_from_different_shards_share_one_scale() {
+        let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2));
+        let mut spec = RunSpec::new("test", spaces, Algorithm::Dqn, false);
+        spec.settings.replay.beta = 0.5;
+        let mut feed = Feed::new(&spec, 2);
+        let empty = Batch::new(&History::new(&spec.spaces), spec.window(), 0);
+        let third = 3f32.powf(-0.5);
+        let weights = |feed: &mut Feed, shard, unit_priority| {
+            let batch = Batch { weights: vec![1.0, third], unit_priority, ..empty.clone() };
+            feed.receive(shard, Purpose::Policy as u32, vec![batch]);
+            feed.take(Purpose::Policy).unwrap().1.weights
+        };
+        assert_eq!(weights(&mut feed, 0, 1.0), [1.0, third]);
+        assert_eq!(weights(&mut feed, 1, 4.0), [0.5, 0.5 * third]);
+        feed.forget(0);
+        assert_eq!(weights(&mut feed, 1, 4.0), [1.0, third]);
     }
 }

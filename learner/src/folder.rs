@@ -16,6 +16,7 @@ const IDENTITY: &str = "run.json";
 const LOCK: &str = "learner.lock";
 const CONFIG: &str = "config.toml";
 const METRICS: &str = "metrics.jsonl";
+const EVENTS: &str = "tensorboard";
 const CHECKPOINT: &str = "checkpoint.safetensors";
 const PREVIOUS_CHECKPOINT: &str = "checkpoint.previous.safetensors";
 const DAMAGED_CHECKPOINT: &str = "checkpoint.damaged.safetensors";
@@ -147,8 +148,14 @@ impl Claim {
     }
 
     pub(crate) fn open_metrics(&self) -> Result<File, FolderError> {
-        let path = self.path(METRICS);
-        File::options().create(true).append(true).open(&path).map_err(writing(&path))
+        open_to_append(&self.path(METRICS))
+    }
+
+    /// A file for each epoch. TensorBoard reads them in the order of their names.
+    pub(crate) fn open_events(&self) -> Result<File, FolderError> {
+        let folder = self.path(EVENTS);
+        fs::create_dir_all(&folder).map_err(writing(&folder))?;
+        open_to_append(&folder.join(format!("events.out.tfevents.{:010}", self.identity.epoch)))
     }
 
     /// What `restore` makes of the newest checkpoint that can be read.
@@ -182,6 +189,8 @@ impl Claim {
         let bytes = encode(spec, archive).map_err(writing(&path))?;
         let rotate = || {
             let file = stage(&path, &bytes)?;
+            // A full disk may show only now, and must show before the last checkpoint is moved.
+            file.sync_all()?;
             if path.exists() {
                 fs::rename(&path, self.path(PREVIOUS_CHECKPOINT))?;
             }
@@ -219,6 +228,10 @@ impl Which {
             Self::Best => BEST_POLICY,
         }
     }
+}
+
+fn open_to_append(path: &Path) -> Result<File, FolderError> {
+    File::options().create(true).append(true).open(path).map_err(writing(path))
 }
 
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<AtomicWriteFile> {

@@ -6,9 +6,13 @@ mod evaluator;
 mod feed;
 mod folder;
 mod imitation;
+mod journal;
 mod ledger;
+mod pace;
 mod report;
 mod service;
+mod shards;
+mod tensorboard;
 mod trainer;
 
 pub use benchmark::benchmark;

@@ -1,15 +1,13 @@
-//! The throughput line and `metrics.jsonl`.
+//! The throughput line.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::Write;
 
 use serde::Serialize;
-use tracing::warn;
-use understudy_common::message::{Bottleneck, Score, Status};
+use tracing::info;
+use understudy_common::message;
+use understudy_common::status::{Bottleneck, Status};
 
-use crate::Outcome;
 use crate::ledger::Ledger;
 
 /// A moment of training. It displays as the learner's log line.
@@ -27,26 +25,10 @@ pub struct Progress {
     weight_lag: Option<f64>,
     train_return: Option<f64>,
     bottleneck: Bottleneck,
-    /// Means since the previous line of the metrics file.
+    /// The trainer's, each a mean over about a second.
     #[serde(flatten)]
-    metrics: BTreeMap<&'static str, f64>,
+    pub(crate) metrics: BTreeMap<&'static str, f64>,
 }
-
-#[derive(Serialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub(crate) enum Record<'a> {
-    Progress(&'a Progress),
-    Evaluation {
-        env_steps: u64,
-        updates: u64,
-        seconds: f64,
-        #[serde(flatten)]
-        score: Score,
-    },
-    End(Outcome),
-}
-
-pub(crate) struct MetricsFile(Option<File>);
 
 impl Progress {
     pub(crate) fn new(
@@ -80,6 +62,28 @@ impl Progress {
             metrics,
         }
     }
+
+    /// What replay passes on to `status` and Prometheus.
+    pub(crate) fn for_replay(&self) -> message::Progress {
+        let Ledger { updates, env_steps, eval_return, best_return, .. } = self.ledger;
+        let returns = [("eval_return", eval_return), ("best_return", best_return)];
+        let returns = returns.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let metrics = returns.chain(self.metrics.clone()).map(|(name, value)| (name.into(), value));
+        message::Progress { updates, env_steps, metrics: metrics.collect() }
+    }
+
+    pub(crate) fn log(&self) {
+        info!(
+            env_steps = self.ledger.env_steps,
+            env_steps_per_s = self.env_steps_per_s,
+            updates = self.ledger.updates,
+            updates_per_s = self.updates_per_s,
+            actors = self.actors,
+            eval_return = self.ledger.eval_return,
+            bottleneck = %self.bottleneck,
+            "{self}"
+        );
+    }
 }
 
 impl fmt::Display for Progress {
@@ -101,21 +105,5 @@ impl fmt::Display for Progress {
             write!(f, "discriminator accuracy {:.0}% | ", 100.0 * accuracy)?;
         }
         write!(f, "bottleneck: {}", self.bottleneck)
-    }
-}
-
-impl MetricsFile {
-    pub(crate) fn new(file: File) -> Self {
-        Self(Some(file))
-    }
-
-    /// Metrics are not worth a run, so a failure only ends the file.
-    pub(crate) fn append(&mut self, record: &Record) {
-        let Some(file) = &mut self.0 else { return };
-        let line = serde_json::to_string(record).map_err(std::io::Error::from);
-        if let Err(error) = line.and_then(|line| file.write_all(format!("{line}\n").as_bytes())) {
-            warn!("cannot write metrics.jsonl ({error}); training goes on without it");
-            self.0 = None;
-        }
     }
 }

@@ -6,19 +6,22 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
-use understudy_common::link::{Endpoint, Event, Link, Outbox};
+use understudy_common::access::Servers;
+use understudy_common::link::{Event, Links, Outbox};
 use understudy_common::message::{
-    Errors, Evaluation, Reply, Request, Role, Status, VERSIONS_PER_EPOCH, Weights,
+    Errors, Evaluation, Reply, Request, Role, VERSIONS_PER_EPOCH, Weights,
 };
-use understudy_common::{History, LOG_EVERY, RunSpec};
+use understudy_common::{History, LOG_EVERY, RunSpec, pulse};
 use understudy_model::{Archive, Compute, DeviceChoice};
 
 use crate::evaluator::{Candidate, Evaluator};
 use crate::feed::{Feed, Purpose};
+use crate::journal::{Journal, Record};
 use crate::ledger::Ledger;
-use crate::report::{MetricsFile, Record};
+use crate::pace::Pace;
+use crate::shards::{Shard, Shards};
 use crate::trainer::Trainer;
-use crate::{Claim, LearnerError, Limits, Outcome, Progress, StopReason, Which};
+use crate::{Claim, FolderError, LearnerError, Limits, Outcome, Progress, StopReason, Which};
 
 const LEDGER: &str = "ledger";
 const IDLE_WAIT: Duration = Duration::from_millis(50);
@@ -36,7 +39,7 @@ pub struct Job {
     pub config: String,
     pub limits: Limits,
     pub device: DeviceChoice,
-    pub replay: Endpoint,
+    pub replay: Servers,
 }
 
 /// Trains from the folder's checkpoint, or from the start, until a limit or `stop`.
@@ -65,15 +68,17 @@ struct Learner {
     folder: Claim,
     epoch: u64,
     compute: Compute,
-    link: Link,
-    outbox: Outbox,
+    links: Links,
+    shards: Shards,
+    pace: Pace,
     feed: Feed,
     /// Absent until the warm-up is in.
     trainer: Option<Trainer>,
     evaluator: Evaluator,
     ledger: Ledger,
-    status: Status,
-    metrics: MetricsFile,
+    journal: Journal,
+    /// The latest mean of each of the trainer's metrics.
+    means: BTreeMap<&'static str, f64>,
     /// The best policy so far, until it is saved.
     best: Option<Archive>,
     /// The policy that reached the target return.
@@ -107,13 +112,16 @@ impl Learner {
         }
         let epoch = folder.next_epoch()?;
         folder.save_config(&job.config)?;
+        let shards = job.replay.addresses.len();
+        let feed = Feed::new(spec, shards);
         Ok(Self {
-            link: Link::open(job.replay.clone(), Role::Learner)?,
-            outbox: Outbox::default(),
-            feed: Feed::new(spec),
+            links: Links::open(&job.replay, Role::Learner)?,
+            shards: Shards::new(shards),
+            pace: Pace::new(shards, feed.updates_per_draw()),
+            feed,
             evaluator: Evaluator::new(spec.settings.evaluation.clone()),
-            metrics: MetricsFile::new(folder.open_metrics()?),
-            status: Status::default(),
+            journal: Journal::open(&folder, ledger.env_steps)?,
+            means: BTreeMap::new(),
             best: None,
             winner: None,
             job,
@@ -136,7 +144,7 @@ impl Learner {
         let [mut progress, mut metrics, mut log, mut checkpoint] =
             [PROGRESS_EVERY, METRICS_EVERY, LOG_EVERY, checkpoint_every]
                 .map(|period| Timer { period, last: started });
-        let (mut means, mut saved_at) = (BTreeMap::new(), self.ledger.updates);
+        let mut saved_at = self.ledger.updates;
         let stopped_by = loop {
             let updated = self.update()?;
             self.listen(if updated { Duration::ZERO } else { IDLE_WAIT })?;
@@ -146,18 +154,21 @@ impl Learner {
                 break reason;
             }
             if metrics.is_due() {
-                means = self.record_progress();
+                self.record_progress();
             }
             if progress.is_due() {
-                self.outbox.send(Request::Progress { updates: self.ledger.updates });
-                watch(&self.progress(means.clone()));
+                watch(&self.tell_progress());
             }
             if log.is_due() {
-                info!("{}", self.progress(means.clone()));
+                self.progress().log();
             }
             if self.ledger.updates > saved_at && checkpoint.is_due() {
-                self.save()?;
-                saved_at = self.ledger.updates;
+                match self.save() {
+                    Ok(()) => saved_at = self.ledger.updates,
+                    Err(error) => {
+                        warn!("{error}; the last checkpoint is whole, and training goes on")
+                    }
+                }
             }
         };
         if matches!(stopped_by, StopReason::Steps | StopReason::Time) {
@@ -165,18 +176,19 @@ impl Learner {
         }
         self.ledger.seconds = earlier + started.elapsed().as_secs_f64();
         self.save()?;
-        means.extend(self.record_progress());
-        info!("{}", self.progress(means));
-        self.metrics.append(&Record::End(Outcome { ledger: self.ledger, stopped_by }));
+        self.record_progress();
+        self.progress().log();
+        self.journal.append(&Record::End(Outcome { ledger: self.ledger, stopped_by }));
         Ok(stopped_by)
     }
 
     /// Does what the batches in hand allow, and says whether that was anything.
     fn update(&mut self) -> Result<bool, LearnerError> {
-        let (feed, outbox) = (&mut self.feed, &self.outbox);
+        let (feed, shards) = (&mut self.feed, &self.shards);
+        let allowed = self.pace.allows_update(shards);
         let Some(trainer) = &mut self.trainer else {
-            feed.has(Purpose::Normalizer, outbox);
-            let Some(warm_up) = feed.take(Purpose::Normalizer) else { return Ok(false) };
+            feed.has(Purpose::Normalizer, shards);
+            let Some((_, warm_up)) = feed.take(Purpose::Normalizer) else { return Ok(false) };
             self.trainer = Some(Trainer::start(
                 &self.job.spec,
                 self.job.demos.clone(),
@@ -186,15 +198,16 @@ impl Learner {
             return self.publish().map(|()| true);
         };
         let wants_uniform = trainer.wants_uniform_batch();
-        let has_uniform = !wants_uniform || feed.has(Purpose::Discriminator, outbox);
-        let ready = feed.has(Purpose::Policy, outbox) && has_uniform;
-        let Some(mut batch) = ready.then(|| feed.take(Purpose::Policy)).flatten() else {
+        let has_uniform = !wants_uniform || feed.has(Purpose::Discriminator, shards);
+        let ready = feed.has(Purpose::Policy, shards) && has_uniform && allowed;
+        let Some((shard, mut batch)) = ready.then(|| feed.take(Purpose::Policy)).flatten() else {
             return Ok(false);
         };
         let uniform = wants_uniform.then(|| feed.take(Purpose::Discriminator)).flatten();
         let (ids, incarnation) = (std::mem::take(&mut batch.ids), batch.incarnation);
-        let errors = trainer.update(batch, uniform.as_ref())?;
-        feed.prioritize(Errors { incarnation, ids, errors }, outbox);
+        let errors = trainer.update(batch, uniform.as_ref().map(|(_, uniform)| uniform))?;
+        self.pace.spend();
+        feed.prioritize(shard, Errors { incarnation, ids, errors }, shards);
 
         self.ledger.updates = trainer.updates();
         if self.ledger.updates.is_multiple_of(self.job.spec.settings.learner.publish_every) {
@@ -208,49 +221,56 @@ impl Learner {
 
     /// Handles the events that have arrived, waiting up to `wait` for the first.
     fn listen(&mut self, mut wait: Duration) -> Result<(), LearnerError> {
-        while let Some(event) = self.link.next(std::mem::take(&mut wait))? {
+        pulse::beat();
+        self.evaluator.dispatch(&self.shards);
+        while let Some((shard, event)) = self.links.next(std::mem::take(&mut wait))? {
             match event {
                 Event::Connected(outbox) => {
-                    self.announce(outbox);
-                    self.publish()?;
-                    self.evaluator.resend(&self.outbox);
-                    self.feed.forget_draws();
+                    self.announce(shard, outbox);
+                    self.shards[shard].send(Request::Publish(self.acting_weights()?));
                 }
-                Event::Lost(_) => self.status = Status::default(),
-                Event::Reply(Reply::Batches { tag, batches, env_steps }) => {
-                    self.feed.receive(tag, batches);
-                    self.ledger.env_steps = env_steps;
+                Event::Lost(_) | Event::Failed(_) => {
+                    self.shards[shard] = Shard::default();
+                    self.pace.forget(shard);
+                    self.feed.forget(shard);
+                    self.evaluator.forget(shard);
                 }
-                Event::Reply(Reply::Status(status))
-                    if status.run_id.as_ref() == Some(&self.job.spec.id) =>
-                {
-                    self.ledger.env_steps = self.ledger.env_steps.max(status.env_steps);
-                    self.status = *status;
-                }
-                Event::Reply(Reply::Evaluated(evaluation)) => self.settle(&evaluation),
-                Event::Reply(_) | Event::Failed(_) => {}
+                Event::Reply(reply) => self.receive(shard, reply),
             }
         }
         Ok(())
     }
 
-    fn announce(&mut self, outbox: Outbox) {
-        let spec = Box::new(self.job.spec.clone());
-        outbox.send(Request::Announce {
-            spec,
-            epoch: self.epoch,
-            env_steps: self.ledger.env_steps,
-        });
-        self.outbox = outbox;
+    fn receive(&mut self, shard: usize, reply: Reply) {
+        self.shards[shard].record_word();
+        match reply {
+            Reply::Batches { tag, batches } => self.feed.receive(shard, tag, batches),
+            Reply::Supply(supply) => {
+                self.pace.receive(shard, supply.updates);
+                self.ledger.env_steps = self.ledger.env_steps.saturating_add(supply.env_steps);
+                self.shards[shard].supply = supply;
+            }
+            Reply::Status(status) => self.shards[shard].status = Some(*status),
+            Reply::Evaluated(evaluation) => self.settle(&evaluation),
+            _ => {}
+        }
+    }
+
+    fn announce(&mut self, shard: usize, outbox: Outbox) {
+        outbox.send(Request::Announce { spec: self.job.spec.clone().into(), epoch: self.epoch });
+        self.shards[shard] = Shard::connected(outbox);
     }
 
     fn publish(&self) -> Result<(), LearnerError> {
-        let weights = match &self.trainer {
-            Some(trainer) => self.encode(trainer, &trainer.acting_weights())?,
-            None => Weights::warm_up(),
-        };
-        self.outbox.send(Request::Publish(weights));
+        self.shards.broadcast(&Request::Publish(self.acting_weights()?));
         Ok(())
+    }
+
+    fn acting_weights(&self) -> Result<Weights, LearnerError> {
+        match &self.trainer {
+            Some(trainer) => self.encode(trainer, &trainer.acting_weights()),
+            None => Ok(Weights::warm_up()),
+        }
     }
 
     fn encode(&self, trainer: &Trainer, archive: &Archive) -> Result<Weights, LearnerError> {
@@ -267,7 +287,7 @@ impl Learner {
         let weights = self.encode(trainer, &policy)?;
         let candidate =
             Candidate { policy, updates: trainer.updates(), env_steps: self.ledger.env_steps };
-        self.evaluator.submit(candidate, weights, &self.outbox);
+        self.evaluator.submit(candidate, weights);
         Ok(())
     }
 
@@ -277,7 +297,7 @@ impl Learner {
             return;
         };
         let score = evaluation.score;
-        self.metrics.append(&Record::Evaluation {
+        self.journal.append(&Record::Evaluation {
             env_steps,
             updates,
             seconds: self.ledger.seconds,
@@ -300,7 +320,7 @@ impl Learner {
         let mut last_actor_seen = Instant::now();
         while self.evaluator.is_waiting() && !stop.is_cancelled() {
             self.listen(IDLE_WAIT)?;
-            if self.status.actors > 0 {
+            if self.shards.status().actors > 0 {
                 last_actor_seen = Instant::now();
             } else if last_actor_seen.elapsed() > PATIENCE {
                 warn!("no actor is there to evaluate the last policy; `understudy eval` can");
@@ -311,53 +331,70 @@ impl Learner {
     }
 
     /// The checkpoint goes last, so that it never speaks of policies that were not saved.
-    fn save(&mut self) -> Result<(), LearnerError> {
+    fn save(&mut self) -> Result<(), FolderError> {
         let Some(trainer) = &self.trainer else {
             warn!("the warm-up is not complete, so there is no policy to save");
             return Ok(());
         };
         let spec = &self.job.spec;
-        if let Some(best) = self.best.take() {
+        if let Some(best) = self.best.clone() {
             self.folder.save_policy(Which::Best, spec, best)?;
+            self.best = None;
         }
         self.folder.save_policy(
             Which::Latest,
             spec,
-            self.winner.take().unwrap_or_else(|| trainer.policy()),
+            self.winner.clone().unwrap_or_else(|| trainer.policy()),
         )?;
         let mut checkpoint = trainer.checkpoint();
         checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
-        Ok(self.folder.save_checkpoint(spec, checkpoint)?)
+        self.folder.save_checkpoint(spec, checkpoint)
     }
 
     /// Lets actors and replay exit. The run is saved by now, so failing to costs nothing else.
     fn announce_end(&mut self, stop: &CancellationToken) {
-        self.outbox.send(Request::Progress { updates: self.ledger.updates });
-        self.outbox.send(Request::Finish);
-        let started = Instant::now();
-        while started.elapsed() < PATIENCE && !stop.is_cancelled() {
-            match self.link.next(IDLE_WAIT) {
-                Ok(Some(Event::Connected(outbox))) => {
-                    self.announce(outbox);
-                    self.outbox.send(Request::Finish);
+        let addresses = self.job.replay.addresses.clone();
+        let (mut told, mut heard) = (vec![false; addresses.len()], vec![false; addresses.len()]);
+        let (progress, started) = (self.progress().for_replay(), Instant::now());
+        while heard.contains(&false) && started.elapsed() < PATIENCE && !stop.is_cancelled() {
+            for (shard, told) in self.shards.iter().zip(&mut told).filter(|(_, told)| !**told) {
+                *told =
+                    shard.send(Request::Progress(progress.clone())) && shard.send(Request::Finish);
+            }
+            match self.links.next(IDLE_WAIT) {
+                Ok(Some((shard, Event::Connected(outbox)))) => {
+                    self.announce(shard, outbox);
+                    told[shard] = false;
                 }
-                Ok(Some(Event::Reply(Reply::Finished { .. }))) => return,
+                Ok(Some((shard, Event::Reply(Reply::Finished { .. })))) => heard[shard] = true,
                 Ok(_) => {}
                 Err(_) => break,
             }
         }
-        warn!("replay has not heard that the run is over");
+        for (address, _) in addresses.iter().zip(heard).filter(|(_, heard)| !heard) {
+            warn!("replay at {address} has not heard that the run is over");
+        }
     }
 
-    fn record_progress(&mut self) -> BTreeMap<&'static str, f64> {
+    fn record_progress(&mut self) {
         let means = self.trainer.as_mut().map(Trainer::take_metrics).unwrap_or_default();
-        let progress = self.progress(means.clone());
-        self.metrics.append(&Record::Progress(&progress));
-        means
+        let trainer = self.trainer.as_ref().filter(|_| !means.is_empty());
+        let histograms: Vec<_> = trainer.into_iter().flat_map(Trainer::histograms).collect();
+        self.means.extend(&means);
+        let mut progress = self.progress();
+        progress.metrics = means;
+        self.journal.append_progress(&progress, &histograms);
     }
 
-    fn progress(&self, means: BTreeMap<&'static str, f64>) -> Progress {
-        Progress::new(self.ledger, self.job.limits.share_used(&self.ledger), &self.status, means)
+    fn tell_progress(&self) -> Progress {
+        let progress = self.progress();
+        self.shards.broadcast(&Request::Progress(progress.for_replay()));
+        progress
+    }
+
+    fn progress(&self) -> Progress {
+        let share_done = self.job.limits.share_used(&self.ledger);
+        Progress::new(self.ledger, share_done, &self.shards.status(), self.means.clone())
     }
 }
 

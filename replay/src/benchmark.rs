@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use rand::RngExt;
 use tokio_util::sync::CancellationToken;
-use tracing::Span;
+use understudy_common::access::Servers;
 use understudy_common::frame::SILENCE_LIMIT;
-use understudy_common::link::{Endpoint, Event, Link, Outbox};
+use understudy_common::link::{Event, Link, Outbox};
 use understudy_common::message::{Draw, Errors, Push, Reply, Request, Role};
 use understudy_common::settings::{Sampler, within};
 use understudy_common::{
@@ -40,18 +40,18 @@ pub struct Rates {
 pub fn benchmark(window: usize, phase: Duration) -> Result<Rates, ServerError> {
     within("window", window, 1..=LONGEST_WINDOW).map_err(failure)?;
     let server = Server::bind("127.0.0.1:0", Options::default())?;
-    let address = server.address().to_string().parse().map_err(failure)?;
-    let (stop, span) = (CancellationToken::new(), Span::current());
+    let servers = Servers::at(server.address());
+    let stop = CancellationToken::new();
     thread::scope(|scope| {
-        let serving = scope.spawn(|| span.in_scope(|| server.run(stop.clone())));
+        let serving = scope.spawn(|| server.run(stop.clone()));
         let stop_on_drop = stop.clone().drop_guard();
-        let rates = measure(&Endpoint { address, token: None }, window, phase);
+        let rates = measure(&servers, window, phase);
         drop(stop_on_drop);
         serving.join().map_err(|_| ServerError::Crashed)?.and(rates)
     })
 }
 
-fn measure(endpoint: &Endpoint, window: usize, phase: Duration) -> Result<Rates, ServerError> {
+fn measure(servers: &Servers, window: usize, phase: Duration) -> Result<Rates, ServerError> {
     let unit_box = |width| Space::vector(&vec![0.0; width], &vec![1.0; width]);
     let spaces = Spaces::new(unit_box(OBSERVATION_WIDTH), unit_box(ACTION_WIDTH));
     let mut spec = RunSpec::new("benchmark", spaces, Algorithm::Sac, false);
@@ -60,9 +60,9 @@ fn measure(endpoint: &Endpoint, window: usize, phase: Duration) -> Result<Rates,
     (replay.alpha, replay.capacity_steps) = (0.6, 1_000_000);
     (replay.warmup_steps, replay.slack_steps) = (1, 1 << 40);
 
-    let learner = Client::connect(endpoint, Role::Learner)?;
-    learner.outbox.send(Request::Announce { spec: spec.clone().into(), epoch: 1, env_steps: 0 });
-    let actors = (0..ACTORS).map(|id| Client::connect(endpoint, Role::Actor { id }));
+    let learner = Client::connect(servers, Role::Learner)?;
+    learner.outbox.send(Request::Announce { spec: spec.clone().into(), epoch: 1 });
+    let actors = (0..ACTORS).map(|id| Client::connect(servers, Role::Actor { id }));
     let actors = actors.collect::<Result<Vec<_>, _>>()?;
     for actor in &actors {
         actor.wait_for(|reply| matches!(reply, Reply::Run(_)).then_some(()))?;
@@ -118,7 +118,6 @@ fn time_samples(
         window,
         size: BATCH_SIZE,
         batches: STEPS_PER_DRAW.div_ceil(BATCH_SIZE * window.steps),
-        limited: false,
     };
     let start = Instant::now();
     (0..DRAWS_IN_FLIGHT).for_each(|_| learner.outbox.send(Request::Sample(draw)));
@@ -175,8 +174,8 @@ struct Client {
 }
 
 impl Client {
-    fn connect(endpoint: &Endpoint, role: Role) -> Result<Self, ServerError> {
-        let link = Link::open(endpoint.clone(), role).map_err(failure)?;
+    fn connect(servers: &Servers, role: Role) -> Result<Self, ServerError> {
+        let link = Link::open(servers.clone(), role).map_err(failure)?;
         match link.next(SILENCE_LIMIT).map_err(failure)? {
             Some(Event::Connected(outbox)) => Ok(Self { link, outbox }),
             Some(Event::Lost(cause)) => Err(failure(cause)),

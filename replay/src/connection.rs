@@ -7,76 +7,119 @@ use std::{io, iter};
 
 use bytes::Bytes;
 use subtle::ConstantTimeEq;
-use tokio::io::{AsyncWriteExt, BufWriter};
+use tokio::io::{AsyncWriteExt, BufWriter, ReadHalf, WriteHalf};
 use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
+use understudy_common::access::{Identity, Stream};
 use understudy_common::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES};
 use understudy_common::message::{Hello, PROTOCOL_VERSION, Reply, Request, Role};
 
 use crate::board::{BoardView, Subscription};
 use crate::hub::Event;
+use crate::listener::Arrival;
 use crate::peers::{OUTBOX_FRAMES, Peer, PeerId};
 use crate::refusal::Refusal;
 
 /// How long a closing connection may take to deliver its last frames.
-pub(crate) const LINGER: Duration = Duration::from_secs(1);
-const HELLO_DEADLINE: Duration = Duration::from_secs(5);
+const LINGER: Duration = Duration::from_secs(1);
 const SMALL_FRAME_BYTES: usize = 4 << 10;
+/// The first byte of a TLS handshake. A hello is too short for its length to start with it.
+const TLS_HANDSHAKE: u8 = 0x16;
 
-type Reader<'a> = FrameReader<ReadHalf<'a>>;
+type Reader = FrameReader<ReadHalf<Box<dyn Stream>>>;
+type Writer = WriteHalf<Box<dyn Stream>>;
 
 /// What all connections share.
 pub(crate) struct Gate {
     pub(crate) token: Option<String>,
+    pub(crate) tls: Option<Identity>,
     pub(crate) events: mpsc::Sender<Event>,
     pub(crate) board: BoardView,
 }
 
 impl Gate {
-    pub(crate) async fn serve(&self, mut stream: TcpStream, from: SocketAddr, id: PeerId) {
-        if let Err(cause) = stream.set_nodelay(true) {
-            return debug!("lost {from}: {cause}");
-        }
-        let (input, mut output) = stream.split();
-        let mut reader = FrameReader::new(input);
-        let admitted = match timeout(HELLO_DEADLINE, reader.read(SMALL_FRAME_BYTES)).await {
-            Ok(Ok(hello)) => self.admit(&hello),
-            // The decoder's message could quote the token.
-            Ok(Err(FrameError::Invalid(_) | FrameError::TooLong(_))) => Err(Refusal::NoHello),
-            Ok(Err(_)) | Err(_) => return debug!("{from} did not say hello"),
+    pub(crate) async fn serve(&self, stream: TcpStream, arrival: Arrival) {
+        let Arrival { from, number, .. } = arrival;
+        let (mut reader, mut writer, admitted) = match arrival.limit(self.greet(stream)).await {
+            Some(Ok(greeted)) => greeted,
+            Some(Err(cause)) => return debug!("{from} did not say hello: {cause}"),
+            None => return debug!("{from} did not say hello in time"),
         };
-        match admitted {
-            Ok(role) => self.converse(reader, output, id, role).await,
-            Err(refusal) => {
-                warn!("refused {from}: {refusal}");
-                let _ = async { output.write_all(&encode(&refusal.reply())?).await }.await;
+        let refusal = match admitted {
+            Ok(role) => {
+                self.converse(&mut reader, &mut writer, PeerId(number), role, from).await;
+                None
             }
+            Err(refusal) => Some(refusal),
+        };
+        let closing = async {
+            if let Some(refusal) = refusal {
+                warn!("refused {from}: {refusal}");
+                writer.write_all(&encode(&refusal.reply())?).await?;
+            }
+            writer.shutdown().await?;
+            // Closing with unread input resets the connection, which can discard the last frames.
+            tokio::io::copy(&mut reader.into_source(), &mut tokio::io::sink()).await
+        };
+        let _ = timeout(LINGER, closing).await;
+    }
+
+    /// Compares in constant time.
+    pub(crate) fn accepts_token(&self, shown: &[u8]) -> bool {
+        self.token.as_ref().is_none_or(|token| token.as_bytes().ct_eq(shown).into())
+    }
+
+    pub(crate) async fn secure(&self, stream: TcpStream) -> io::Result<Box<dyn Stream>> {
+        match &self.tls {
+            Some(identity) => identity.accept(stream).await,
+            None => Ok(Box::new(stream)),
         }
-        // Closing with unread input resets the connection, which can discard the last frames.
-        let _ = stream.shutdown().await;
-        let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+    }
+
+    async fn greet(
+        &self,
+        stream: TcpStream,
+    ) -> Result<(Reader, Writer, Result<Role, Refusal>), FrameError> {
+        stream.set_nodelay(true)?;
+        let mut first = [0];
+        stream.peek(&mut first).await?;
+        let lacks_tls = self.tls.is_some() && first != [TLS_HANDSHAKE];
+        let stream = if lacks_tls { Box::new(stream) } else { self.secure(stream).await? };
+        let (reader, writer) = tokio::io::split(stream);
+        let mut reader = FrameReader::new(reader);
+        let admitted = match reader.read(SMALL_FRAME_BYTES).await {
+            Ok(_) if lacks_tls => Err(Refusal::NoTls),
+            Ok(hello) => self.admit(&hello),
+            // The decoder's message could quote the token.
+            Err(FrameError::Invalid(_) | FrameError::TooLong(_)) => Err(Refusal::NoHello),
+            Err(cause) => return Err(cause),
+        };
+        Ok((reader, writer, admitted))
     }
 
     fn admit(&self, hello: &Hello) -> Result<Role, Refusal> {
         if hello.protocol != PROTOCOL_VERSION {
             return Err(Refusal::Protocol(hello.protocol));
         }
-        let shown = hello.token.as_deref().unwrap_or_default().as_bytes();
-        match &self.token {
-            Some(token) if !bool::from(token.as_bytes().ct_eq(shown)) => Err(Refusal::Token),
-            _ => Ok(hello.role),
-        }
+        let shown = hello.token.as_deref().unwrap_or_default();
+        self.accepts_token(shown.as_bytes()).then_some(hello.role).ok_or(Refusal::Token)
     }
 
-    async fn converse(&self, reader: Reader<'_>, output: WriteHalf<'_>, id: PeerId, role: Role) {
+    async fn converse(
+        &self,
+        reader: &mut Reader,
+        output: &mut Writer,
+        id: PeerId,
+        role: Role,
+        from: SocketAddr,
+    ) {
         let notices = matches!(role, Role::Actor { .. }).then(|| self.board.subscribe(id));
         let (outbox, frames) = mpsc::channel(OUTBOX_FRAMES);
         let dismissed = CancellationToken::new();
-        let peer = Peer::new(role, outbox, dismissed.clone());
+        let peer = Peer::new(role, from, outbox, dismissed.clone());
         if self.events.send(Event::Joined(id, peer)).await.is_err() {
             return;
         }
@@ -93,7 +136,7 @@ impl Gate {
         }
     }
 
-    async fn read(&self, mut reader: Reader<'_>, id: PeerId, role: Role) {
+    async fn read(&self, reader: &mut Reader, id: PeerId, role: Role) {
         let max_bytes = if role == Role::Observer { SMALL_FRAME_BYTES } else { MAX_FRAME_BYTES };
         let cause = loop {
             match reader.read(max_bytes).await {
@@ -112,7 +155,7 @@ impl Gate {
 
 /// Writes until the hub lets go of the peer and nothing is left to send.
 async fn write(
-    output: WriteHalf<'_>,
+    output: &mut Writer,
     mut frames: mpsc::Receiver<Bytes>,
     mut notices: Option<Subscription>,
 ) -> io::Result<()> {

@@ -3,29 +3,32 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 use understudy_common::frame::{self, FrameError};
-use understudy_common::message::{Evaluation, Reply, Request, Role, Status};
+use understudy_common::message::{Evaluation, Reply, Request, Role};
 use understudy_common::settings::within;
-use understudy_common::{LOG_EVERY, RunSpec};
+use understudy_common::status::Status;
+use understudy_common::{LOG_EVERY, RunSpec, pulse};
 
 use crate::board::Board;
 use crate::peers::{Peer, PeerId, Peers};
 use crate::refusal::Refusal;
 use crate::run::Run;
 
-/// How long a server that exits when done waits for actors to leave.
-const FAREWELL: Duration = Duration::from_secs(3);
+/// How long a server that exits when done stays, for actors between two attempts to connect.
+const FAREWELL: Duration = Duration::from_secs(2);
 /// For a run's id and environment, which every status repeats.
 const MAX_NAME_BYTES: usize = 1_024;
 
 pub(crate) struct Hub {
     peers: Peers,
     board: Board,
-    run: Option<Run>,
+    pub(crate) run: Option<Run>,
     job: Option<Job>,
-    exit_when_done: bool,
+    /// Cancelled when a run is done, if the server is to exit then.
+    exit: Option<CancellationToken>,
     logged_at: Instant,
 }
 
@@ -34,6 +37,8 @@ pub(crate) enum Event {
     Request(PeerId, Request),
     Left(PeerId, FrameError),
     Tick,
+    /// A short job for another thread of this server.
+    Errand(Box<dyn FnOnce(&mut Hub) + Send>),
 }
 
 /// The evaluation that the learner is waiting for.
@@ -43,17 +48,24 @@ struct Job {
     actor: Option<PeerId>,
 }
 
+impl Event {
+    /// An errand, and where its result will arrive.
+    pub(crate) fn errand<T: Send + 'static>(
+        work: impl FnOnce(&mut Hub) -> T + Send + 'static,
+    ) -> (Self, oneshot::Receiver<T>) {
+        let (result, arrival) = oneshot::channel();
+        (Self::Errand(Box::new(move |hub| drop(result.send(work(hub))))), arrival)
+    }
+}
+
 impl Hub {
-    pub(crate) fn new(board: Board, exit_when_done: bool) -> Self {
-        let (peers, logged_at) = (Peers::default(), Instant::now());
-        Self { peers, board, run: None, job: None, exit_when_done, logged_at }
+    pub(crate) fn new(board: Board, run: Option<Run>, exit: Option<CancellationToken>) -> Self {
+        Self { peers: Peers::default(), board, run, job: None, exit, logged_at: Instant::now() }
     }
 
     pub(crate) fn serve(mut self, mut events: mpsc::Receiver<Event>) {
         let mut idle_since = Instant::now();
-        while !self.is_done()
-            && let Some(event) = events.blocking_recv()
-        {
+        while let Some(event) = events.blocking_recv() {
             let now = Instant::now();
             if let Some(run) = &mut self.run {
                 run.record_idle(now - idle_since);
@@ -64,12 +76,6 @@ impl Hub {
                 run.record_busy(idle_since - now);
             }
         }
-    }
-
-    fn is_done(&self) -> bool {
-        let finished_at = self.run.as_ref().and_then(|run| run.finished_at);
-        let all_told = |at: Instant| self.peers.actor_count() == 0 || at.elapsed() >= FAREWELL;
-        self.exit_when_done && finished_at.is_some_and(all_told)
     }
 
     fn handle(&mut self, event: Event, now: Instant) {
@@ -85,8 +91,11 @@ impl Hub {
             }
             Event::Left(id, cause) => self.leave(id, &cause),
             Event::Tick => self.tick(now),
+            Event::Errand(errand) => errand(self),
         }
-        while let Some((id, answer)) = self.run.as_mut().and_then(Run::serve_next) {
+        while let Some((id, answer)) =
+            self.run.as_mut().and_then(|run| run.serve_next(&mut self.peers))
+        {
             match answer {
                 Ok(reply) => self.send(id, &reply),
                 Err(refusal) => self.refuse(id, &refusal),
@@ -104,7 +113,7 @@ impl Hub {
         }
         self.peers.insert(id, peer);
         match role {
-            Role::Observer => self.send(id, &Reply::Status(self.status(now).into())),
+            Role::Observer => self.send(id, &Reply::Status(self.full_status(now).into())),
             Role::Actor { .. } | Role::Learner => info!("{role} joined"),
         }
     }
@@ -134,8 +143,8 @@ impl Hub {
                 }
             }
             (Role::Actor { .. }, Request::Evaluated(evaluation)) => self.close_job(evaluation),
-            (Role::Learner, Request::Announce { spec, epoch, env_steps }) => {
-                self.announce(id, *spec, epoch, env_steps)?;
+            (Role::Learner, Request::Announce { spec, epoch }) => {
+                self.announce(id, *spec, epoch)?;
             }
             (Role::Learner, request) => self.obey_learner(id, request)?,
             _ => return Err(Refusal::WrongRole),
@@ -143,13 +152,7 @@ impl Hub {
         Ok(())
     }
 
-    fn announce(
-        &mut self,
-        id: PeerId,
-        spec: RunSpec,
-        epoch: u64,
-        env_steps: u64,
-    ) -> Result<(), Refusal> {
+    fn announce(&mut self, id: PeerId, spec: RunSpec, epoch: u64) -> Result<(), Refusal> {
         spec.settings.validate()?;
         within("the run id's length", spec.id.len(), 0..=MAX_NAME_BYTES)?;
         within("the environment id's length", spec.env.len(), 0..=MAX_NAME_BYTES)?;
@@ -163,12 +166,15 @@ impl Hub {
                 if spec.spaces != run.spec.spaces {
                     return Err(Refusal::ChangedSpaces);
                 }
-                if epoch > run.epoch || run.finished_at.is_some() || spec != run.spec {
+                if epoch > run.epoch
+                    || run.epoch == 0
+                    || run.finished_at.is_some()
+                    || spec != run.spec
+                {
                     info!("run {} resumed at epoch {epoch}", spec.id);
                     self.job = None;
                     self.board.post_resumed_run(frame);
                 }
-                run.resume(spec, epoch, env_steps);
                 if let Some(rival) = rival {
                     self.refuse(rival, &Refusal::Replaced);
                 }
@@ -180,14 +186,14 @@ impl Hub {
                 info!("run {} started: {} on {}", spec.id, spec.algo, spec.env);
                 self.job = None;
                 self.board.post_new_run(frame);
-                let ended = self.run.replace(Run::new(spec, epoch, env_steps));
+                let ended = self.run.replace(Run::new(spec.clone(), 0));
                 for (actor, reply) in ended.into_iter().flat_map(Run::into_acknowledgements) {
                     self.send(actor, &reply);
                 }
             }
         }
         if let Some(run) = &mut self.run {
-            run.learner = Some(id);
+            run.hand_to(id, spec, epoch);
         }
         Ok(())
     }
@@ -196,9 +202,10 @@ impl Hub {
         let run = self.run.as_mut().filter(|run| run.learner == Some(id));
         let run = run.ok_or(Refusal::Unannounced)?;
         match request {
+            Request::Reserve { updates } => run.reserve(updates),
             Request::Sample(draw) => run.draw(draw)?,
             Request::Prioritize(update) => run.prioritize(&update)?,
-            Request::Progress { updates } => run.record_progress(updates),
+            Request::Progress(progress) => run.record_progress(progress)?,
             Request::Publish(_) | Request::Evaluate(_) if run.finished_at.is_some() => {}
             Request::Publish(weights) => {
                 run.weights_version = weights.version;
@@ -210,7 +217,8 @@ impl Hub {
                 self.job = Some(Job { weights_version, frame, actor: None });
             }
             Request::Finish => {
-                let finished = Reply::Finished { run_id: run.spec.id.clone() };
+                let finished =
+                    Reply::Finished { run_id: run.spec.id.clone(), last: self.exit.is_some() };
                 if run.finished_at.is_none() {
                     info!("run {} finished", run.spec.id);
                     run.finished_at = Some(Instant::now());
@@ -243,13 +251,22 @@ impl Hub {
     fn tick(&mut self, now: Instant) {
         if let Some(run) = &mut self.run {
             run.tick(now);
+            if run.finished_at.is_some_and(|then| now - then >= FAREWELL) {
+                self.exit.iter().for_each(CancellationToken::cancel);
+            }
         }
+        pulse::beat();
+        self.peers.take_readings(now);
         let status = self.status(now);
         if status.run_id.is_none() || status.finished {
             self.logged_at = now;
         } else if now - self.logged_at >= LOG_EVERY {
             self.logged_at = now;
             info!(
+                env_steps_per_s = status.env_steps_per_s,
+                samples_per_s = status.samples_per_s,
+                actors = status.actors,
+                stored_steps = status.stored_steps,
                 "{:.0} steps/s in, {:.0} samples/s out, {} actors, {} steps stored ({:.0}% full)",
                 status.env_steps_per_s,
                 status.samples_per_s,
@@ -258,13 +275,25 @@ impl Hub {
                 100.0 * status.replay_fill,
             );
         }
-        if let Ok(frame) = frame::encode(&Reply::Status(status.into())) {
-            let learner = self.learner().and_then(|id| self.peers.get(id));
-            self.peers.observers().chain(learner).for_each(|peer| peer.offer(frame.clone()));
+        let keeps_up = |&id: &PeerId| self.peers.get(id).is_some_and(Peer::keeps_up);
+        if let Some(learner) = self.learner().filter(keeps_up)
+            && let Some(supply) = self.run.as_mut().map(Run::take_supply)
+        {
+            self.send(learner, &Reply::Supply(supply));
+            self.send(learner, &Reply::Status(status.into()));
+        }
+        let observers = self.peers.observers();
+        if !observers.is_empty() {
+            let status = Reply::Status(self.full_status(now).into());
+            observers.into_iter().for_each(|observer| self.send(observer, &status));
         }
     }
 
-    fn status(&self, now: Instant) -> Status {
+    fn full_status(&self, now: Instant) -> Status {
+        Status { actor_rows: self.peers.actor_rows(now), ..self.status(now) }
+    }
+
+    pub(crate) fn status(&self, now: Instant) -> Status {
         let actors = self.peers.actor_count();
         match &self.run {
             Some(run) => run.status(actors, now),

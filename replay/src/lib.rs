@@ -6,12 +6,15 @@ mod board;
 mod connection;
 mod hub;
 mod limiter;
+mod listener;
 mod meter;
+mod metrics;
 mod peers;
 mod receipts;
 mod refusal;
 mod run;
 mod server;
+mod snapshot;
 mod store;
 mod sum_tree;
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 /// With a reading on each tick, rates cover three seconds.
 const READINGS: usize = 12;
+const TALLY_PERIOD: Duration = Duration::from_secs(3);
 
 /// Turns running totals into rates.
 pub(crate) struct Meter {
@@ -19,7 +20,16 @@ pub(crate) struct Totals {
     pub(crate) samples: f64,
     pub(crate) busy_seconds: f64,
     pub(crate) push_wait_seconds: f64,
-    pub(crate) draw_wait_seconds: f64,
+    pub(crate) learner_wait_seconds: f64,
+}
+
+/// What one actor's connection has had stored.
+pub(crate) struct Tally {
+    pub(crate) env_steps: u64,
+    pub(crate) weights_version: u64,
+    pub(crate) pushed_at: Instant,
+    /// The count at two recent moments. Every actor has a tally, so it keeps no more.
+    readings: [(Instant, u64); 2],
 }
 
 /// The mean of the last `N` values.
@@ -41,9 +51,29 @@ impl Meter {
     /// How much `total` has grown in each second since the oldest reading.
     pub(crate) fn rate(&self, now: Instant, total: fn(&Totals) -> f64) -> f64 {
         let (then, earlier) = &self.readings[0];
-        let elapsed = now.duration_since(*then).max(Duration::from_millis(1));
-        (total(&self.totals) - total(earlier)) / elapsed.as_secs_f64()
+        per_second(total(&self.totals) - total(earlier), now - *then)
     }
+}
+
+impl Tally {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self { env_steps: 0, weights_version: 0, pushed_at: now, readings: [(now, 0); 2] }
+    }
+
+    pub(crate) fn take_reading(&mut self, now: Instant) {
+        if now - self.readings[1].0 >= TALLY_PERIOD {
+            self.readings = [self.readings[1], (now, self.env_steps)];
+        }
+    }
+
+    pub(crate) fn rate(&self, now: Instant) -> f64 {
+        let (then, earlier) = self.readings[0];
+        per_second((self.env_steps - earlier) as f64, now - then)
+    }
+}
+
+fn per_second(growth: f64, time: Duration) -> f64 {
+    growth / time.max(Duration::from_millis(1)).as_secs_f64()
 }
 
 impl<const N: usize> RecentMean<N> {

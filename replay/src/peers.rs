@@ -1,14 +1,21 @@
 //! The connected clients, as the hub sees them.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Instant;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use understudy_common::message::Role;
+use understudy_common::message::{Role, actor_name};
+use understudy_common::status::ActorRow;
 
-pub(crate) const OUTBOX_FRAMES: usize = 64;
+use crate::meter::Tally;
+
+pub(crate) const OUTBOX_FRAMES: usize = 256;
+/// A peer with more frames than this unread is spared those that it can do without.
+const BEHIND_FRAMES: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Peers {
@@ -25,6 +32,8 @@ pub(crate) struct PeerId(pub(crate) u64);
 /// Dropping it closes the connection, after the frames already queued.
 pub(crate) struct Peer {
     pub(crate) role: Role,
+    pub(crate) tally: Tally,
+    address: SocketAddr,
     outbox: mpsc::Sender<Bytes>,
     _dismissed: DropGuard,
 }
@@ -51,8 +60,33 @@ impl Peers {
         self.all.get(&id)
     }
 
-    pub(crate) fn observers(&self) -> impl Iterator<Item = &Peer> {
-        self.all.values().filter(|peer| peer.role == Role::Observer)
+    pub(crate) fn get_mut(&mut self, id: PeerId) -> Option<&mut Peer> {
+        self.all.get_mut(&id)
+    }
+
+    /// Those that keep up with what they are sent.
+    pub(crate) fn observers(&self) -> Vec<PeerId> {
+        let ready = |peer: &Peer| peer.role == Role::Observer && peer.keeps_up();
+        self.all.iter().filter(|(_, peer)| ready(peer)).map(|(&id, _)| id).collect()
+    }
+
+    pub(crate) fn take_readings(&mut self, now: Instant) {
+        self.all.values_mut().for_each(|peer| peer.tally.take_reading(now));
+    }
+
+    pub(crate) fn actor_rows(&self, now: Instant) -> Vec<ActorRow> {
+        let row = |(&actor, id): (&u64, &PeerId)| {
+            let Peer { address, tally, .. } = &self.all[id];
+            ActorRow {
+                id: actor_name(actor),
+                address: address.to_string(),
+                env_steps: tally.env_steps,
+                env_steps_per_s: tally.rate(now),
+                weights_version: tally.weights_version,
+                idle_seconds: (now - tally.pushed_at).as_secs_f64(),
+            }
+        };
+        self.actors.iter().map(row).collect()
     }
 
     pub(crate) fn actor_count(&self) -> usize {
@@ -75,10 +109,12 @@ impl Peers {
 impl Peer {
     pub(crate) fn new(
         role: Role,
+        address: SocketAddr,
         outbox: mpsc::Sender<Bytes>,
         dismissed: CancellationToken,
     ) -> Self {
-        Self { role, outbox, _dismissed: dismissed.drop_guard() }
+        let tally = Tally::new(Instant::now());
+        Self { role, tally, address, outbox, _dismissed: dismissed.drop_guard() }
     }
 
     /// Never waits. A broken connection is no error here, since its reader reports it.
@@ -89,10 +125,7 @@ impl Peer {
         }
     }
 
-    /// Sends a frame that a slow reader can do without, leaving room for those it cannot.
-    pub(crate) fn offer(&self, frame: Bytes) {
-        if self.outbox.capacity() > OUTBOX_FRAMES / 2 {
-            let _ = self.send(frame);
-        }
+    pub(crate) fn keeps_up(&self) -> bool {
+        OUTBOX_FRAMES - self.outbox.capacity() <= BEHIND_FRAMES
     }
 }

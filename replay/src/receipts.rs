@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 /// An actor is remembered until at least this many others have pushed since it did.
 const GENERATION: usize = 16_384;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Receipts {
     young: HashMap<u64, u64>,
     old: HashMap<u64, u64>,

@@ -16,6 +16,8 @@ pub(crate) enum Refusal {
     Protocol(u32),
     #[error("the token is wrong or missing; set UNDERSTUDY_TOKEN to the one that replay has")]
     Token,
+    #[error("it takes only TLS connections; add --tls-ca FILE")]
+    NoTls,
     #[error(transparent)]
     Frame(#[from] FrameError),
     #[error("the request does not fit the client's role")]
@@ -63,6 +65,8 @@ pub(crate) enum Refusal {
     OversizeBatch,
     #[error("a priority update must have one error for each id")]
     UnpairedErrors,
+    #[error("a learner may report {0} metrics, each named by up to {0} of a-z, 0-9 and _")]
+    Metrics(usize),
 }
 
 impl Refusal {

@@ -1,22 +1,27 @@
 //! One run's data, and the pushes and draws that wait for the rate limiter.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::time::{Duration, Instant};
 
+use tracing::debug;
 use understudy_common::frame::MAX_FRAME_BYTES;
 use understudy_common::message::{
-    Bottleneck, Draw, Errors, Push, Reply, Status, VERSIONS_PER_EPOCH,
+    Draw, Errors, Progress, Push, Reply, Supply, VERSIONS_PER_EPOCH, actor_name,
 };
+use understudy_common::status::{Bottleneck, Status};
 use understudy_common::{Batch, History, Random, RunSpec, random_stream};
 
 use crate::limiter::Limiter;
 use crate::meter::{Meter, RecentMean};
-use crate::peers::PeerId;
+use crate::peers::{PeerId, Peers};
 use crate::receipts::Receipts;
 use crate::refusal::Refusal;
-use crate::store::Store;
+use crate::store::{Kept, Store};
 
 const MAX_WAITING_DRAWS: usize = 24;
+/// For the count of the learner's metrics, and for the length of each name.
+const MAX_METRICS: usize = 64;
 /// One is the rule, but an actor that hears of its run again may send before the answer comes.
 const MAX_WAITING_PUSHES_PER_ACTOR: usize = 2;
 /// A reply holds no more batches than fit in this, but always one.
@@ -26,20 +31,24 @@ const SATURATED: f64 = 0.9;
 
 pub(crate) struct Run {
     pub(crate) spec: RunSpec,
+    /// 0 until a learner has announced the run to this process.
     pub(crate) epoch: u64,
     pub(crate) learner: Option<PeerId>,
     pub(crate) finished_at: Option<Instant>,
     pub(crate) weights_version: u64,
-    store: Store,
+    pub(crate) store: Store,
+    pub(crate) receipts: Receipts,
+    /// When the state in the newest whole snapshot was current.
+    pub(crate) saved_at: Option<Instant>,
     limiter: Limiter,
-    receipts: Receipts,
     random: Random,
     pushes: VecDeque<WaitingPush>,
     draws: VecDeque<Draw>,
-    env_steps: u64,
-    updates: u64,
+    /// Steps pushed that the learner has not been told of.
+    untold_steps: u64,
+    progress: Progress,
     /// Until a learner's first report, its count may jump without any work being done.
-    updates_reported: bool,
+    progress_reported: bool,
     meter: Meter,
     weight_lag: RecentMean<256>,
     train_return: RecentMean<100>,
@@ -52,23 +61,25 @@ struct WaitingPush {
 }
 
 impl Run {
-    pub(crate) fn new(spec: RunSpec, epoch: u64, env_steps: u64) -> Self {
+    /// `first_serial` counts the slices that were evicted before a snapshot.
+    pub(crate) fn new(spec: RunSpec, first_serial: u64) -> Self {
         // Never 0, which marks a batch that came from no table.
         let incarnation = rand::random::<u64>().max(1);
         Self {
-            epoch,
+            epoch: 0,
             learner: None,
             finished_at: None,
             weights_version: 0,
-            store: Store::new(spec.settings.replay.clone(), incarnation),
+            store: Store::new(spec.settings.replay.clone(), incarnation, first_serial),
+            saved_at: None,
             limiter: Limiter::new(&spec.settings),
             receipts: Receipts::default(),
-            random: random_stream(&[spec.seed, epoch]),
+            random: random_stream(&[spec.seed, incarnation]),
             pushes: VecDeque::new(),
             draws: VecDeque::new(),
-            env_steps,
-            updates: 0,
-            updates_reported: false,
+            untold_steps: 0,
+            progress: Progress::default(),
+            progress_reported: false,
             meter: Meter::new(Instant::now()),
             weight_lag: RecentMean::default(),
             train_return: RecentMean::default(),
@@ -76,14 +87,14 @@ impl Run {
         }
     }
 
-    /// Keeps the data, under the settings of a learner that has announced the run again.
-    pub(crate) fn resume(&mut self, spec: RunSpec, epoch: u64, env_steps: u64) {
+    /// Keeps the data, under the settings of the learner that has announced the run.
+    pub(crate) fn hand_to(&mut self, learner: PeerId, spec: RunSpec, epoch: u64) {
         self.store.configure(spec.settings.replay.clone());
         self.limiter.rebase(&spec.settings);
-        self.env_steps = self.env_steps.max(env_steps);
-        self.updates_reported = false;
+        self.draws.clear();
+        self.progress_reported = false;
         self.finished_at = None;
-        (self.spec, self.epoch) = (spec, epoch);
+        (self.learner, self.spec, self.epoch) = (Some(learner), spec, epoch);
     }
 
     /// The answer, if the push needs no storing. Otherwise it waits its turn.
@@ -120,6 +131,10 @@ impl Run {
         Ok(())
     }
 
+    pub(crate) fn reserve(&mut self, updates: usize) {
+        self.limiter.reserve(updates);
+    }
+
     pub(crate) fn prioritize(&mut self, update: &Errors) -> Result<(), Refusal> {
         if update.ids.len() != update.errors.len() {
             return Err(Refusal::UnpairedErrors);
@@ -128,21 +143,50 @@ impl Run {
         Ok(())
     }
 
-    /// Serves one push or draw that need wait no longer, and says who gets the answer.
-    pub(crate) fn serve_next(&mut self) -> Option<(PeerId, Result<Reply, Refusal>)> {
+    /// Serves one push, reservation or draw that need wait no longer, and says who gets the answer.
+    pub(crate) fn serve_next(
+        &mut self,
+        peers: &mut Peers,
+    ) -> Option<(PeerId, Result<Reply, Refusal>)> {
         if let Some(first) = self.pushes.front() {
             let wanted = self.wants(first.actor, &first.push);
             if !wanted || self.limiter.allows_insert() {
-                let WaitingPush { peer, actor, push } = self.pushes.pop_front()?;
-                let sequence = push.sequence;
-                let stored = if wanted { self.insert(actor, push) } else { Ok(()) };
+                let waiting = self.pushes.pop_front()?;
+                let (peer, sequence) = (waiting.peer, waiting.push.sequence);
+                let stored = if wanted { self.accept(waiting, peers) } else { Ok(()) };
                 return Some((peer, stored.map(|()| Reply::Stored { sequence })));
             }
         }
-        let learner = self.learner?;
-        let ready = self.draws.iter().position(|draw| self.limiter.allowed_batches(draw) > 0)?;
-        let draw = self.draws.remove(ready)?;
+        let learner = self.learner.filter(|_| self.limiter.is_warm())?;
+        let updates = self.limiter.grant();
+        if updates > 0 {
+            return Some((learner, Ok(Reply::Supply(Supply { updates, ..self.take_supply() }))));
+        }
+        let draw = self.draws.pop_front()?;
         Some((learner, self.sample(&draw)))
+    }
+
+    pub(crate) fn take_supply(&mut self) -> Supply {
+        let supply = Supply { env_steps: mem::take(&mut self.untold_steps), ..Supply::default() };
+        if !self.limiter.is_warm() {
+            return supply;
+        }
+        let (windows, priority_mass) = (self.store.len() as u64, self.store.priority_mass());
+        Supply { windows, priority_mass, ..supply }
+    }
+
+    /// Stores all of the slices or none.
+    pub(crate) fn insert(&mut self, slices: Vec<Kept>) -> Result<(), Refusal> {
+        for slice in &slices {
+            slice.history.validate(&self.spec.spaces)?;
+        }
+        for slice in self.store.admit(slices)? {
+            self.limiter.record_insert(self.store.insert(slice));
+            if self.store.has_been_full() {
+                self.limiter.record_full_table();
+            }
+        }
+        Ok(())
     }
 
     /// Drops what a connection was waiting for. Its owner will ask again on the next one.
@@ -151,6 +195,7 @@ impl Run {
         if self.learner == Some(peer) {
             self.learner = None;
             self.draws.clear();
+            self.limiter.cancel_reservations();
         }
     }
 
@@ -160,11 +205,18 @@ impl Run {
         self.pushes.into_iter().map(move |waiting| (waiting.peer, stored(waiting.push)))
     }
 
-    pub(crate) fn record_progress(&mut self, updates: u64) {
-        if self.updates_reported {
-            self.meter.totals.updates += updates.saturating_sub(self.updates) as f64;
+    pub(crate) fn record_progress(&mut self, progress: Progress) -> Result<(), Refusal> {
+        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+        let is_name = |name: &String| name.len() <= MAX_METRICS && name.bytes().all(is_plain);
+        if progress.metrics.len() > MAX_METRICS || !progress.metrics.keys().all(is_name) {
+            return Err(Refusal::Metrics(MAX_METRICS));
         }
-        (self.updates, self.updates_reported) = (updates, true);
+        if self.progress_reported {
+            let updates = progress.updates.saturating_sub(self.progress.updates);
+            self.meter.totals.updates += updates as f64;
+        }
+        (self.progress, self.progress_reported) = (progress, true);
+        Ok(())
     }
 
     /// Charges time in which the hub had nothing to do to whichever side was waiting.
@@ -172,8 +224,8 @@ impl Run {
         if !self.pushes.is_empty() {
             self.meter.totals.push_wait_seconds += time.as_secs_f64();
         }
-        if self.draws.iter().any(|draw| draw.limited) {
-            self.meter.totals.draw_wait_seconds += time.as_secs_f64();
+        if self.limiter.has_reservations() {
+            self.meter.totals.learner_wait_seconds += time.as_secs_f64();
         }
     }
 
@@ -186,38 +238,44 @@ impl Run {
     }
 
     pub(crate) fn status(&self, actors: usize, now: Instant) -> Status {
+        let serials = self.store.serials();
         Status {
             run_id: Some(self.spec.id.clone()),
             env: Some(self.spec.env.clone()),
             finished: self.finished_at.is_some(),
             learner_connected: self.learner.is_some(),
             actors,
-            env_steps: self.env_steps,
+            env_steps: self.progress.env_steps,
             env_steps_per_s: self.meter.rate(now, |totals| totals.env_steps),
-            updates: self.updates,
+            updates: self.progress.updates,
             updates_per_s: self.meter.rate(now, |totals| totals.updates),
             samples_per_s: self.meter.rate(now, |totals| totals.samples),
             weights_version: self.weights_version,
             weight_lag: self.weight_lag.mean(),
             stored_steps: self.store.steps(),
             stored_bytes: self.store.bytes(),
+            stored_slices: serials.end - serials.start,
+            evicted_slices: serials.start,
             replay_fill: self.store.fill(),
             train_return: self.train_return.mean(),
+            learner_metrics: self.progress.metrics.clone(),
             refused_priorities: self.store.refused_errors(),
+            snapshot_age: self.saved_at.map(|then| (now - then).as_secs_f64()),
             bottleneck: self.bottleneck(actors, now),
+            actor_rows: Vec::new(),
         }
     }
 
     fn bottleneck(&self, actors: usize, now: Instant) -> Bottleneck {
         let pushes_wait = self.meter.rate(now, |totals| totals.push_wait_seconds);
-        let draws_wait = self.meter.rate(now, |totals| totals.draw_wait_seconds);
+        let learner_waits = self.meter.rate(now, |totals| totals.learner_wait_seconds);
         if self.finished_at.is_some() {
             Bottleneck::None
         } else if actors > 0 && self.learner.is_none() {
             Bottleneck::Learner
         } else if self.meter.rate(now, |totals| totals.busy_seconds) > SATURATED {
             Bottleneck::Replay
-        } else if actors > 0 && pushes_wait > draws_wait {
+        } else if actors > 0 && pushes_wait > learner_waits {
             Bottleneck::Learner
         } else {
             Bottleneck::Actors
@@ -230,21 +288,19 @@ impl Run {
             && !self.receipts.contains(actor, push.sequence)
     }
 
-    /// Stores all of a push or none of it.
-    fn insert(&mut self, actor: u64, push: Push) -> Result<(), Refusal> {
-        for slice in &push.slices {
-            slice.history.validate(&self.spec.spaces)?;
-        }
+    fn accept(&mut self, waiting: WaitingPush, peers: &mut Peers) -> Result<(), Refusal> {
+        let WaitingPush { peer, actor, push } = waiting;
         let versions: Vec<u64> = push.slices.iter().map(|slice| slice.weights_version).collect();
-        for slice in self.store.admit(push.slices)? {
-            self.limiter.record_insert(self.store.insert(slice));
-            if self.store.has_been_full() {
-                self.limiter.record_full_table();
-            }
-        }
+        self.insert(push.slices.into_iter().map(Kept::from).collect())?;
         self.receipts.insert(actor, push.sequence);
+        debug!(actor = actor_name(actor), push = push.sequence, slices = versions.len(), "stored");
 
-        self.env_steps = self.env_steps.saturating_add(push.env_steps);
+        if let Some(tally) = peers.get_mut(peer).map(|peer| &mut peer.tally) {
+            tally.env_steps = tally.env_steps.saturating_add(push.env_steps);
+            tally.weights_version = versions.iter().copied().min().unwrap_or_default();
+            tally.pushed_at = Instant::now();
+        }
+        self.untold_steps = self.untold_steps.saturating_add(push.env_steps);
         self.meter.totals.env_steps += push.env_steps as f64;
         for episode_return in push.returns.into_iter().filter(|value| value.is_finite()) {
             self.train_return.push(episode_return);
@@ -259,11 +315,10 @@ impl Run {
     }
 
     fn sample(&mut self, draw: &Draw) -> Result<Reply, Refusal> {
-        let count = self.limiter.allowed_batches(draw).min(self.batches_per_reply(draw)?);
+        let count = draw.batches.min(self.batches_per_reply(draw)?);
         let batches = (0..count).map(|_| self.store.sample(draw, &mut self.random)).collect();
-        self.limiter.record_draw(draw, count);
         self.meter.totals.samples += (count * draw.size) as f64;
-        Ok(Reply::Batches { tag: draw.tag, batches, env_steps: self.env_steps })
+        Ok(Reply::Batches { tag: draw.tag, batches })
     }
 
     fn batches_per_reply(&self, draw: &Draw) -> Result<usize, Refusal> {

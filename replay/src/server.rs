@@ -1,32 +1,35 @@
-//! The listening socket, and the two threads behind it.
+//! Starts and stops the server's threads: sockets, the hub and snapshots.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::future::pending;
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{io, net, thread};
+use std::{io, thread};
 
-use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use tracing::{Span, warn};
+use tracing::{debug, info};
+use understudy_common::access::Identity;
 
 use crate::board::Board;
-use crate::connection::{Gate, LINGER};
+use crate::connection::Gate;
 use crate::hub::{Event, Hub};
-use crate::peers::PeerId;
+use crate::listener::Listener;
+use crate::metrics;
+use crate::snapshot::{Folder, Keeper};
 
 const MAX_CONNECTIONS: usize = 8_192;
+const MAX_SCRAPES: usize = 64;
 const EVENT_QUEUE: usize = 128;
 const TICK: Duration = Duration::from_millis(250);
-const FIRST_ACCEPT_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_ACCEPT_PAUSE: Duration = Duration::from_secs(2);
 
-/// A replay server that is bound to its address.
+/// A replay server that is bound to its addresses and has locked its folder.
 pub struct Server {
-    listener: net::TcpListener,
-    address: SocketAddr,
+    listener: Listener,
+    metrics: Option<Listener>,
+    folder: Option<Folder>,
     options: Options,
 }
 
@@ -34,23 +37,31 @@ pub struct Server {
 pub struct Options {
     /// The secret that clients must show. An empty one counts as none.
     pub token: Option<String>,
+    pub tls: Option<Identity>,
     /// Whether to stop once a run has finished.
     pub exit_when_done: bool,
+    /// Where to keep snapshots, and the time from the end of one to the start of the next.
+    pub dir: Option<PathBuf>,
+    pub snapshot_every: Duration,
+    /// The address to serve Prometheus on.
+    pub metrics: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
-    #[error("{0} is already in use; stop what listens there, or choose another with --listen")]
-    InUse(String),
+    #[error("{address} is already in use; stop what listens there, or choose another with {flag}")]
+    InUse { address: String, flag: &'static str },
     #[error(
         "other machines can reach {0}, so it needs a token; set UNDERSTUDY_TOKEN to one secret \
          for every process, or listen on 127.0.0.1"
     )]
     NoToken(String),
-    #[error("cannot listen on {0}: {1}; give --listen a HOST:PORT of this machine")]
-    Listen(String, io::Error),
+    #[error("cannot listen on {address}: {cause}; give {flag} a HOST:PORT of this machine")]
+    Listen { address: String, flag: &'static str, cause: io::Error },
+    #[error("cannot keep snapshots in {}: {}", .0.display(), .1)]
+    Folder(PathBuf, io::Error),
     #[error("cannot start the replay server: {0}")]
-    Start(io::Error),
+    Start(#[from] io::Error),
     #[error("the replay server crashed")]
     Crashed,
     #[error("the replay benchmark failed: {0}")]
@@ -59,88 +70,74 @@ pub enum ServerError {
 
 impl Server {
     pub fn bind(address: &str, mut options: Options) -> Result<Self, ServerError> {
-        let cannot_listen = |cause: io::Error| match cause.kind() {
-            io::ErrorKind::AddrInUse => ServerError::InUse(address.to_owned()),
-            _ => ServerError::Listen(address.to_owned(), cause),
-        };
         options.token.take_if(|token| token.is_empty());
-        let candidates: Vec<_> = address.to_socket_addrs().map_err(cannot_listen)?.collect();
-        let local = candidates.iter().all(|candidate| candidate.ip().to_canonical().is_loopback());
-        if !local && options.token.is_none() {
-            return Err(ServerError::NoToken(address.to_owned()));
-        }
-        // On Unix this sets SO_REUSEADDR, so a restarted server gets its port back at once.
-        let listener = net::TcpListener::bind(&candidates[..]).map_err(cannot_listen)?;
-        listener.set_nonblocking(true).map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
-        Ok(Self { listener, address, options })
+        let bind = |address, flag| Listener::bind(address, flag, options.token.is_some());
+        let listener = bind(address, "--listen")?;
+        let metrics = options.metrics.as_deref().map(|at| bind(at, "--metrics")).transpose()?;
+        let folder = options.dir.as_deref().map(Folder::lock).transpose()?;
+        Ok(Self { listener, metrics, folder, options })
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.listener.address
     }
 
     /// Serves on this thread until `stop` is cancelled or, if the options say so, a run is done.
     pub fn run(self, stop: CancellationToken) -> Result<(), ServerError> {
-        let Options { token, exit_when_done } = self.options;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(ServerError::Start)?;
-        let listener = runtime.block_on(async { TcpListener::from_std(self.listener) });
-        let listener = listener.map_err(ServerError::Start)?;
-
+        let Self { listener, metrics, mut folder, options } = self;
+        // The usual soft limit of 1,024 would be the limit on actors.
+        if let Err(cause) = rlimit::increase_nofile_limit(2 * MAX_CONNECTIONS as u64) {
+            debug!("cannot raise the limit on open files: {cause}");
+        }
+        let restored = folder.as_mut().map(|folder| folder.restore(&stop)).transpose()?.flatten();
+        if stop.is_cancelled() {
+            return Ok(());
+        }
         let (events, inbox) = mpsc::channel(EVENT_QUEUE);
-        let board = Board::default();
-        let gate = Arc::new(Gate { token, events, board: board.view() });
-        let (hub, span) = (Hub::new(board, exit_when_done), Span::current());
-        let hub = thread::Builder::new()
-            .name("replay-hub".to_owned())
-            .spawn(move || span.in_scope(|| hub.serve(inbox)))
-            .map_err(ServerError::Start)?;
+        let (board, stop) = (Board::default(), stop.child_token());
+        let keeper = folder
+            .map(|folder| Keeper::start(folder, options.snapshot_every, events.clone()))
+            .transpose()?;
+        let gate = Gate { token: options.token, tls: options.tls, events, board: board.view() };
+        let hub = Hub::new(board, restored, options.exit_when_done.then(|| stop.clone()));
+        let hub = thread::Builder::new().name("hub".to_owned()).spawn(move || {
+            hub.serve(inbox);
+        })?;
 
-        runtime.block_on(stop.run_until_cancelled(serve(listener, gate)));
-        // This ends every connection, and with the last of them the hub's queue.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let served =
+            runtime.block_on(stop.run_until_cancelled(serve(listener, metrics, gate.into())));
+        // This ends every connection, so nothing is acknowledged that the last snapshot lacks.
         drop(runtime);
-        hub.join().map_err(|_| ServerError::Crashed)
+        if keeper.map(Keeper::finish).transpose()? == Some(false) {
+            return Ok(());
+        }
+        hub.join().map_err(|_| ServerError::Crashed)?;
+        Ok(served.unwrap_or(Ok(()))?)
     }
 }
 
-/// Returns once the hub has stopped and its last frames are written.
-async fn serve(listener: TcpListener, gate: Arc<Gate>) {
-    let connections = TaskTracker::new();
+/// Returns if the hub stops.
+async fn serve(listener: Listener, metrics: Option<Listener>, gate: Arc<Gate>) -> io::Result<()> {
+    let clients = listener.accept(MAX_CONNECTIONS, |stream, arrival| {
+        let gate = gate.clone();
+        async move { gate.serve(stream, arrival).await }
+    });
+    let scrapes = async {
+        let Some(listener) = metrics else { return pending().await };
+        let scheme = if gate.tls.is_some() { "https" } else { "http" };
+        info!("metrics are at {scheme}://{}/metrics", listener.address);
+        let serve = |stream, arrival| metrics::serve(gate.clone(), stream, arrival);
+        listener.accept(MAX_SCRAPES, serve).await
+    };
     let ticking = async {
         while gate.events.send(Event::Tick).await.is_ok() {
             sleep(TICK).await;
         }
     };
     tokio::select! {
-        () = accept(listener, &gate, &connections) => {}
-        () = ticking => {}
-        () = gate.events.closed() => {}
-    }
-    connections.close();
-    let _ = timeout(LINGER, connections.wait()).await;
-}
-
-async fn accept(listener: TcpListener, gate: &Arc<Gate>, connections: &TaskTracker) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let mut pause = FIRST_ACCEPT_PAUSE;
-    let mut accepted = 0;
-    while let Ok(place) = places.clone().acquire_owned().await {
-        match listener.accept().await {
-            Ok((stream, from)) => {
-                pause = FIRST_ACCEPT_PAUSE;
-                accepted += 1;
-                let (gate, id) = (gate.clone(), PeerId(accepted));
-                connections.spawn(async move {
-                    gate.serve(stream, from, id).await;
-                    drop(place);
-                });
-            }
-            Err(cause) => {
-                warn!("cannot accept a connection: {cause}; with many actors, raise `ulimit -n`");
-                sleep(pause).await;
-                pause = LONGEST_ACCEPT_PAUSE.min(pause * 2);
-            }
-        }
+        ended = clients => ended,
+        ended = scrapes => ended,
+        () = ticking => Ok(()),
     }
 }

@@ -1,20 +1,30 @@
 //! The table of slices, with a priority for each step at which a window may start.
 
+mod chunks;
+
 use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 
 use rand::RngExt;
+use serde::{Deserialize, Serialize};
 use understudy_common::message::{Draw, Errors};
 use understudy_common::settings::{ReplaySettings, Sampler};
 use understudy_common::{Batch, Column, DType, History, HistorySlice, Random};
 
+pub(crate) use self::chunks::{Chunk, Priorities};
 use crate::refusal::Refusal;
 use crate::sum_tree::SumTree;
 
 /// Added to each error, so that every step can be drawn.
 const ERROR_FLOOR: f32 = 1e-6;
 const FIRST_SLOTS: usize = 64;
+/// A start's slot and its share of the sum tree, twice, since the ring may be half empty.
+const START_BYTES: usize = 36;
+/// A slice's place in the queue, its column lists, and what the allocator rounds them up by.
+const SLICE_BYTES: usize = size_of::<History>() + 256;
+/// The ring is rebuilt in runs of this many starts, which bounds the sum tree's scratch space.
+const REBUILD_STARTS: usize = 1 << 14;
 
 /// Starts have consecutive ids, and id i lives in slot i modulo the size of a ring that grows on
 /// demand. The oldest slices make room for new ones.
@@ -22,8 +32,8 @@ pub(crate) struct Store {
     settings: ReplaySettings,
     incarnation: u64,
     slices: VecDeque<Slice>,
-    /// The serial number of the oldest slice. It may wrap, as fewer than 2^32 are ever held.
-    first_serial: u32,
+    /// The serial number of the oldest slice, and so the count of those evicted.
+    first_serial: u64,
     ids: Range<u64>,
     starts: Vec<Start>,
     priorities: SumTree,
@@ -35,14 +45,23 @@ pub(crate) struct Store {
 }
 
 struct Slice {
-    history: History,
-    starts: usize,
+    history: Box<History>,
+    sampleable: Range<u32>,
+    first_id: u64,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Start {
+    /// Only the low bits, as fewer than 2^32 slices are ever held.
     slice_serial: u32,
     row: u32,
+}
+
+/// What the store keeps of a [`HistorySlice`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Kept {
+    pub(crate) history: History,
+    sampleable: Range<usize>,
 }
 
 /// A slice that is known to fit the store.
@@ -53,12 +72,12 @@ pub(crate) struct Admitted {
 }
 
 impl Store {
-    pub(crate) fn new(settings: ReplaySettings, incarnation: u64) -> Self {
+    pub(crate) fn new(settings: ReplaySettings, incarnation: u64, first_serial: u64) -> Self {
         Self {
             settings,
             incarnation,
             slices: VecDeque::new(),
-            first_serial: 0,
+            first_serial,
             ids: 0..0,
             starts: vec![Start::default(); FIRST_SLOTS],
             priorities: SumTree::new(FIRST_SLOTS),
@@ -80,9 +99,9 @@ impl Store {
     }
 
     /// Checks slices, whose histories must be valid, and leaves out any with nothing to sample.
-    pub(crate) fn admit(&self, slices: Vec<HistorySlice>) -> Result<Vec<Admitted>, Refusal> {
+    pub(crate) fn admit(&self, slices: Vec<Kept>) -> Result<Vec<Admitted>, Refusal> {
         let mut admitted: Vec<Admitted> = Vec::with_capacity(slices.len());
-        for HistorySlice { mut history, sampleable, .. } in slices {
+        for Kept { mut history, sampleable } in slices {
             if sampleable.start > sampleable.end || sampleable.end > history.len() {
                 return Err(Refusal::Sampleable);
             }
@@ -94,7 +113,7 @@ impl Store {
             if layout.is_some_and(|layout| !layout.same_layout(&history)) {
                 return Err(Refusal::MixedLayouts);
             }
-            let (steps, bytes) = (history.len(), history.bytes());
+            let (steps, bytes) = (history.len(), footprint(&history, sampleable.len()));
             if !self.fits(steps, bytes) {
                 return Err(Refusal::OversizeSlice { steps, bytes });
             }
@@ -109,15 +128,15 @@ impl Store {
     pub(crate) fn insert(&mut self, Admitted { history, sampleable, errors }: Admitted) -> usize {
         let starts = sampleable.len();
         self.steps += history.len();
-        self.bytes += history.bytes();
+        self.bytes += footprint(&history, starts);
         while !self.slices.is_empty() && !self.fits(self.steps, self.bytes) {
             self.evict_oldest();
         }
         self.reserve_slots(self.len() + starts);
 
-        let slice_serial = self.first_serial.wrapping_add(self.slices.len() as u32);
+        let slice_serial = self.serials().end as u32;
         let mut priorities = Vec::with_capacity(starts);
-        for (id, row) in (self.ids.end..).zip(sampleable) {
+        for (id, row) in (self.ids.end..).zip(sampleable.clone()) {
             let slot = self.slot(id);
             self.starts[slot] = Start { slice_serial, row: row as u32 };
             let error = (!errors.is_absent()).then(|| errors.values::<f32>()[row].abs());
@@ -125,28 +144,33 @@ impl Store {
             priorities.push((slot, priority.unwrap_or(self.highest_priority)));
         }
         self.priorities.set(priorities);
+        let sampleable = sampleable.start as u32..sampleable.end as u32;
+        self.slices.push_back(Slice {
+            history: history.into(),
+            sampleable,
+            first_id: self.ids.end,
+        });
         self.ids.end += starts as u64;
-        self.slices.push_back(Slice { history, starts });
         starts
     }
 
     /// One batch of a draw. The store must not be empty.
     pub(crate) fn sample(&self, draw: &Draw, random: &mut Random) -> Batch {
-        let (ids, weights) = match draw.sampler {
+        let (ids, weights, unit_priority) = match draw.sampler {
             Sampler::Prioritized => self.choose_by_priority(draw.size, random),
             Sampler::Uniform => {
                 let ids = (0..draw.size).map(|_| random.random_range(self.ids.clone()));
-                (ids.collect(), vec![1.0; draw.size])
+                (ids.collect(), vec![1.0; draw.size], 1.0)
             }
         };
         let locate = |&id: &u64| {
             let Start { slice_serial, row } = self.starts[self.slot(id)];
-            let slice = &self.slices[slice_serial.wrapping_sub(self.first_serial) as usize];
-            (&slice.history, row as usize)
+            let slice = &self.slices[slice_serial.wrapping_sub(self.first_serial as u32) as usize];
+            (&*slice.history, row as usize)
         };
         let starts: Vec<_> = ids.iter().map(locate).collect();
         let batch = Batch::gather(&self.slices[0].history, draw.window, &starts);
-        Batch { weights, ids, incarnation: self.incarnation, ..batch }
+        Batch { weights, unit_priority, ids, incarnation: self.incarnation, ..batch }
     }
 
     /// Ignores ids that this table never gave out or has since evicted.
@@ -167,7 +191,24 @@ impl Store {
 
     /// A history with the columns that every stored slice has.
     pub(crate) fn layout(&self) -> Option<&History> {
-        self.slices.back().map(|slice| &slice.history)
+        self.slices.back().map(|slice| &*slice.history)
+    }
+
+    /// The windows that can be drawn.
+    pub(crate) fn len(&self) -> usize {
+        (self.ids.end - self.ids.start) as usize
+    }
+
+    pub(crate) fn priority_mass(&self) -> f64 {
+        self.priorities.total()
+    }
+
+    pub(crate) fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    pub(crate) fn serials(&self) -> Range<u64> {
+        self.first_serial..self.first_serial + self.slices.len() as u64
     }
 
     /// Rows held, including those that only complete a window.
@@ -194,7 +235,7 @@ impl Store {
     }
 
     /// Takes one start from each of `size` equal shares of the total priority.
-    fn choose_by_priority(&self, size: usize, random: &mut Random) -> (Vec<u64>, Vec<f32>) {
+    fn choose_by_priority(&self, size: usize, random: &mut Random) -> (Vec<u64>, Vec<f32>, f64) {
         let share = self.priorities.total() / size as f64;
         let points = (0..size).map(|index| (index as f64 + random.random::<f64>()) * share);
         let slots = self.priorities.find(points.collect());
@@ -206,7 +247,7 @@ impl Store {
         let id = |&slot: &usize| {
             self.ids.start + self.slot((slot as u64).wrapping_sub(self.ids.start)) as u64
         };
-        (slots.iter().map(id).collect(), weights.collect())
+        (slots.iter().map(id).collect(), weights.collect(), lowest)
     }
 
     /// Counts and refuses an error that is not a finite magnitude.
@@ -221,13 +262,14 @@ impl Store {
     }
 
     fn evict_oldest(&mut self) {
-        let Some(Slice { history, starts }) = self.slices.pop_front() else { return };
+        let Some(Slice { history, sampleable, .. }) = self.slices.pop_front() else { return };
+        let starts = sampleable.len();
         let (evicted, mask) = (self.ids.start..self.ids.start + starts as u64, self.mask());
         self.ids.start = evicted.end;
         self.priorities.set(evicted.map(|id| (id as usize & mask, 0.0)));
-        self.first_serial = self.first_serial.wrapping_add(1);
+        self.first_serial += 1;
         self.steps -= history.len();
-        self.bytes -= history.bytes();
+        self.bytes -= footprint(&history, starts);
         self.has_evicted = true;
     }
 
@@ -238,20 +280,18 @@ impl Store {
         let slots = needed.next_power_of_two();
         let mut starts = vec![Start::default(); slots];
         let mut priorities = SumTree::new(slots);
-        priorities.set(self.ids.clone().map(|id| {
-            let (from, to) = (self.slot(id), id as usize & (slots - 1));
-            starts[to] = self.starts[from];
-            (to, self.priorities.get(from))
-        }));
+        for first in self.ids.clone().step_by(REBUILD_STARTS) {
+            priorities.set((first..self.ids.end).take(REBUILD_STARTS).map(|id| {
+                let (from, to) = (self.slot(id), id as usize & (slots - 1));
+                starts[to] = self.starts[from];
+                (to, self.priorities.get(from))
+            }));
+        }
         (self.starts, self.priorities) = (starts, priorities);
     }
 
     fn fits(&self, steps: usize, bytes: usize) -> bool {
         steps <= self.settings.capacity_steps && bytes <= self.settings.capacity_bytes
-    }
-
-    fn len(&self) -> usize {
-        (self.ids.end - self.ids.start) as usize
     }
 
     fn slot(&self, id: u64) -> usize {
@@ -261,6 +301,17 @@ impl Store {
     fn mask(&self) -> usize {
         self.starts.len() - 1
     }
+}
+
+impl From<HistorySlice> for Kept {
+    fn from(HistorySlice { history, sampleable, .. }: HistorySlice) -> Self {
+        Self { history, sampleable }
+    }
+}
+
+/// The memory that a slice takes, with the table's own records of it.
+fn footprint(history: &History, starts: usize) -> usize {
+    history.bytes() + SLICE_BYTES + starts * START_BYTES
 }
 
 #[cfg(test)]

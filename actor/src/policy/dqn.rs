@@ -13,6 +13,8 @@ use super::{Decision, Policy};
 pub(super) struct EpsilonGreedy {
     q: Mlp,
     settings: DqnSettings,
+    /// The share of the ramp from ε = 1 to the ladder that is still ahead.
+    ramp_left: f32,
 }
 
 impl EpsilonGreedy {
@@ -24,12 +26,14 @@ impl EpsilonGreedy {
         Ok(Self {
             q: q_network(spec).load(POLICY, archive, compute)?,
             settings: spec.settings.dqn.clone(),
+            ramp_left: 0.0,
         })
     }
 
     fn epsilon(&self, rung: f32) -> f32 {
-        (self.settings.ladder_epsilon as f32)
-            .powf(1.0 + self.settings.ladder_exponent as f32 * rung)
+        let exponent = 1.0 + self.settings.ladder_exponent as f32 * rung;
+        let ladder = (self.settings.ladder_epsilon as f32).powf(exponent);
+        ladder + (1.0 - ladder) * self.ramp_left
     }
 }
 
@@ -65,6 +69,11 @@ impl Policy for EpsilonGreedy {
             probabilities: Column::new(choices, probabilities),
             log_probs,
         }
+    }
+
+    fn set_env_steps(&mut self, env_steps: u64) {
+        let ramp = self.settings.ramp_steps;
+        self.ramp_left = ramp.saturating_sub(env_steps) as f32 / ramp.max(1) as f32;
     }
 
     fn errors(&self, transitions: &Transitions) -> Option<Tensor<2>> {

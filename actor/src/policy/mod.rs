@@ -21,6 +21,9 @@ pub(crate) trait Policy: Send + Sync {
         random: &mut Random,
     ) -> Decision;
 
+    /// Moves any schedule to this point of the run. Until then, it is at its end.
+    fn set_env_steps(&mut self, _env_steps: u64) {}
+
     /// Each transition's target less its value, `[rows, 1]`, if these weights can tell.
     fn errors(&self, transitions: &Transitions) -> Option<Tensor<2>>;
 }

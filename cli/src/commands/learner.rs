@@ -7,7 +7,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
-use understudy_common::link::Endpoint;
+use understudy_common::access::Servers;
 use understudy_learner::{Job, Limits, Outcome, Progress, StopReason};
 
 use crate::arguments::{Common, RunFlags};
@@ -18,7 +18,7 @@ const BAR_LENGTH: u64 = 1_000;
 
 pub(super) fn run(
     flags: &RunFlags,
-    replay: Endpoint,
+    replay: Servers,
     common: Common,
     stop: &CancellationToken,
 ) -> Result<()> {

@@ -5,46 +5,44 @@ mod bench;
 mod demos;
 mod learner;
 mod play;
+mod replay;
 mod status;
 
 use anyhow::Result;
 use serde_json::json;
-use understudy_replay::Server;
 
-use crate::arguments::{Arguments, Command, Common, token};
+use crate::arguments::{Arguments, Command, Common};
 use crate::config::IfOccupied;
-use crate::output::print;
 use crate::plan::Plan;
 use crate::signals::stop_token;
 use crate::supervisor::supervise;
+use crate::{access, health};
 
 pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
     let stop = || stop_token(common.supervised);
+    // `train` only waits, so its pulse would say nothing.
+    if command.role().is_some_and(|role| role != "train") {
+        health::report()?;
+    }
     match command {
-        Command::Train { mut run, actors } => {
+        Command::Train { mut run, actors, metrics } => {
             run.set.extend(actors.map(|actors| format!("actors={actors}")));
             // The rest of the plan is dropped here, which frees the folder for the learner.
             let config = Plan::new(&run, IfOccupied::Refuse)?.config;
-            supervise(&config, common, &stop()?)
+            supervise(&config, metrics, common, &stop()?)
         }
-        Command::Replay { listen, exit_when_done } => {
-            let stop = stop()?;
-            let server = Server::bind(
-                &listen,
-                understudy_replay::Options { token: token(), exit_when_done },
-            )?;
-            print(format_args!("listening on {}", server.address()))?;
-            Ok(server.run(stop)?)
-        }
-        Command::Learner { run, replay } => learner::run(&run, replay.endpoint(), common, &stop()?),
+        Command::Replay(flags) => replay::serve(flags, stop()?),
+        Command::Learner { run, replay } => learner::run(&run, replay.servers()?, common, &stop()?),
         Command::Actor { replay, envs, device } => {
-            let options = understudy_actor::Options { replay: replay.endpoint(), envs, device };
+            let options = understudy_actor::Options { replay: replay.servers()?, envs, device };
             Ok(understudy_actor::run(&options, &stop()?)?)
         }
-        Command::Status { replay, watch: false } => status::show(replay.endpoint(), common),
+        Command::Status { replay, watch: false } => status::show(&replay.servers()?, common),
         Command::Status { replay, watch: true } => {
-            status::watch(replay.endpoint(), common, &stop()?)
+            status::watch(&replay.servers()?, common, &stop()?)
         }
+        Command::Token { file, join } => access::create_token(&file, &join),
+        Command::Health => health::check(),
         Command::Eval { policy, episodes, seed } => play::eval(&policy, episodes, seed, common),
         Command::Act { policy, stochastic, seed } => {
             act::serve(&policy, stochastic.then(|| seed.unwrap_or_else(rand::random)))

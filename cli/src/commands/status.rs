@@ -1,43 +1,97 @@
-//! `status`: the cluster as replay sees it.
+//! `status`: the cluster as its replay servers see it.
 
+use std::fmt;
+use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use serde::Serialize;
 use tokio_util::sync::CancellationToken;
-use understudy_common::link::{Endpoint, Event, Link};
-use understudy_common::message::{Reply, Role, Status};
+use understudy_common::access::Servers;
+use understudy_common::link::{Event, Links};
+use understudy_common::message::{Reply, Role};
+use understudy_common::status::{ActorRow, Status};
 
 use crate::arguments::Common;
 
 const POLL: Duration = Duration::from_millis(100);
 const WATCH_EVERY: Duration = Duration::from_secs(1);
+/// A server speaks four times a second.
+const QUIET: Duration = Duration::from_secs(3);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-pub(super) fn show(replay: Endpoint, common: Common) -> Result<()> {
-    let address = replay.address.clone();
-    let link = Link::open(replay, Role::Observer)?;
-    loop {
-        match link.next(POLL)? {
-            Some(Event::Reply(Reply::Status(status))) => {
-                return common.report(&status, describe(&status).join("\n"));
-            }
-            Some(Event::Lost(cause)) => {
-                bail!("no replay server answers at {address} ({cause}); check --replay")
-            }
-            _ => {}
-        }
-    }
+#[derive(Serialize)]
+struct Cluster<'a> {
+    #[serde(flatten)]
+    sum: Status,
+    shards: &'a [Shard],
 }
 
-pub(super) fn watch(replay: Endpoint, common: Common, stop: &CancellationToken) -> Result<()> {
-    let link = Link::open(replay, Role::Observer)?;
+#[derive(Serialize)]
+struct Shard {
+    address: String,
+    /// Why there is no status.
+    error: Option<String>,
+    #[serde(flatten)]
+    status: Option<Status>,
+    #[serde(skip)]
+    heard_at: Instant,
+}
+
+/// A row for each shard and actor.
+struct Rows<'a>(&'a [Shard]);
+
+pub(super) fn show(replay: &Servers, common: Common) -> Result<()> {
+    let (links, mut shards) = open(replay)?;
+    while shards.iter().any(Shard::is_awaited) {
+        listen(&links, &mut shards)?;
+    }
+    if let [Shard { address, error: Some(cause), .. }, ..] = &shards[..]
+        && shards.iter().all(|shard| shard.status.is_none())
+    {
+        bail!("no replay server answers at {address} ({cause}); check --replay");
+    }
+    let cluster = Cluster::of(&shards);
+    let silent = shards.iter().filter_map(|shard| Some((&shard.address, shard.error.as_ref()?)));
+    let mut lines = describe(&cluster.sum);
+    lines.extend(silent.map(|(address, cause)| format!("{address} does not answer ({cause})")));
+    common.report(&cluster, lines.join("\n"))
+}
+
+pub(super) fn watch(replay: &Servers, common: Common, stop: &CancellationToken) -> Result<()> {
+    let (links, mut shards) = open(replay)?;
+    let start = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
     let mut due = Instant::now();
     while !stop.is_cancelled() {
-        if let Some(Event::Reply(Reply::Status(status))) = link.next(POLL)?
-            && Instant::now() >= due
-        {
+        listen(&links, &mut shards)?;
+        if Instant::now() >= due && !shards.iter().any(Shard::is_awaited) {
             due = Instant::now() + WATCH_EVERY - POLL;
-            common.report(&status, describe(&status).join(" | "))?;
+            let cluster = Cluster::of(&shards);
+            let summary = match shards.iter().any(|shard| shard.status.is_some()) {
+                true => describe(&cluster.sum).join(" | "),
+                false => "no replay server answers".to_owned(),
+            };
+            common.report(&cluster, format_args!("{start}{summary}\n{}", Rows(&shards)))?;
         }
+    }
+    Ok(())
+}
+
+fn open(replay: &Servers) -> Result<(Links, Vec<Shard>)> {
+    let shard =
+        |address: String| Shard { address, error: None, status: None, heard_at: Instant::now() };
+    let shards = replay.addresses.iter().map(ToString::to_string).map(shard).collect();
+    Ok((Links::open(replay, Role::Observer)?, shards))
+}
+
+fn listen(links: &Links, shards: &mut [Shard]) -> Result<()> {
+    match links.next(POLL)? {
+        Some((place, Event::Reply(Reply::Status(status)))) => shards[place].record(Ok(*status)),
+        Some((place, Event::Lost(cause))) => shards[place].record(Err(cause)),
+        _ => {}
+    }
+    for shard in shards.iter_mut().filter(|shard| shard.heard_at.elapsed() > QUIET) {
+        shard.record(Err(format!("nothing arrived for {} s", QUIET.as_secs())));
     }
     Ok(())
 }
@@ -52,13 +106,63 @@ fn describe(status: &Status) -> Vec<String> {
         (false, true) => "training",
         (false, false) => "waiting for its learner",
     };
+    let score = status.learner_metrics.get("eval_return");
     vec![
         format!("run {} on {}: {state}", id.escape_debug(), env.escape_debug()),
         actors,
         format!("{} steps ({:.0} steps/s)", status.env_steps, status.env_steps_per_s),
         format!("{} updates ({:.0} updates/s)", status.updates, status.updates_per_s),
+        format!("eval return {}", score.map_or("-".to_owned(), |score| format!("{score:.1}"))),
         format!("weights version {}", status.weights_version),
         format!("{} steps stored ({:.0}% full)", status.stored_steps, 100.0 * status.replay_fill),
         format!("bottleneck: {}", status.bottleneck),
     ]
+}
+
+impl<'a> Cluster<'a> {
+    fn of(shards: &'a [Shard]) -> Self {
+        Self { sum: Status::sum(shards.iter().filter_map(|shard| shard.status.as_ref())), shards }
+    }
+}
+
+impl Shard {
+    fn is_awaited(&self) -> bool {
+        self.status.is_none() && self.error.is_none()
+    }
+
+    fn record(&mut self, news: Result<Status, String>) {
+        self.error = news.as_ref().err().cloned();
+        (self.status, self.heard_at) = (news.ok(), Instant::now());
+    }
+}
+
+impl fmt::Display for Rows<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Shard { address, error, status, .. } in self.0 {
+            write!(f, "shard {address}: ")?;
+            let Some(status) = status else {
+                writeln!(f, "does not answer ({})", error.as_deref().unwrap_or_default())?;
+                continue;
+            };
+            let Status { actors, env_steps_per_s, samples_per_s, stored_steps, .. } = status;
+            write!(f, "actors {actors} | {env_steps_per_s:.0} steps/s in | ")?;
+            write!(f, "{samples_per_s:.0} samples/s out | {stored_steps} steps stored")?;
+            status
+                .snapshot_age
+                .iter()
+                .try_for_each(|age| write!(f, " | snapshot {age:.0} s old"))?;
+            writeln!(f, "{}", if status.learner_connected { "" } else { " | no learner" })?;
+            for row in &status.actor_rows {
+                let ActorRow { env_steps, env_steps_per_s, weights_version, idle_seconds, .. } =
+                    row;
+                let (id, from) = (row.id.escape_debug(), row.address.escape_debug().to_string());
+                write!(
+                    f,
+                    "  actor {id} {from:21} {env_steps_per_s:7.0} steps/s {env_steps:11} steps"
+                )?;
+                writeln!(f, "  weights {weights_version:<11} last push {idle_seconds:.1} s ago")?;
+            }
+        }
+        Ok(())
+    }
 }

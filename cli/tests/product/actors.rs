@@ -93,6 +93,16 @@ fn a_push_that_was_not_acknowledged_is_sent_again() {
 }
 
 #[test]
+fn a_step_that_never_returns_ends_the_actor_for_a_restart() {
+    let (sandbox, replay, mut spec) = (Sandbox::new(), MockReplay::new(), spec());
+    (spec.settings.actor.step_delay_seconds, spec.settings.actor.step_timeout_seconds) = (1e4, 1.0);
+    let mut process = sandbox.start(&format!("actor --replay {}", replay.address()));
+    let actor = join(&replay, &spec, Weights::warm_up());
+    process.logged(&format!("error: {} is stuck in its rollout", actor.role));
+    assert_eq!(process.wait().code(), Some(3));
+}
+
+#[test]
 fn an_actor_refuses_a_run_whose_spaces_differ_from_its_own() {
     let (sandbox, replay) = (Sandbox::new(), MockReplay::new());
     let mut process = sandbox.start(&format!("actor --replay {}", replay.address()));

@@ -1,18 +1,20 @@
+use std::collections::HashSet;
 use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use understudy_common::Batch;
-use understudy_common::message::{Reply, Request};
+use rand::RngExt;
+use understudy_common::message::{Reply, Request, Supply};
+use understudy_common::{Batch, random_stream};
 use understudy_model::Archive;
 
-use crate::harness::{Sandbox, assert_says, number};
+use crate::harness::{Sandbox, assert_says, free_address, number};
 use crate::mock::MockReplay;
 
 const RUN: &str = "--env Pendulum-v1 --demos demos/Pendulum-v1.npz";
 
 /// Runs a learner process until `total` updates, `new` of them its own, on one fixed batch.
-fn train_on_fixed_batches(sandbox: &Sandbox, out: &str, mut new: u64, total: u64) -> Vec<u8> {
+fn train_on_fixed_batches(sandbox: &Sandbox, out: &str, mut new: usize, total: u64) -> Vec<u8> {
     let envs = understudy_envs::open("Pendulum-v1", 1).unwrap();
     let demos = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz")).unwrap();
     let episode = &demos.fit(envs.spaces()).unwrap()[0];
@@ -22,13 +24,17 @@ fn train_on_fixed_batches(sandbox: &Sandbox, out: &str, mut new: u64, total: u64
     let mut learner = replay.accept();
     loop {
         match learner.receive() {
-            Request::Sample(draw) if !draw.limited || new > 0 => {
-                new -= u64::from(draw.limited);
+            Request::Sample(draw) => {
                 let mut batch = Batch::new(episode, draw.window, draw.size);
                 (0..draw.size).for_each(|start| batch.push(episode, start % episode.len(), 1.0));
-                learner.send(&Reply::Batches { tag: draw.tag, batches: vec![batch], env_steps: 0 });
+                learner.send(&Reply::Batches { tag: draw.tag, batches: vec![batch] });
             }
-            Request::Progress { updates } if updates == total => break,
+            Request::Progress(progress) if progress.updates == total => break,
+            Request::Progress(_) => {
+                let updates = std::mem::take(&mut new);
+                let supply = Supply { updates, env_steps: 0, windows: 1, priority_mass: 1.0 };
+                learner.send(&Reply::Supply(supply));
+            }
             _ => {}
         }
     }
@@ -132,6 +138,71 @@ fn twenty_kills_during_saves_lose_no_saved_update() {
     }
     assert!(counts.is_sorted() && counts[0] < counts[19], "{counts:?}");
     sandbox.json("eval run --episodes 1");
+}
+
+#[test]
+fn a_resumed_learner_tells_actors_the_step_that_schedules_had_reached() {
+    let (sandbox, replay) = (Sandbox::new(), MockReplay::new());
+    let first =
+        sandbox.json("train --env CartPole-v1 --out run --steps 5000 --set dqn.ramp_steps=10000");
+    let _process =
+        sandbox.start(&format!("learner --out run --steps 20000 --replay {}", replay.address()));
+    let mut learner = replay.accept();
+    let (Request::Announce { spec, .. }, Request::Publish(weights)) =
+        (learner.receive(), learner.receive())
+    else {
+        panic!("a learner opens with its run and its weights")
+    };
+    assert_eq!(
+        (spec.settings.dqn.ramp_steps, &weights.env_steps.into()),
+        (10_000, &first["env_steps"])
+    );
+}
+
+#[test]
+fn writes_that_fail_spare_the_checkpoint_and_do_not_stop_training() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("train {RUN} --out run --steps 4000"));
+    let checkpoint = sandbox.read("run/checkpoint.safetensors");
+    // The policy fits in this and the checkpoint does not, as on a disk that is nearly full.
+    let mut run = sandbox.start_with_file_limit(
+        checkpoint.len() / 2,
+        "train --out run --resume --steps 20000 --set learner.checkpoint_seconds=0.1",
+    );
+    assert_eq!(run.wait().code(), Some(1));
+    assert_says(&run.log(), "the last checkpoint is whole, and training goes on");
+    assert_says(&run.log(), "error: cannot write run/checkpoint.safetensors");
+    assert!(sandbox.read("run/checkpoint.safetensors") == checkpoint);
+    sandbox.json("train --out run --resume --steps 6000");
+}
+
+#[test]
+fn a_changed_byte_in_a_checkpoint_or_policy_never_causes_a_panic() {
+    let (sandbox, mut random) = (Sandbox::new(), random_stream(&[1]));
+    sandbox.json(&format!("train {RUN} --out run --steps 3000 --set network.hidden=4"));
+    let address = free_address();
+    let readers = [
+        ("run/policy.safetensors", "eval run --episodes 1".to_owned()),
+        (
+            "run/checkpoint.safetensors",
+            format!("learner --out run --steps 9000 --supervised --replay {address}"),
+        ),
+    ];
+    for (file, command) in readers {
+        let (whole, mut codes) = (sandbox.read(file), HashSet::new());
+        let header = 8 + u64::from_le_bytes(whole[..8].try_into().unwrap()) as usize;
+        for _ in 0..60 {
+            let mut bytes = whole.clone();
+            // Digits keep the header's syntax, and so reach the checks behind it.
+            let digits: Vec<usize> = (0..header).filter(|&at| bytes[at].is_ascii_digit()).collect();
+            bytes[digits[random.random_range(0..digits.len())]] = random.random_range(b'0'..=b'9');
+            sandbox.write(file, bytes);
+            let mut process = sandbox.start(&command);
+            codes.insert(process.wait().code());
+            assert!(!process.log().contains("panicked"), "{}", process.log());
+        }
+        assert_eq!(codes, [Some(0), Some(1)].into(), "{file}");
+    }
 }
 
 #[test]

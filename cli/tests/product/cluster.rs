@@ -78,7 +78,7 @@ fn every_role_logs_its_throughput_and_stops_cleanly_on_sigterm() {
     actor.logged("steps/s, weights version");
     replay.logged("samples/s out");
     let mut watcher = sandbox.start(&format!("status --replay {address} --watch"));
-    assert_says(&watcher.line(1), "CartPole-v1: training | actors 1");
+    assert_says(&watcher.line(0), "CartPole-v1: training | actors 1");
     let status = sandbox.json(&format!("status --replay {address}"));
     for field in [
         "actors",
@@ -165,19 +165,4 @@ fn memory_stays_flat_while_training_and_while_the_learner_is_paused() {
     assert!(late[..8].iter().all(|&actor| actor < 40.0 * 1024.0), "{late:?}");
     learner.signal("CONT");
     sandbox.await_updates(&address, 500);
-}
-
-#[test]
-fn a_token_is_required_of_everyone_once_replay_has_one() {
-    let sandbox = Sandbox::new();
-    let mut replay = sandbox.start("UNDERSTUDY_TOKEN=sesame replay --listen 127.0.0.1:0");
-    let status = format!("status --replay {}", replay.line(0).trim_start_matches("listening on "));
-    assert_eq!(sandbox.json(&format!("UNDERSTUDY_TOKEN=sesame {status}"))["actors"], 0);
-    for prefix in ["", "UNDERSTUDY_TOKEN=barley"] {
-        assert_says(
-            &sandbox.refusal(&format!("{prefix} {status}")),
-            "the token is wrong or missing",
-        );
-    }
-    assert!(!replay.log().contains("sesame") && !replay.log().contains("barley"));
 }

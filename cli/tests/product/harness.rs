@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(240);
+const BINARY: &str = env!("CARGO_BIN_EXE_understudy");
 pub(crate) const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 
 /// A working folder that holds the example demonstrations as `demos/`.
@@ -51,11 +52,22 @@ impl Sandbox {
 
     /// Splits `line` at spaces. Words like `NAME=value` before the command set variables.
     pub(crate) fn start(&self, line: &str) -> Process {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_understudy"));
-        command
-            .current_dir(self.0.path())
-            .env_remove("UNDERSTUDY_TOKEN")
-            .env_remove("UNDERSTUDY_LOG");
+        self.spawn(Command::new(BINARY), line)
+    }
+
+    /// Writes fail where they would take a file past this size.
+    pub(crate) fn start_with_file_limit(&self, bytes: usize, line: &str) -> Process {
+        let mut shell = Command::new("sh");
+        let script = format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" \"$@\"", bytes / 512);
+        shell.args(["-c", &script, BINARY]);
+        self.spawn(shell, line)
+    }
+
+    fn spawn(&self, mut command: Command, line: &str) -> Process {
+        command.current_dir(self.0.path());
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("UNDERSTUDY_")) {
+            command.env_remove(name);
+        }
         let words = line.split_whitespace();
         command.envs(words.clone().map_while(|word| word.split_once('=')));
         command.args(words.skip_while(|word| word.contains('=')));
@@ -106,6 +118,11 @@ impl Process {
 
     pub(crate) fn log(&self) -> String {
         self.stderr.text.lock().unwrap().clone()
+    }
+
+    /// The lines of a log in JSON.
+    pub(crate) fn events(&self) -> Vec<Value> {
+        self.log().lines().map(|line| serde_json::from_str(line).expect(line)).collect()
     }
 
     pub(crate) fn output(&self) -> String {

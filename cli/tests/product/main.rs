@@ -1,12 +1,17 @@
 //! The real binary, over real sockets.
 
+mod access;
 mod act;
 mod actors;
 mod checkpoints;
 mod cluster;
 mod devices;
+mod faults;
 mod harness;
 mod input;
 mod learning;
 mod mock;
+mod monitoring;
+mod shards;
+mod snapshots;
 mod supervision;

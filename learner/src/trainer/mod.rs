@@ -29,6 +29,9 @@ pub(crate) struct Trainer {
     updates: u64,
     /// The sum and count of each metric since they were last taken.
     metrics: BTreeMap<&'static str, (f64, f64)>,
+    /// Of each window in the latest update: its signed error, and the reward of its first step.
+    errors: Vec<f32>,
+    rewards: Vec<f32>,
 }
 
 impl Trainer {
@@ -74,6 +77,8 @@ impl Trainer {
             imitation: Imitation::new(spec, demos, random, compute),
             updates: 0,
             metrics: BTreeMap::new(),
+            errors: Vec::new(),
+            rewards: Vec::new(),
         }
     }
 
@@ -117,7 +122,14 @@ impl Trainer {
             let (sum, count) = self.metrics.entry(name).or_default();
             (*sum, *count) = (*sum + f64::from(value), *count + 1.0);
         }
-        Ok(updated.errors[..windows].iter().map(|error| error.abs()).collect())
+        let rewards = batch.rows.rewards.values::<f32>();
+        self.rewards = (0..batch.len()).map(|window| rewards[batch.step_row(window, 0)]).collect();
+        self.errors = updated.errors;
+        Ok(self.errors[..windows].iter().map(|error| error.abs()).collect())
+    }
+
+    pub(crate) fn histograms(&self) -> [(&'static str, &[f32]); 2] {
+        [("error", &self.errors), ("reward", &self.rewards)]
     }
 
     /// The mean of each metric since the last call.

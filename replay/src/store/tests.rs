@@ -8,7 +8,7 @@ const INCARNATION: u64 = 7;
 /// Alpha and beta are 1, so priorities are errors.
 fn store(capacity_steps: usize) -> Store {
     let defaults = Settings::defaults(Algorithm::Dqn, false).replay;
-    Store::new(ReplaySettings { alpha: 1.0, beta: 1.0, capacity_steps, ..defaults }, INCARNATION)
+    Store::new(ReplaySettings { alpha: 1.0, beta: 1.0, capacity_steps, ..defaults }, INCARNATION, 0)
 }
 
 /// Every step is sampleable, and its observation is `first` plus its row.
@@ -33,14 +33,14 @@ fn slice(first: f32, errors: &[f32]) -> HistorySlice {
 }
 
 fn insert(store: &mut Store, slice: HistorySlice) {
-    for admitted in store.admit(vec![slice]).unwrap() {
+    for admitted in store.admit(vec![slice.into()]).unwrap() {
         store.insert(admitted);
     }
 }
 
 fn sample(store: &Store, sampler: Sampler, size: usize) -> Batch {
     let window = Window { context: 0, steps: 1 };
-    let draw = Draw { tag: 0, sampler, window, size, batches: 1, limited: false };
+    let draw = Draw { tag: 0, sampler, window, size, batches: 1 };
     store.sample(&draw, &mut random_stream(&[store.ids.end]))
 }
 
@@ -140,7 +140,7 @@ fn slices_that_would_break_the_table_are_refused() {
     let refusal = |change: fn(&mut HistorySlice)| {
         let mut changed = slice(0.0, &[1.0; 2]);
         change(&mut changed);
-        store(4).admit(vec![slice(0.0, &[1.0]), changed]).err()
+        store(4).admit(vec![slice(0.0, &[1.0]).into(), changed.into()]).err()
     };
     assert!(refusal(|_| ()).is_none());
     assert!(matches!(refusal(|slice| slice.sampleable.end = 3), Some(Refusal::Sampleable)));
@@ -174,8 +174,8 @@ fn caps_hold_and_ids_keep_their_steps_as_the_ring_grows_and_turns() {
     for seed in 0..20 {
         let mut random = random_stream(&[seed]);
         let mut store = store(random.random_range(40..600));
-        store.settings.capacity_bytes = random.random_range(400..6_000);
-        store.first_serial = u32::MAX - 20;
+        store.settings.capacity_bytes = random.random_range(2_600..20_000);
+        store.first_serial = u64::from(u32::MAX) - 20;
         // The priority of every id so far. Each start's observation is its id.
         let mut expected: Vec<f64> = Vec::new();
         for _ in 0..150 {
@@ -194,9 +194,10 @@ fn caps_hold_and_ids_keep_their_steps_as_the_ring_grows_and_turns() {
             let held = &expected[store.ids.start as usize..];
             assert_eq!(priorities(&store), held);
             assert!((store.priorities.total() - held.iter().sum::<f64>()).abs() < 0.01);
-            let histories = store.slices.iter().map(|slice| &slice.history);
+            let histories = store.slices.iter().map(|slice| &*slice.history);
             assert_eq!(store.steps(), histories.clone().map(History::len).sum());
-            assert_eq!(store.bytes(), histories.map(History::bytes).sum());
+            let overhead = store.slices.len() * SLICE_BYTES + store.len() * START_BYTES;
+            assert_eq!(store.bytes() - overhead, histories.map(History::bytes).sum());
             assert!(store.fill() <= 1.0);
             assert!(store.starts.len() <= store.settings.capacity_steps.next_power_of_two());
             for sampler in [Sampler::Prioritized, Sampler::Uniform] {

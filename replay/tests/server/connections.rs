@@ -99,6 +99,39 @@ fn an_actor_that_reads_nothing_delays_nobody() {
 }
 
 #[test]
+fn a_thousand_actors_get_new_weights_though_most_of_them_read_nothing() {
+    let (replay, spec) = (Replay::start(), spec());
+    let learner = replay.learner(&spec, 1);
+    let mut stalled: Vec<_> = (0..990).map(|id| replay.socket(Role::Actor { id })).collect();
+    let readers: Vec<_> = (990..1_000).map(|id| replay.actor(id)).collect();
+    let mut keep_alive = || {
+        let heartbeat = frame::encode(&Request::Heartbeat).unwrap();
+        stalled.iter_mut().for_each(|socket| socket.write_all(&heartbeat).unwrap());
+    };
+    for version in 1..=20 {
+        keep_alive();
+        let tensors = Bytes::from(vec![0; 20 << 10]);
+        learner.send(Request::Publish(Weights { tensors, ..weights(version) }));
+        for reader in &readers {
+            assert_eq!(wait_for!(reader, Reply::Weights(weights) => weights.version), version);
+        }
+    }
+    assert_eq!(replay.status().actor_rows.len(), 1_000);
+}
+
+#[test]
+fn half_sent_frames_hold_up_nobody_and_are_cut_off() {
+    let (replay, spec) = (Replay::start(), spec());
+    let (_learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let mut sockets = [replay.silent_socket(), replay.socket(Role::Actor { id: 2 })];
+    sockets.iter_mut().for_each(|socket| socket.write_all(b"\0\0\0\x40\x81").unwrap());
+    actor.store(push(&spec, 0, 1));
+    sockets.iter_mut().for_each(|socket| _ = socket.read_to_end(&mut Vec::new()).unwrap());
+    actor.store(push(&spec, 1, 1));
+    assert_eq!(replay.status().actors, 1);
+}
+
+#[test]
 fn an_idle_connection_gets_heartbeats() {
     let replay = Replay::start();
     let expected = [Reply::Welcome, Reply::Heartbeat].map(|reply| frame::encode(&reply).unwrap());

@@ -4,12 +4,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
+use understudy_common::access::Servers;
 use understudy_common::frame::{self, FrameReader, MAX_FRAME_BYTES};
-use understudy_common::link::{Endpoint, Event, Link, LinkError, Outbox};
+use understudy_common::link::{Event, Link, LinkError, Outbox};
 use understudy_common::message::{
-    Draw, Hello, PROTOCOL_VERSION, Push, Reply, Request, Role, Status, Weights,
+    Draw, Hello, PROTOCOL_VERSION, Progress, Push, Reply, Request, Role, Weights,
 };
 use understudy_common::settings::Sampler;
+use understudy_common::status::Status;
 use understudy_common::{Algorithm, Batch, Column, History, HistorySlice, RunSpec, Space, Spaces};
 use understudy_replay::{Options, Server, ServerError};
 
@@ -50,8 +52,8 @@ impl Replay {
     }
 
     pub(crate) fn connect(&self, role: Role, token: Option<&str>) -> Result<Client, LinkError> {
-        let address = self.address.to_string().parse().unwrap();
-        let link = Link::open(Endpoint { address, token: token.map(str::to_owned) }, role)?;
+        let servers = Servers { token: token.map(str::to_owned), ..Servers::at(self.address) };
+        let link = Link::open(servers, role)?;
         match link.next(PATIENCE)? {
             Some(Event::Connected(outbox)) => Ok(Client { link, outbox }),
             _ => panic!("no connection"),
@@ -62,15 +64,15 @@ impl Replay {
         self.connect(Role::Actor { id }, None).unwrap()
     }
 
-    pub(crate) fn announce(&self, spec: &RunSpec, epoch: u64, env_steps: u64) -> Client {
+    pub(crate) fn announce(&self, spec: &RunSpec, epoch: u64) -> Client {
         let learner = self.connect(Role::Learner, None).unwrap();
-        learner.send(Request::Announce { spec: spec.clone().into(), epoch, env_steps });
+        learner.send(Request::Announce { spec: spec.clone().into(), epoch });
         learner
     }
 
     /// Returns once replay has accepted it, which its first status shows.
     pub(crate) fn learner(&self, spec: &RunSpec, epoch: u64) -> Client {
-        let learner = self.announce(spec, epoch, 0);
+        let learner = self.announce(spec, epoch);
         wait_for!(learner, Reply::Status(_) => ());
         learner
     }
@@ -145,8 +147,13 @@ impl Client {
         assert_eq!(self.stored(), sequence);
     }
 
+    /// The next grant of updates.
+    pub(crate) fn granted(&self) -> usize {
+        wait_for!(self, Reply::Supply(supply) if supply.updates > 0 => supply.updates)
+    }
+
     pub(crate) fn batches(&self) -> (u32, Vec<Batch>) {
-        wait_for!(self, Reply::Batches { tag, batches, .. } => (tag, batches))
+        wait_for!(self, Reply::Batches { tag, batches } => (tag, batches))
     }
 
     fn listen<T>(&self, pick: impl Fn(Reply) -> Option<T>) -> Result<T, LinkError> {
@@ -209,10 +216,14 @@ pub(crate) fn push(spec: &RunSpec, sequence: u64, steps: usize) -> Push {
     Push { run_id, sequence, slices: vec![slice], env_steps, returns: Vec::new() }
 }
 
-/// Limited, and for up to 100 batches.
+/// For up to 100 batches.
 pub(crate) fn draw(spec: &RunSpec, tag: u32) -> Draw {
     let (window, size) = (spec.window(), spec.settings.replay_windows());
-    Draw { tag, sampler: Sampler::Prioritized, window, size, batches: 100, limited: true }
+    Draw { tag, sampler: Sampler::Prioritized, window, size, batches: 100 }
+}
+
+pub(crate) fn progress(updates: u64) -> Request {
+    Request::Progress(Progress { updates, env_steps: 4 * updates, ..Progress::default() })
 }
 
 pub(crate) fn weights(version: u64) -> Weights {

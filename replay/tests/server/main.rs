@@ -5,3 +5,4 @@ mod connections;
 mod experience;
 mod harness;
 mod runs;
+mod snapshots;

@@ -1,21 +1,20 @@
 //! A run's life: its start, takeovers, weights, evaluations and end.
 
-use understudy_common::message::{
-    Bottleneck, Draw, Evaluation, EvaluationJob, Reply, Request, Role, Score,
-};
+use understudy_common::message::{Evaluation, EvaluationJob, Reply, Request, Role, Score};
+use understudy_common::status::Bottleneck;
 use understudy_common::{RunSpec, Space};
 use understudy_replay::{Options, Server};
 
-use crate::harness::{Client, Replay, draw, push, spec, wait_for, weights};
+use crate::harness::{Client, Replay, draw, progress, push, spec, wait_for, weights};
 
 fn incarnation(learner: &Client, spec: &RunSpec) -> u64 {
-    learner.send(Request::Sample(Draw { limited: false, ..draw(spec, 0) }));
+    learner.send(Request::Sample(draw(spec, 0)));
     learner.batches().1[0].incarnation
 }
 
 fn finish(learner: &Client) -> String {
     learner.send(Request::Finish);
-    wait_for!(learner, Reply::Finished { run_id } => run_id)
+    wait_for!(learner, Reply::Finished { run_id, .. } => run_id)
 }
 
 fn evaluate(version: u64) -> Request {
@@ -39,7 +38,7 @@ fn exiting_replay() -> Replay {
 #[test]
 fn a_late_joiner_gets_the_run_and_then_the_newest_weights() {
     let (replay, spec) = (Replay::start(), spec());
-    let learner = replay.announce(&spec, 1, 0);
+    let learner = replay.announce(&spec, 1);
     (1..=3).for_each(|version| learner.send(Request::Publish(weights(version))));
     replay.status_when(|status| status.weights_version == 3);
     let actor = replay.actor(1);
@@ -56,13 +55,13 @@ fn a_higher_epoch_takes_over_with_the_data_and_fences_lower_ones() {
     let table = incarnation(&old, &spec);
 
     spec.settings.replay.capacity_steps = 35;
-    let new = replay.announce(&spec, 2, 10);
+    let new = replay.announce(&spec, 2);
     assert!(old.refusal().contains("taken over"));
     assert!(matches!(actor.next(), Reply::Run(run) if *run == spec));
-    assert!(replay.announce(&spec, 1, 0).refusal().contains("epoch 2"));
+    assert!(replay.announce(&spec, 1).refusal().contains("epoch 2"));
     assert_eq!(incarnation(&new, &spec), table);
     let status = replay.status();
-    assert_eq!((status.env_steps, status.stored_steps), (40, 20));
+    assert_eq!((status.stored_slices, status.evicted_slices, status.stored_steps), (1, 1, 20));
 }
 
 #[test]
@@ -70,11 +69,10 @@ fn a_learner_that_only_reconnects_does_not_disturb_actors() {
     let (replay, spec) = (Replay::start(), spec());
     let (old, actor) = (replay.learner(&spec, 1), replay.actor(1));
     assert!(matches!(actor.next(), Reply::Run(_)));
-    let new = replay.announce(&spec, 1, 500);
+    let new = replay.announce(&spec, 1);
     new.send(Request::Publish(weights(1)));
     assert!(matches!(actor.next(), Reply::Weights(_)));
     assert!(old.refusal().contains("taken over"));
-    assert_eq!(replay.status().env_steps, 500);
 }
 
 #[test]
@@ -86,14 +84,14 @@ fn a_second_run_is_refused_until_the_first_learner_leaves_and_then_clears_replay
     actor.store(push(&first, 0, 60));
     actor.send(Request::Push(push(&first, 1, 60)));
     let table = incarnation(&learner, &first);
-    assert!(replay.announce(&second, 1, 0).refusal().contains(&first.id));
+    assert!(replay.announce(&second, 1).refusal().contains(&first.id));
 
     drop(learner);
     replay.status_when(|status| !status.learner_connected);
-    let learner = replay.announce(&second, 1, 7);
+    let learner = replay.announce(&second, 1);
     assert_eq!(actor.stored(), 1);
     let status = replay.status_when(|status| status.run_id.as_ref() == Some(&second.id));
-    assert_eq!((status.stored_steps, status.env_steps, status.weights_version), (0, 7, 0));
+    assert_eq!((status.stored_steps, status.env_steps, status.weights_version), (0, 0, 0));
 
     let late = replay.actor(2);
     assert!(matches!(late.next(), Reply::Run(run) if *run == second));
@@ -113,8 +111,8 @@ fn an_announcement_must_come_first_and_be_valid() {
     let (mut bad_setting, mut other_spaces) = (spec.clone(), spec);
     bad_setting.settings.learner.steps_per_update = f64::NAN;
     other_spaces.spaces.action = Space::Discrete(3);
-    assert!(replay.announce(&bad_setting, 2, 0).refusal().contains("learner.steps_per_update"));
-    assert!(replay.announce(&other_spaces, 2, 0).refusal().contains("spaces"));
+    assert!(replay.announce(&bad_setting, 2).refusal().contains("learner.steps_per_update"));
+    assert!(replay.announce(&other_spaces, 2).refusal().contains("spaces"));
     let status = replay.status();
     assert!(status.learner_connected && !status.finished);
 }
@@ -125,7 +123,7 @@ fn a_job_waits_for_an_actor_and_moves_on_if_that_one_leaves() {
     let learner = replay.learner(&spec, 1);
     learner.send(evaluate(1));
     learner.send(evaluate(2));
-    learner.send(Request::Progress { updates: 1 });
+    learner.send(progress(1));
     replay.status_when(|status| status.updates == 1);
 
     let first = replay.actor(1);
@@ -143,7 +141,7 @@ fn a_job_waits_for_an_actor_and_moves_on_if_that_one_leaves() {
 fn actors_take_jobs_in_turn() {
     let (replay, spec) = (Replay::start(), spec());
     let actors = [1, 2, 3].map(|id| replay.actor(id));
-    let learner = replay.announce(&spec, 1, 0);
+    let learner = replay.announce(&spec, 1);
     for (version, actor) in (1..=6).zip(actors.iter().cycle()) {
         learner.send(evaluate(version));
         assert_eq!(next_job(actor), version);
@@ -157,7 +155,7 @@ fn a_finished_run_tells_everyone_and_can_be_extended() {
     learner.send(Request::Publish(weights(1)));
     wait_for!(actor, Reply::Weights(_) => ());
     assert_eq!(finish(&learner), spec.id);
-    assert!(matches!(actor.next(), Reply::Finished { run_id } if run_id == spec.id));
+    assert!(matches!(actor.next(), Reply::Finished { run_id, .. } if run_id == spec.id));
     actor.store(push(&spec, 0, 5));
     let status = replay.status();
     assert_eq!((status.finished, status.stored_steps), (true, 0));
@@ -165,7 +163,7 @@ fn a_finished_run_tells_everyone_and_can_be_extended() {
 
     let late = replay.actor(2);
     assert!(matches!(late.next(), Reply::Finished { .. }));
-    let _extending = replay.announce(&spec, 2, 0);
+    let _extending = replay.announce(&spec, 2);
     assert!(matches!(late.next(), Reply::Run(_)));
     assert!(!replay.status().finished);
 }
@@ -173,7 +171,7 @@ fn a_finished_run_tells_everyone_and_can_be_extended() {
 #[test]
 fn a_finished_runs_learner_does_not_keep_the_next_run_out() {
     let (replay, next) = (Replay::start(), spec());
-    let learner = replay.announce(&spec(), 1, 0);
+    let learner = replay.announce(&spec(), 1);
     finish(&learner);
     let _next_learner = replay.learner(&next, 1);
     assert_eq!(replay.status().run_id, Some(next.id));
@@ -182,7 +180,7 @@ fn a_finished_runs_learner_does_not_keep_the_next_run_out() {
 #[test]
 fn a_server_that_exits_when_done_first_acknowledges_the_end() {
     let (replay, spec) = (exiting_replay(), spec());
-    assert_eq!(finish(&replay.announce(&spec, 1, 0)), spec.id);
+    assert_eq!(finish(&replay.announce(&spec, 1)), spec.id);
     assert!(replay.exits_by_itself());
 }
 
@@ -190,7 +188,7 @@ fn a_server_that_exits_when_done_first_acknowledges_the_end() {
 fn a_server_that_exits_when_done_tells_actors_but_does_not_wait_for_ever() {
     let (replay, spec) = (exiting_replay(), spec());
     let staying = replay.actor(1);
-    finish(&replay.announce(&spec, 1, 0));
-    assert_eq!(wait_for!(staying, Reply::Finished { run_id } => run_id), spec.id);
+    finish(&replay.announce(&spec, 1));
+    assert_eq!(wait_for!(staying, Reply::Finished { run_id, last: true } => run_id), spec.id);
     assert!(replay.exits_by_itself());
 }

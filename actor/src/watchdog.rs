@@ -1,0 +1,71 @@
+//! Notices a thread that is stuck in an environment.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+/// A longer gap between two looks means that the whole process was paused, which is no hang.
+const LONGEST_GAP: Duration = Duration::from_millis(500);
+
+/// The working thread's side. The count is odd while there is work in hand.
+#[derive(Clone, Default)]
+pub(crate) struct Activity(Arc<AtomicU64>);
+
+pub(crate) struct Watchdog {
+    activity: Activity,
+    seen: u64,
+    looked_at: Instant,
+    stuck_for: Duration,
+}
+
+impl Activity {
+    /// Watches `work`, which should call [`advance`](Self::advance) at each step.
+    pub(crate) fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        let result = work();
+        self.0.fetch_add(1, Ordering::Relaxed);
+        result
+    }
+
+    pub(crate) fn advance(&self) {
+        self.0.fetch_add(2, Ordering::Relaxed);
+    }
+}
+
+impl Watchdog {
+    pub(crate) fn new(activity: Activity) -> Self {
+        Self { activity, seen: 0, looked_at: Instant::now(), stuck_for: Duration::ZERO }
+    }
+
+    /// How long the current step has taken.
+    pub(crate) fn look(&mut self, now: Instant) -> Duration {
+        let count = self.activity.0.load(Ordering::Relaxed);
+        self.stuck_for = match count == self.seen && count % 2 == 1 {
+            true => self.stuck_for + LONGEST_GAP.min(now - self.looked_at),
+            false => Duration::ZERO,
+        };
+        (self.seen, self.looked_at) = (count, now);
+        self.stuck_for
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_time_spent_running_within_one_step_counts() {
+        let (activity, mut now) = (Activity::default(), Instant::now());
+        let mut watchdog = Watchdog::new(activity.clone());
+        let mut after = |millis| {
+            now += Duration::from_millis(millis);
+            watchdog.look(now).as_millis()
+        };
+        assert_eq!([after(100), after(100)], [0, 0]);
+        activity.during(|| {
+            assert_eq!([after(100), after(100), after(3_600_000)], [0, 100, 600]);
+            activity.advance();
+            assert_eq!(after(100), 0);
+        });
+    }
+}

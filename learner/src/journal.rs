@@ -1,0 +1,76 @@
+//! What a run writes down as it goes: `metrics.jsonl` and TensorBoard's events.
+
+use std::fs::File;
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::json;
+use tracing::warn;
+use understudy_common::message::Score;
+
+use crate::tensorboard::Summaries;
+use crate::{Claim, FolderError, Outcome, Progress};
+
+pub(crate) struct Journal {
+    metrics: AppendOnly,
+    events: AppendOnly,
+    summaries: Summaries,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Record<'a> {
+    Progress(&'a Progress),
+    Evaluation {
+        env_steps: u64,
+        updates: u64,
+        seconds: f64,
+        #[serde(flatten)]
+        score: Score,
+    },
+    End(Outcome),
+}
+
+/// Metrics are not worth a run, so a record that cannot be written is dropped whole.
+struct AppendOnly {
+    name: &'static str,
+    file: File,
+    failing: bool,
+}
+
+impl Journal {
+    pub(crate) fn open(folder: &Claim, env_steps: u64) -> Result<Self, FolderError> {
+        let open = |name, file| AppendOnly { name, file, failing: false };
+        let mut events = open("TensorBoard's events", folder.open_events()?);
+        events.append(&Summaries::opening(env_steps));
+        let metrics = open("metrics.jsonl", folder.open_metrics()?);
+        Ok(Self { metrics, events, summaries: Summaries::default() })
+    }
+
+    pub(crate) fn append(&mut self, record: &Record) {
+        if let Ok(line) = serde_json::to_string(record) {
+            self.metrics.append(format!("{line}\n").as_bytes());
+        }
+    }
+
+    pub(crate) fn append_progress(&mut self, progress: &Progress, histograms: &[(&str, &[f32])]) {
+        self.append(&Record::Progress(progress));
+        let fields = json!(progress);
+        let fields = fields.as_object().into_iter().flatten();
+        let scalars: Vec<_> =
+            fields.filter_map(|(name, value)| Some((name.as_str(), value.as_f64()?))).collect();
+        self.events.append(&self.summaries.record(progress.ledger.env_steps, &scalars, histograms));
+    }
+}
+
+impl AppendOnly {
+    fn append(&mut self, record: &[u8]) {
+        let written = self.file.metadata().and_then(|before| {
+            self.file.write_all(record).inspect_err(|_| _ = self.file.set_len(before.len()))
+        });
+        if let (Err(cause), false) = (&written, self.failing) {
+            warn!("cannot write {} ({cause}); training goes on", self.name);
+        }
+        self.failing = written.is_err();
+    }
+}

@@ -1,0 +1,139 @@
+//! The replay servers as the learner knows them, and which to turn to next.
+
+use std::ops::{Index, IndexMut};
+use std::time::{Duration, Instant};
+
+use understudy_common::link::Outbox;
+use understudy_common::message::{Request, Supply};
+use understudy_common::settings::Sampler;
+use understudy_common::status::Status;
+
+/// A server speaks four times a second. After this long the learner turns to the others, well
+/// before the connection counts as lost.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// In the order of their addresses.
+pub(crate) struct Shards(Vec<Shard>);
+
+#[derive(Default)]
+pub(crate) struct Shard {
+    outbox: Outbox,
+    heard_at: Option<Instant>,
+    pub(crate) supply: Supply,
+    pub(crate) status: Option<Status>,
+}
+
+/// Chooses shards in proportion to their mass, spacing each one's turns evenly.
+pub(crate) struct Rota {
+    /// The turns that each shard is owed.
+    owed: Vec<f64>,
+}
+
+impl Shards {
+    pub(crate) fn new(count: usize) -> Self {
+        Self((0..count).map(|_| Shard::default()).collect())
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &Shard> + Clone {
+        self.0.iter()
+    }
+
+    pub(crate) fn broadcast(&self, request: &Request) {
+        self.iter().for_each(|shard| _ = shard.send(request.clone()));
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let heard = self.iter().filter(|shard| shard.is_responsive());
+        Status::sum(heard.filter_map(|shard| shard.status.as_ref()))
+    }
+}
+
+impl Index<usize> for Shards {
+    type Output = Shard;
+
+    fn index(&self, place: usize) -> &Shard {
+        &self.0[place]
+    }
+}
+
+impl IndexMut<usize> for Shards {
+    fn index_mut(&mut self, place: usize) -> &mut Shard {
+        &mut self.0[place]
+    }
+}
+
+impl Shard {
+    pub(crate) fn connected(outbox: Outbox) -> Self {
+        Self { outbox, heard_at: Some(Instant::now()), ..Self::default() }
+    }
+
+    pub(crate) fn record_word(&mut self) {
+        self.heard_at = Some(Instant::now());
+    }
+
+    /// Says whether it was sent. A server that is not reading must not hold the learner up.
+    pub(crate) fn send(&self, request: Request) -> bool {
+        let has_room = self.outbox.has_room();
+        if has_room {
+            self.outbox.send(request);
+        }
+        has_room
+    }
+
+    pub(crate) fn is_responsive(&self) -> bool {
+        self.heard_at.is_some_and(|then| then.elapsed() < QUIET) && self.outbox.has_room()
+    }
+
+    pub(crate) fn has_actors(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.actors > 0)
+    }
+
+    /// Its weight among the shards, for draws of this kind.
+    pub(crate) fn mass(&self, sampler: Sampler) -> f64 {
+        match sampler {
+            _ if !self.is_responsive() => 0.0,
+            Sampler::Prioritized => self.supply.priority_mass,
+            Sampler::Uniform => self.supply.windows as f64,
+        }
+    }
+}
+
+impl Rota {
+    pub(crate) fn new(shards: usize) -> Self {
+        Self { owed: vec![0.0; shards] }
+    }
+
+    /// `None` if no shard has any mass.
+    pub(crate) fn next(&mut self, masses: &[f64]) -> Option<usize> {
+        let total: f64 = masses.iter().sum();
+        let stocked = (0..masses.len()).filter(|&place| masses[place] > 0.0);
+        stocked.clone().for_each(|place| self.owed[place] += masses[place] / total);
+        let chosen = stocked.max_by(|&a, &b| self.owed[a].total_cmp(&self.owed[b]))?;
+        self.owed[chosen] -= 1.0;
+        Some(chosen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+    use understudy_common::random_stream;
+
+    use super::*;
+
+    #[test]
+    fn turns_follow_masses_as_they_change() {
+        let (mut rota, mut random) = (Rota::new(4), random_stream(&[1]));
+        assert_eq!(rota.next(&[0.0; 4]), None);
+        for _ in 0..100 {
+            let mut masses = [0.0, 1.0, 10.0, 1e3].map(|most| most * random.random::<f64>());
+            masses.rotate_left(random.random_range(0..4));
+            let mut turns = [0.0; 4];
+            (0..500).for_each(|_| turns[rota.next(&masses).unwrap()] += 1.0);
+            for (turns, mass) in turns.into_iter().zip(masses) {
+                assert!((turns - 500.0 * mass / masses.iter().sum::<f64>()).abs() < 3.0);
+                assert!(mass > 0.0 || turns == 0.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The thread that saves snapshots: at intervals, and once more when the server stops.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+use std::{io, thread};
+
+use tokio::sync::mpsc;
+use tracing::{info, warn};
+
+use super::Folder;
+use super::save::Source;
+use crate::ServerError;
+use crate::hub::Event;
+use crate::run::Run;
+
+/// A stop must take under 5 s, and a snapshot that is cut off spoils nothing.
+const LAST_SAVE_LIMIT: Duration = Duration::from_secs(4);
+
+pub(crate) struct Keeper {
+    path: PathBuf,
+    stop: Sender<()>,
+    last_save: Receiver<io::Result<()>>,
+}
+
+impl Keeper {
+    pub(crate) fn start(
+        mut folder: Folder,
+        every: Duration,
+        mut hub: mpsc::Sender<Event>,
+    ) -> io::Result<Self> {
+        let ((stop, stopped), (saved, last_save)) = (channel(), channel());
+        let path = folder.path.clone();
+        thread::Builder::new().name("snapshots".to_owned()).spawn(move || {
+            let mut failing = false;
+            while stopped.recv_timeout(every) == Err(RecvTimeoutError::Timeout) {
+                let result = folder.save(&mut hub);
+                match (&result, failing) {
+                    (Err(cause), false) => warn!(
+                        "cannot save a snapshot in {} ({cause}); the last one is whole, and \
+                         serving goes on",
+                        folder.path.display()
+                    ),
+                    (Ok(()), true) => info!("snapshots are being saved again"),
+                    _ => {}
+                }
+                failing = result.is_err();
+            }
+            let result = folder.save(&mut hub);
+            drop(folder);
+            let _ = saved.send(result);
+        })?;
+        Ok(Self { path, stop, last_save })
+    }
+
+    /// Saves once more, and says whether the thread has let go of the hub.
+    pub(crate) fn finish(self) -> Result<bool, ServerError> {
+        drop(self.stop);
+        match self.last_save.recv_timeout(LAST_SAVE_LIMIT) {
+            Ok(saved) => {
+                saved.map(|()| true).map_err(|cause| ServerError::Folder(self.path, cause))
+            }
+            Err(RecvTimeoutError::Disconnected) => Err(ServerError::Crashed),
+            Err(RecvTimeoutError::Timeout) => {
+                warn!("the disk is too slow for a last snapshot; the one before is whole");
+                Ok(false)
+            }
+        }
+    }
+}
+
+impl Source for mpsc::Sender<Event> {
+    fn visit<T: Send + 'static>(
+        &mut self,
+        visit: impl FnOnce(&mut Run) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (errand, result) = Event::errand(|hub| hub.run.as_mut().map(visit));
+        self.blocking_send(errand).ok()?;
+        result.blocking_recv().ok()?
+    }
+}

@@ -1,0 +1,96 @@
+//! Snapshots of the table. Slices are written once, to segments that only grow, and a manifest that
+//! is replaced atomically says how much of them counts. `docs/formats.md` has the layout.
+
+mod keeper;
+mod record;
+mod restore;
+mod save;
+
+use std::collections::HashSet;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use understudy_common::RunSpec;
+
+pub(crate) use self::keeper::Keeper;
+use crate::ServerError;
+use crate::receipts::Receipts;
+
+const FORMAT_VERSION: u32 = 1;
+const MANIFEST: &str = "replay.snapshot";
+const LOCK: &str = "replay.lock";
+const SEGMENT_SUFFIX: &str = ".slices";
+
+/// The sole right to a snapshot folder.
+pub(crate) struct Folder {
+    path: PathBuf,
+    /// What the manifest on disk lists.
+    segments: Vec<Segment>,
+    /// The incarnation of the table that those hold.
+    table: u64,
+    _lock: File,
+}
+
+/// The manifest's first record. Chunks of priorities follow it, and an empty one ends the file.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format_version: u32,
+    spec: RunSpec,
+    receipts: Receipts,
+    /// The slices that the table held. The first segment may start with earlier ones.
+    serials: Range<u64>,
+    segments: Vec<Segment>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Segment {
+    id: u64,
+    serials: Range<u64>,
+    /// Anything past this is from a snapshot that was never completed.
+    bytes: u64,
+}
+
+impl Folder {
+    pub(crate) fn lock(path: &Path) -> Result<Self, ServerError> {
+        let lock = || {
+            fs::create_dir_all(path)?;
+            let lock = File::create(path.join(LOCK))?;
+            lock.try_lock().map_err(|error| match error {
+                TryLockError::Error(error) => error,
+                TryLockError::WouldBlock => {
+                    io::Error::other("another server is using it; give each its own --dir")
+                }
+            })?;
+            Ok(Self { path: path.to_owned(), segments: Vec::new(), table: 0, _lock: lock })
+        };
+        lock().map_err(|cause| ServerError::Folder(path.to_owned(), cause))
+    }
+
+    fn segment_path(&self, id: u64) -> PathBuf {
+        self.path.join(format!("{id:016x}{SEGMENT_SUFFIX}"))
+    }
+
+    /// Segments that the manifest does not list, and manifests that a kill left unfinished.
+    fn strays(&self) -> io::Result<Vec<PathBuf>> {
+        let listed: HashSet<u64> = self.segments.iter().map(|segment| segment.id).collect();
+        let is_stray = |name: &str| match name.strip_suffix(SEGMENT_SUFFIX) {
+            Some(id) if id.len() == 16 => {
+                u64::from_str_radix(id, 16).is_ok_and(|id| !listed.contains(&id))
+            }
+            _ => name.starts_with(&format!(".{MANIFEST}.")),
+        };
+        let entries = fs::read_dir(&self.path)?.collect::<io::Result<Vec<_>>>()?.into_iter();
+        let strays = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_stray));
+        Ok(strays.map(|entry| entry.path()).collect())
+    }
+
+    fn sweep(&self) -> io::Result<()> {
+        self.strays()?.into_iter().try_for_each(fs::remove_file)
+    }
+}
+
+#[cfg(test)]
+mod tests;
