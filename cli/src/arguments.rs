@@ -83,6 +83,9 @@ pub(crate) enum Command {
         run: RunFlags,
         #[command(flatten)]
         replay: ClientFlags,
+        /// Only check the config, demonstrations and device, writing and contacting nothing
+        #[arg(long)]
+        check: bool,
     },
     /// Collect experience for a replay server until its run ends
     Actor {
@@ -304,7 +307,7 @@ impl Command {
         match self {
             Self::Train { .. } => Some("train"),
             Self::Replay(_) => Some("replay"),
-            Self::Learner { .. } => Some("learner"),
+            Self::Learner { check: false, .. } => Some("learner"),
             Self::Actor { .. } => Some("actor"),
             _ => None,
         }

@@ -15,7 +15,6 @@ pub(crate) struct Plan {
     pub(crate) demos: Arc<[History]>,
     /// `None` without demonstrations, or if they have no rewards.
     pub(crate) demo_return: Option<f64>,
-    pub(crate) folder: Claim,
 }
 
 impl Plan {
@@ -29,13 +28,15 @@ impl Plan {
             settings: config.settings.clone(),
             ..RunSpec::new(&config.env, spaces, config.algo, file.is_some())
         };
-        let folder = RunFolder::new(&config.out).claim(&spec.id)?;
         Ok(Self {
             config,
             spec,
             demos: demos.into(),
             demo_return: file.and_then(|file| file.summary().mean_return),
-            folder,
         })
+    }
+
+    pub(crate) fn claim_folder(&self) -> Result<Claim> {
+        Ok(RunFolder::new(&self.config.out).claim(&self.spec.id)?)
     }
 }

@@ -22,7 +22,9 @@ pub(super) fn run(
     common: Common,
     stop: &CancellationToken,
 ) -> Result<()> {
-    let Plan { config, spec, demos, demo_return, folder } = Plan::new(flags, IfOccupied::Continue)?;
+    let plan = Plan::new(flags, IfOccupied::Continue)?;
+    let folder = plan.claim_folder()?;
+    let Plan { config, spec, demos, demo_return } = plan;
     let limits =
         Limits { steps: config.steps, seconds: config.time, stop_at_return: config.stop_at_return };
     let job =

@@ -27,12 +27,22 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
     match command {
         Command::Train { mut run, actors, metrics } => {
             run.set.extend(actors.map(|actors| format!("actors={actors}")));
-            // The rest of the plan is dropped here, which frees the folder for the learner.
-            let config = Plan::new(&run, IfOccupied::Refuse)?.config;
+            // Only the config outlives this block: the learner needs the folder free.
+            let config = {
+                let plan = Plan::new(&run, IfOccupied::Refuse)?;
+                plan.claim_folder()?;
+                plan.config
+            };
             supervise(&config, metrics, common, &stop()?)
         }
         Command::Replay(flags) => replay::serve(flags, stop()?),
-        Command::Learner { run, replay } => learner::run(&run, replay.servers()?, common, &stop()?),
+        Command::Learner { run, replay, check: true } => {
+            replay.servers()?;
+            Plan::new(&run, IfOccupied::Continue).map(drop)
+        }
+        Command::Learner { run, replay, check: false } => {
+            learner::run(&run, replay.servers()?, common, &stop()?)
+        }
         Command::Actor { replay, envs, device } => {
             let options = understudy_actor::Options { replay: replay.servers()?, envs, device };
             Ok(understudy_actor::run(&options, &stop()?)?)

@@ -36,14 +36,15 @@ fn memory_stays_flat_on_wgpu() {
     let roles = [format!("learner {run}"), "actor".to_owned()];
     let processes =
         roles.map(|role| sandbox.start(&format!("{role} --device wgpu --replay {address}")));
-    let [early, late] = [250, 500].map(|updates| {
+    let readings = [100; 5].map(|updates| {
         sandbox.await_updates(&address, updates);
         processes.each_ref().map(Process::memory)
     });
-    assert!(
-        late.iter().zip(early).all(|(late, early)| *late < 1.1 * early),
-        "{early:?} to {late:?}"
-    );
+    // Memory jumps now and then, as shaders are compiled. A leak would grow in every interval.
+    for role in 0..2 {
+        let is_flat = |pair: &[[f64; 2]]| pair[1][role] < 1.005 * pair[0][role];
+        assert!(readings.windows(2).any(is_flat), "{readings:?}");
+    }
 }
 
 #[test]

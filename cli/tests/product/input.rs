@@ -1,7 +1,5 @@
 use std::fs;
 
-use understudy_common::History;
-
 use crate::harness::{Sandbox, assert_says, free_address};
 
 #[test]
@@ -14,13 +12,7 @@ fn bad_flags_and_files_stop_a_run_before_it_writes_anything() {
     sandbox.write("future.toml", "version = 2\nnovelty = true");
     sandbox.write("twice.toml", "seed = 1\nSEED = 2");
     sandbox.write("huge.toml", "#".repeat(2 << 20));
-    let spaces = understudy_envs::open("Pendulum-v1", 1).unwrap().spaces().clone();
-    let mut episodes: Vec<History> = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz"))
-        .unwrap()
-        .fit(&spaces)
-        .unwrap();
-    episodes[0].observations[0].values_mut::<f32>()[7] = f32::NAN;
-    understudy_demos::write(&sandbox.path("nan.npz"), &spaces, &episodes).unwrap();
+    sandbox.write("nan.npz", include_bytes!("../../../demos/tests/fixtures/nan.npz"));
     let cases = [
         ("typo.toml", "`learner.learning_rat`. Did you mean `learner.learning_rate`?"),
         ("broken.toml", "line 2"),
@@ -53,6 +45,11 @@ fn bad_flags_and_files_stop_a_run_before_it_writes_anything() {
     assert_says(
         &sandbox.refusal("learner --env Pendulum --out run"),
         "Did you mean `Pendulum-v1`?",
+    );
+    sandbox.start("learner --env Pendulum-v1 --out run --check").succeeds();
+    assert_says(
+        &sandbox.refusal("learner --env Pendulum-v1 --out run --check typo.toml"),
+        "Did you",
     );
     assert_says(&sandbox.refusal("train --out run"), "add --env");
     assert_says(&sandbox.refusal("train --env Pendulum-v1"), "add --out");

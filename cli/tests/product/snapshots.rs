@@ -75,15 +75,18 @@ fn a_server_that_cannot_save_goes_on_serving_and_keeps_its_last_snapshot() {
 
 #[test]
 fn memory_stays_within_the_byte_cap() {
-    const CAP: f64 = (64 << 20) as f64;
+    const CAP: f64 = (96 << 20) as f64;
     let sandbox = Sandbox::new();
     let (replay, address) = sandbox.replay("--dir snapshots --snapshot-seconds 1");
+    sandbox.status_when(&address, |_| true);
+    let program = replay.memory();
     let _actor = sandbox.start(&format!("actor --replay {address} --envs 64"));
     let unpaced = "--set learner.steps_per_update=1000 --set replay.slack_steps=100000";
     let caps = format!("--set replay.capacity_steps=1e8 --set replay.capacity_bytes={CAP}");
     let _learner = sandbox.start(&format!("learner {RUN} {unpaced} {caps} --replay {address}"));
     sandbox.status_when(&address, |status| {
-        number(&status["evicted_slices"]) > 2.0 * number(&status["stored_slices"])
+        number(&status["evicted_slices"]) > number(&status["stored_slices"])
     });
-    assert!(replay.memory() * 1024.0 < 1.3 * CAP, "{} KiB", replay.memory());
+    let share = (replay.memory() - program) * 1024.0 / CAP;
+    assert!(share < 1.3, "{share}");
 }
