@@ -210,16 +210,13 @@ fn check_values(
     space: Option<&Space>,
     name: impl Fn() -> String,
 ) -> Result<(), HistoryError> {
-    if let Some(&Space::Discrete(choices)) = space {
-        let values = column.values::<i32>();
-        let legal = |&value: &i32| usize::try_from(value).is_ok_and(|value| value < choices);
-        if let Some(step) = values.iter().position(|value| !legal(value)) {
-            return Err(HistoryError::OutOfRange {
-                column: name(),
-                step,
-                value: values[step],
-                choices,
-            });
+    let choices = space.map_or(&[][..], Space::choices);
+    if !choices.is_empty() {
+        let mut values = column.values::<i32>().iter().zip(choices.iter().cycle()).enumerate();
+        let legal = |value, choices| usize::try_from(value).is_ok_and(|value| value < choices);
+        if let Some((index, (&value, &choices))) = values.find(|(_, (v, n))| !legal(**v, **n)) {
+            let step = index / column.width();
+            return Err(HistoryError::OutOfRange { column: name(), step, value, choices });
         }
     } else if column.dtype() == DType::F32
         && let Some(index) = column.values::<f32>().iter().position(|value| !value.is_finite())

@@ -25,7 +25,10 @@ pub enum Space {
     Box(BoxSpace),
     /// One of `0..n`, held as an `i32`.
     Discrete(usize),
-    /// Named parts, each with its own column, in the order of their names.
+    /// For each `n`, one of `0..n`, in one row of `i32`.
+    MultiDiscrete(Vec<usize>),
+    /// Named parts, each with its own column, in the order of their names. Those of a tuple are
+    /// named by their positions.
     Dict(BTreeMap<String, Space>),
 }
 
@@ -79,11 +82,21 @@ impl Space {
         nested.collect()
     }
 
+    /// The number of choices for each value of a discrete part. Empty for any other space.
+    pub fn choices(&self) -> &[usize] {
+        match self {
+            Self::Discrete(choices) => std::slice::from_ref(choices),
+            Self::MultiDiscrete(choices) => choices,
+            Self::Box(_) | Self::Dict(_) => &[],
+        }
+    }
+
     /// An empty column for each part.
     pub fn columns(&self) -> Vec<Column> {
         match self {
             Self::Box(array) => vec![Column::empty(array.dtype, array.low.len())],
             Self::Discrete(_) => vec![Column::empty(DType::I32, 1)],
+            Self::MultiDiscrete(choices) => vec![Column::empty(DType::I32, choices.len())],
             Self::Dict(entries) => entries.values().flat_map(Self::columns).collect(),
         }
     }
@@ -93,6 +106,7 @@ impl Space {
         match self {
             Self::Box(array) => array.low.len(),
             Self::Discrete(choices) => *choices,
+            Self::MultiDiscrete(choices) => choices.iter().sum(),
             Self::Dict(entries) => entries.values().map(Self::features).sum(),
         }
     }
@@ -103,6 +117,7 @@ impl fmt::Display for Space {
         match self {
             Self::Box(array) => write!(f, "Box({} {:?})", array.dtype, array.shape),
             Self::Discrete(choices) => write!(f, "Discrete({choices})"),
+            Self::MultiDiscrete(choices) => write!(f, "MultiDiscrete({choices:?})"),
             Self::Dict(entries) => {
                 let entries: Vec<String> =
                     entries.iter().map(|(name, space)| format!("{name}: {space}")).collect();

@@ -13,6 +13,8 @@ use crate::{Space, Spaces, Window};
 pub struct RunSpec {
     pub id: String,
     pub env: String,
+    /// Keyword arguments for a Python environment, as a JSON object.
+    pub env_kwargs: String,
     pub algo: Algorithm,
     pub seed: u64,
     pub spaces: Spaces,
@@ -32,6 +34,7 @@ impl RunSpec {
         Self {
             id: format!("{:016x}", rand::random::<u64>()),
             env: env.to_owned(),
+            env_kwargs: "{}".to_owned(),
             algo,
             seed: 0,
             spaces,
