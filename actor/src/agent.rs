@@ -1,5 +1,6 @@
 //! One version of a run's weights, ready to act.
 
+use understudy_common::settings::DiscriminatorKind;
 use understudy_common::{
     Batch, Column, HistorySlice, NStep, Random, RunSpec, Space, Window, random_stream,
 };
@@ -16,7 +17,7 @@ const MIDDLE_RUNG: f32 = 0.5;
 pub struct Agent {
     policy: Box<dyn Policy>,
     encoder: Encoder,
-    discriminator: Option<Mlp>,
+    discriminator: Option<(DiscriminatorKind, Mlp)>,
     window: Window,
     discount: f32,
     compute: Compute,
@@ -39,11 +40,9 @@ impl Agent {
         let imitation =
             spec.settings.imitation.as_ref().filter(|_| archive.holds(Discriminator::NAME));
         let discriminator = imitation.map(|settings| {
-            Discriminator::config(&spec.spaces, settings).load(
-                Discriminator::NAME,
-                archive,
-                compute,
-            )
+            let network =
+                Discriminator::config(spec, settings).load(Discriminator::NAME, archive, compute);
+            network.map(|network| (settings.discriminator, network))
         });
         Ok(Self {
             policy: policy::load(spec, archive, &encoder, compute)?,
@@ -98,10 +97,11 @@ impl Agent {
         for slice in slices.iter() {
             slice.sampleable.clone().for_each(|start| batch.push(&slice.history, start, 1.0));
         }
-        let discriminator = self
-            .discriminator
-            .as_ref()
-            .map(|network| Discriminator { network, encoder: &self.encoder });
+        let discriminator = self.discriminator.as_ref().map(|&(kind, ref network)| Discriminator {
+            kind,
+            network,
+            encoder: &self.encoder,
+        });
         let absorbing_reward =
             discriminator.map_or(0.0, |discriminator| discriminator.relabel(&mut batch));
         let n_step = NStep { discount: self.discount, absorbing_reward };

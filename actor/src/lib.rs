@@ -4,13 +4,14 @@ mod agent;
 mod game;
 mod play;
 mod policy;
+mod restarts;
 mod rollout;
 mod service;
 mod watchdog;
 mod workers;
 
 pub use agent::{Agent, Player};
-pub use play::{evaluate, record};
+pub use play::{evaluate, parallel_episodes, record};
 pub use policy::Decision;
 pub use service::{Options, run};
 
@@ -33,6 +34,13 @@ pub enum ActorError {
     OtherSpaces(String),
     #[error("cannot use the learner's weights: {0}")]
     Weights(ArchiveError),
+    #[error(
+        "this run's environment comes from the Python module `{0}`, which an actor imports only \
+         if it is started with --allow-module {0}"
+    )]
+    ModuleNotAllowed(String),
+    #[error("actor {actor} gives up after {restarts} restarts (actor.max_restarts): {cause}")]
+    KeepsFailing { actor: String, restarts: usize, cause: EnvError },
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
     #[error("actor {actor} has crashed in its {work}")]

@@ -2,21 +2,26 @@
 
 use understudy_common::message::Score;
 use understudy_common::{Done, History};
-use understudy_envs::{Controller, EnvError};
+use understudy_envs::{Controller, EnvError, Environments};
 
 use crate::game::Game;
 
 const MAX_PARALLEL_EPISODES: usize = 64;
 
+/// How many environments to open for this many episodes.
+pub fn parallel_episodes(episodes: usize) -> usize {
+    episodes.min(MAX_PARALLEL_EPISODES)
+}
+
 /// Episode i starts from `seed + i`. Returns are those of the first seat.
 pub fn evaluate(
-    env: &str,
+    envs: &mut dyn Environments,
     controller: &mut dyn Controller,
     episodes: usize,
     seed: u64,
 ) -> Result<Score, EnvError> {
     let (mut returns, mut steps) = (vec![0.0; episodes], 0);
-    play(env, controller, episodes, seed, |episode, seats| {
+    play(envs, controller, episodes, seed, |episode, seats| {
         returns[episode] = seats[0].total_reward();
         steps += seats[0].len();
     })?;
@@ -33,26 +38,25 @@ pub fn evaluate(
 
 /// A history for each seat of each episode, in the order of their seeds.
 pub fn record(
-    env: &str,
+    envs: &mut dyn Environments,
     controller: &mut dyn Controller,
     episodes: usize,
     seed: u64,
 ) -> Result<Vec<History>, EnvError> {
     let mut played = vec![Vec::new(); episodes];
-    play(env, controller, episodes, seed, |episode, seats| played[episode] = seats)?;
+    play(envs, controller, episodes, seed, |episode, seats| played[episode] = seats)?;
     Ok(played.into_iter().flatten().collect())
 }
 
 fn play(
-    env: &str,
+    envs: &mut dyn Environments,
     controller: &mut dyn Controller,
     episodes: usize,
     seed: u64,
     mut finished: impl FnMut(usize, Vec<History>),
 ) -> Result<(), EnvError> {
-    let count = episodes.min(MAX_PARALLEL_EPISODES);
-    let mut envs = understudy_envs::open(env, count)?;
     let spaces = envs.spaces().clone();
+    let count = envs.timestep().dones.len() / spaces.seats;
     // Each environment's episode number and games. Once all are handed out, one that ends plays on
     // unwatched, since a batch steps as a whole.
     let mut watched: Vec<Option<(usize, Vec<Game>)>> = (0..count).map(|_| None).collect();
@@ -89,13 +93,17 @@ fn play(
 
 #[cfg(test)]
 mod tests {
+    use understudy_envs::Recipe;
+
     use super::*;
 
     #[test]
     fn an_episode_depends_on_its_seed_and_not_on_its_batch() {
         let play = |episodes, seed| {
             let mut controller = understudy_envs::scripted("MountainCar-v0").unwrap();
-            record("MountainCar-v0", &mut *controller, episodes, seed).unwrap()
+            let mut envs =
+                Recipe::named("MountainCar-v0").open(parallel_episodes(episodes)).unwrap();
+            record(&mut *envs, &mut *controller, episodes, seed).unwrap()
         };
         let many = play(150, 10);
         assert_eq!(many.len(), 150);

@@ -60,7 +60,7 @@ impl Rollout {
         let started = Instant::now();
         loop {
             let current = behaviour.load();
-            self.step(&current, &mut push)?;
+            self.step(&current, &mut push, activity)?;
             activity.advance();
             let ready: usize = push.slices.iter().map(|slice| slice.sampleable.len()).sum();
             if ready >= STEPS_PER_PUSH || (ready > 0 && started.elapsed() >= LONGEST_WAIT) {
@@ -70,7 +70,12 @@ impl Rollout {
         }
     }
 
-    fn step(&mut self, behaviour: &Behaviour, push: &mut Push) -> Result<(), EnvError> {
+    fn step(
+        &mut self,
+        behaviour: &Behaviour,
+        push: &mut Push,
+        activity: &Activity,
+    ) -> Result<(), EnvError> {
         let (spec, now) = (&self.spec, self.envs.timestep());
         let actions = match &behaviour.agent {
             Some(agent) => {
@@ -83,6 +88,7 @@ impl Rollout {
             }
         };
         self.envs.step(&actions)?;
+        activity.advance();
         sleep(Duration::from_secs_f64(spec.settings.actor.step_delay_seconds));
         let (timestep, seats) = (self.envs.timestep(), spec.spaces.seats);
         for game in &mut self.games {

@@ -10,23 +10,29 @@ use understudy_common::access::Servers;
 use understudy_common::link::{Event, Link, LinkError, Outbox};
 use understudy_common::message::{Push, Reply, Request, Role, actor_name};
 use understudy_common::{LOG_EVERY, Random, RunSpec, pulse, random_stream};
+use understudy_envs::Recipe;
 use understudy_model::DeviceChoice;
 
 use crate::ActorError;
-use crate::workers::{EVALUATION, Open, ROLLOUT, Workers};
+use crate::restarts::Open;
+use crate::workers::{EVALUATION, ROLLOUT, Workers};
 
 const STOP_POLL: Duration = Duration::from_millis(100);
+/// An environment in another process can be killed and restarted, which this leaves time for.
+const WATCHDOG_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Options {
     pub replay: Servers,
     /// Overrides the run's `actor.envs`.
     pub envs: Option<usize>,
     pub device: DeviceChoice,
+    /// The Python modules that a run may have this actor import.
+    pub allowed_modules: Vec<String>,
 }
 
 /// Works on whichever run replay serves, until one that it has worked on finishes.
 pub fn run(options: &Options, stop: &CancellationToken) -> Result<(), ActorError> {
-    serve(options, understudy_envs::open, stop)
+    serve(options, Recipe::open, stop)
 }
 
 fn serve(options: &Options, open: Open, stop: &CancellationToken) -> Result<(), ActorError> {
@@ -102,7 +108,7 @@ impl Actor<'_> {
         let Some(workers) = &mut self.workers else { return Ok(()) };
         let ((work, time), actor) = (workers.slowest(), &self.name);
         let seconds = workers.spec.settings.actor.step_timeout_seconds;
-        if time.as_secs_f64() > seconds {
+        if time.saturating_sub(WATCHDOG_GRACE).as_secs_f64() > seconds {
             return Err(ActorError::Stuck { actor: actor.clone(), work, seconds });
         }
         if self.meter.since.elapsed() >= LOG_EVERY {
@@ -154,7 +160,8 @@ impl Actor<'_> {
         self.unacknowledged.take_if(|push| push.run_id != spec.id);
         if self.workers.as_ref().is_none_or(|workers| *workers.spec != spec) {
             info!("working on run {}: {} on {}", spec.id, spec.algo, spec.env);
-            self.workers = Some(Workers::start(spec, self.options, self.open, &mut self.random)?);
+            self.workers =
+                Some(Workers::start(&self.name, spec, self.options, self.open, &mut self.random)?);
             self.meter = Meter::new();
         }
         if !self.welcomed {

@@ -9,19 +9,17 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use rand::RngExt;
 use understudy_common::message::{Evaluation, EvaluationJob, Push, Weights};
 use understudy_common::settings::{MAX_EPISODES, within};
-use understudy_common::{Column, Random, RunSpec};
-use understudy_envs::{Controller, EnvError, Environments, Timestep};
+use understudy_common::{Column, Random, RunSpec, random_stream};
+use understudy_envs::{Controller, Environments, Recipe, Timestep};
 use understudy_model::{Archive, Compute};
 
+use crate::restarts::{Open, Restarts};
 use crate::rollout::{Behaviour, Rollout};
 use crate::watchdog::{Activity, Watchdog};
-use crate::{ActorError, Agent, Options, Player, evaluate};
+use crate::{ActorError, Agent, Options, Player, evaluate, parallel_episodes};
 
 pub(crate) const ROLLOUT: &str = "rollout";
 pub(crate) const EVALUATION: &str = "evaluation";
-
-/// Makes the environments that experience is collected in.
-pub(crate) type Open = fn(&str, usize) -> Result<Box<dyn Environments>, EnvError>;
 
 /// Dropping this ends both threads, each after the push or job in hand.
 pub(crate) struct Workers {
@@ -42,36 +40,43 @@ struct Watched<'a>(Player, &'a Activity);
 
 impl Workers {
     pub(crate) fn start(
+        actor: &str,
         spec: RunSpec,
         options: &Options,
         open: Open,
         random: &mut Random,
     ) -> Result<Self, ActorError> {
         spec.settings.validate()?;
-        let count = options.envs.unwrap_or(spec.settings.actor.envs);
-        let envs = open(&spec.env, count)?;
-        if envs.spaces() != &spec.spaces {
-            return Err(ActorError::OtherSpaces(spec.env));
+        if let Some(module) = Recipe::of(&spec).module()
+            && !options.allowed_modules.iter().any(|allowed| allowed == module)
+        {
+            return Err(ActorError::ModuleNotAllowed(module.escape_debug().to_string()));
         }
+        let count = options.envs.unwrap_or(spec.settings.actor.envs);
         let compute = Compute::open(options.device, &spec, count)?;
-        let spec = Arc::new(spec);
-        let random = understudy_common::random_stream(&[spec.seed, random.random()]);
-        let mut rollout = Rollout::start(spec.clone(), envs, random)?;
+        let (spec, behaviour) = (Arc::new(spec), Arc::new(ArcSwap::default()));
 
-        let behaviour = Arc::new(ArcSwap::default());
         let ((go, first_weights), (collected, pushes)) = (bounded(1), bounded(0));
-        let newest = behaviour.clone();
+        let (newest, run) = (behaviour.clone(), spec.clone());
+        let mut seeds = random_stream(&[spec.seed, random.random()]);
+        let mut rollouts = Restarts::new(actor, spec.clone(), open);
         let collecting = spawn(ROLLOUT, move |activity| {
-            let mut collect = || Ok(activity.during(|| rollout.collect(&newest, activity))?);
+            let mut collect = || {
+                let start =
+                    |envs| Rollout::start(run.clone(), envs, random_stream(&[seeds.random()]));
+                rollouts
+                    .attempt(count, activity, start, |rollout| rollout.collect(&newest, activity))
+            };
             if first_weights.recv().is_ok() {
                 while collected.send(collect()).is_ok() {}
             }
         })?;
 
         let (jobs, (scored, evaluations)) = (bounded(1), bounded(1));
-        let (waiting, job_spec, job_compute) = (jobs.1.clone(), spec.clone(), compute.clone());
+        let (waiting, run, job_compute) = (jobs.1.clone(), spec.clone(), compute.clone());
+        let mut stages = Restarts::new(actor, spec.clone(), open);
         let evaluating = spawn(EVALUATION, move |activity| {
-            let score = |job| activity.during(|| score(&job_spec, &job, &job_compute, activity));
+            let mut score = |job| score(&run, &job, &job_compute, &mut stages, activity);
             let _ = waiting.iter().try_for_each(|job| scored.send(score(job)).ok());
         })?;
         let watchdogs = [(ROLLOUT, collecting), (EVALUATION, evaluating)];
@@ -111,11 +116,16 @@ fn score(
     spec: &RunSpec,
     job: &EvaluationJob,
     compute: &Compute,
+    stages: &mut Restarts<Box<dyn Environments>>,
     activity: &Activity,
 ) -> Result<Evaluation, ActorError> {
     within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
     let player = Player::new(load(spec, &job.weights, compute)?, &spec.spaces.action, job.seed);
-    let score = evaluate(&spec.env, &mut Watched(player, activity), job.episodes, job.seed)?;
+    let mut player = Watched(player, activity);
+    let play = |envs: &mut Box<dyn Environments>| {
+        evaluate(&mut **envs, &mut player, job.episodes, job.seed)
+    };
+    let score = stages.attempt(parallel_episodes(job.episodes), activity, Ok, play)?;
     Ok(Evaluation { weights_version: job.weights.version, score })
 }
 

@@ -97,6 +97,9 @@ pub(crate) enum Command {
         /// auto, cpu or wgpu
         #[arg(long, default_value_t)]
         device: DeviceChoice,
+        /// Let a run's gym:MODULE:ID import this Python module
+        #[arg(long, value_name = "MODULE", value_delimiter = ',')]
+        allow_module: Vec<String>,
     },
     /// Show a cluster's throughput and bottleneck
     Status {
@@ -125,6 +128,20 @@ pub(crate) enum Command {
         /// Episode i starts from seed N + i [default: the run's evaluation.seed]
         #[arg(long, value_name = "N")]
         seed: Option<u64>,
+        /// Also write or replace an animation of the first episode
+        #[arg(long, value_name = "FILE")]
+        gif: Option<PathBuf>,
+    },
+    /// Write a run's policy for use elsewhere
+    Export {
+        /// The --out folder of a run
+        run: PathBuf,
+        /// Use the policy with the highest evaluation return, not the latest
+        #[arg(long)]
+        best: bool,
+        /// The .onnx file to write or replace
+        #[arg(long, value_name = "FILE")]
+        onnx: PathBuf,
     },
     /// Answer each JSON line {"observation": [...]} on standard input with an action
     Act {
@@ -145,6 +162,9 @@ pub(crate) enum Command {
         /// Also check that they fit this environment
         #[arg(long, value_name = "ID")]
         env: Option<String>,
+        /// A keyword argument for a gym: environment, as env_kwargs.NAME=VALUE
+        #[arg(long, value_name = "KEY=VALUE", requires = "env")]
+        set: Vec<String>,
     },
     /// List the built-in environments and their spaces
     Envs,
@@ -158,7 +178,7 @@ pub(crate) enum Command {
 pub(crate) struct RunFlags {
     /// A TOML file. Flags override it
     pub(crate) config: Option<PathBuf>,
-    /// The environment; `understudy envs` lists them
+    /// One of `understudy envs`, or Gymnasium's as gym:ID or gym:MODULE:ID
     #[arg(long, value_name = "ID")]
     pub(crate) env: Option<String>,
     /// Demonstrations to imitate. Without them, the run learns from the environment's reward

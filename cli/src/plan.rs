@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use understudy_common::{History, RunSpec};
+use understudy_demos::Demonstrations;
 use understudy_learner::{Claim, RunFolder};
 
 use crate::arguments::RunFlags;
-use crate::config::{Config, IfOccupied};
+use crate::config::{Config, IfOccupied, Resolved};
 
 pub(crate) struct Plan {
     pub(crate) config: Config,
@@ -15,16 +16,19 @@ pub(crate) struct Plan {
     pub(crate) demos: Arc<[History]>,
     /// `None` without demonstrations, or if they have no rewards.
     pub(crate) demo_return: Option<f64>,
+    /// What was assumed or left out in reading them.
+    pub(crate) demo_notes: Vec<String>,
 }
 
 impl Plan {
     pub(crate) fn new(flags: &RunFlags, if_occupied: IfOccupied) -> Result<Self> {
-        let (config, spaces) = Config::resolve(flags, if_occupied)?;
-        let file = config.demos.as_deref().map(understudy_demos::read).transpose()?;
+        let Resolved { config, spaces, demos: file } = Config::resolve(flags, if_occupied)?;
+        let summary = file.as_ref().map(Demonstrations::summary);
         let demos = file.as_ref().map(|file| file.fit(&spaces)).transpose()?.unwrap_or_default();
         config.device()?.check()?;
         let spec = RunSpec {
             seed: config.seed,
+            env_kwargs: config.recipe()?.kwargs,
             settings: config.settings.clone(),
             ..RunSpec::new(&config.env, spaces, config.algo, file.is_some())
         };
@@ -32,7 +36,8 @@ impl Plan {
             config,
             spec,
             demos: demos.into(),
-            demo_return: file.and_then(|file| file.summary().mean_return),
+            demo_return: summary.as_ref().and_then(|summary| summary.mean_return),
+            demo_notes: summary.map(|summary| summary.notes).unwrap_or_default(),
         })
     }
 

@@ -53,7 +53,8 @@ pub(crate) fn supervise(
         replay,
     };
     for _ in 0..config.actors {
-        let flags = vec![replay_flag.clone(), format!("--device={}", config.device)];
+        let mut flags = vec![replay_flag.clone(), format!("--device={}", config.device)];
+        flags.extend(config.recipe()?.module().map(|module| format!("--allow-module={module}")));
         cluster.actors.push(Role::start("actor", flags, common)?);
     }
     while !stop.is_cancelled()

@@ -23,6 +23,7 @@ pub struct Settings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NetworkSettings {
     pub hidden: Vec<usize>,
+    pub filters: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +45,7 @@ pub struct ActorSettings {
     pub slice_steps: usize,
     pub step_delay_seconds: f64,
     pub step_timeout_seconds: f64,
+    pub max_restarts: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,12 +94,14 @@ pub struct ImitationSettings {
     pub update_every: u64,
     pub gradient_penalty: f64,
     pub demo_fraction: f64,
+    pub cloning_weight: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DiscriminatorKind {
     StateAction,
+    StateOnly,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -114,6 +118,12 @@ const MAX_LAYERS: usize = 16;
 pub const MAX_ENVS: usize = 65_536;
 pub const MAX_EPISODES: usize = 1_000_000;
 
+impl DiscriminatorKind {
+    pub fn reads_actions(self) -> bool {
+        self != Self::StateOnly
+    }
+}
+
 impl Settings {
     pub fn defaults(algo: Algorithm, imitating: bool) -> Self {
         let (discount, target_mix, steps_per_update) = match (imitating, algo) {
@@ -122,7 +132,7 @@ impl Settings {
             (false, Algorithm::Sac) => (0.99, 0.01, 8.0),
         };
         Self {
-            network: NetworkSettings { hidden: vec![64, 64] },
+            network: NetworkSettings { hidden: vec![64, 64], filters: vec![16, 32] },
             learner: LearnerSettings {
                 batch_size: 128,
                 learning_rate: 1e-3,
@@ -139,6 +149,7 @@ impl Settings {
                 slice_steps: 32,
                 step_delay_seconds: 0.0,
                 step_timeout_seconds: 60.0,
+                max_restarts: 10,
             },
             replay: ReplaySettings {
                 sampler: Sampler::Prioritized,
@@ -160,6 +171,7 @@ impl Settings {
                 update_every: 2,
                 gradient_penalty: 0.1,
                 demo_fraction: 0.25,
+                cloning_weight: 0.0,
             }),
         }
     }
@@ -170,6 +182,10 @@ impl Settings {
         (self.learner.batch_size as f64 * fraction) as usize
     }
 
+    pub fn cloning_weight(&self) -> f64 {
+        self.imitation.as_ref().map_or(0.0, |imitation| imitation.cloning_weight)
+    }
+
     /// Windows of each training batch that come from replay.
     pub fn replay_windows(&self) -> usize {
         self.learner.batch_size - self.demo_windows()
@@ -178,6 +194,7 @@ impl Settings {
     pub fn validate(&self) -> Result<(), SettingError> {
         let Self { network, learner, actor, replay, evaluation, dqn, sac, imitation } = self;
         layers("network.hidden", &network.hidden)?;
+        layers("network.filters", &network.filters)?;
         within("learner.batch_size", learner.batch_size, 1..=MAX_BATCH)?;
         within("learner.learning_rate", learner.learning_rate, 0.0..=1.0)?;
         // The absorbing state's value is its reward over (1 - discount).
@@ -215,6 +232,7 @@ impl Settings {
             within("imitation.update_every", imitation.update_every, 1..=1_000_000)?;
             within("imitation.gradient_penalty", imitation.gradient_penalty, 0.0..=1_000.0)?;
             within("imitation.demo_fraction", imitation.demo_fraction, 0.0..=0.99)?;
+            within("imitation.cloning_weight", imitation.cloning_weight, 0.0..=1e6)?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Holds the weights that are out for evaluation until their score comes back.
 
+use std::time::{Duration, Instant};
+
 use understudy_common::message::{Evaluation, EvaluationJob, Request, Weights};
 use understudy_common::settings::EvaluationSettings;
 use understudy_model::Archive;
@@ -8,6 +10,11 @@ use crate::shards::Shards;
 
 /// Long runs are evaluated at most once in this share of their updates so far.
 const SPACING: u64 = 50;
+/// After an evaluation that took longer than `QUICK`, actors rest from evaluating for this many
+/// times the excess, so that a slow simulator spends its time on training.
+const REST_FACTOR: u32 = 8;
+const QUICK: Duration = Duration::from_millis(100);
+const LONGEST_REST: Duration = Duration::from_secs(60);
 
 pub(crate) struct Evaluator {
     settings: EvaluationSettings,
@@ -15,6 +22,8 @@ pub(crate) struct Evaluator {
     /// The shard that has the pending job.
     shard: Option<usize>,
     last_sent_at: u64,
+    submitted_at: Instant,
+    rested_at: Instant,
 }
 
 pub(crate) struct Candidate {
@@ -25,7 +34,8 @@ pub(crate) struct Candidate {
 
 impl Evaluator {
     pub(crate) fn new(settings: EvaluationSettings) -> Self {
-        Self { settings, pending: None, shard: None, last_sent_at: 0 }
+        let (submitted_at, rested_at) = (Instant::now(), Instant::now());
+        Self { settings, pending: None, shard: None, last_sent_at: 0, submitted_at, rested_at }
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
@@ -35,11 +45,12 @@ impl Evaluator {
     pub(crate) fn is_due(&self, updates: u64) -> bool {
         !self.is_waiting()
             && updates >= self.last_sent_at + self.settings.every.max(updates / SPACING)
+            && Instant::now() >= self.rested_at
     }
 
     /// Replaces any job that is still out. `weights` is the candidate's policy, encoded.
     pub(crate) fn submit(&mut self, candidate: Candidate, weights: Weights) {
-        self.last_sent_at = candidate.updates;
+        (self.last_sent_at, self.submitted_at) = (candidate.updates, Instant::now());
         let job =
             EvaluationJob { weights, episodes: self.settings.episodes, seed: self.settings.seed };
         (self.pending, self.shard) = (Some((job, candidate)), None);
@@ -66,6 +77,9 @@ impl Evaluator {
     pub(crate) fn settle(&mut self, evaluation: &Evaluation) -> Option<Candidate> {
         let settled =
             self.pending.take_if(|(job, _)| job.weights.version == evaluation.weights_version);
-        settled.map(|(_, candidate)| candidate)
+        let (_, candidate) = settled?;
+        let rest = REST_FACTOR * self.submitted_at.elapsed().saturating_sub(QUICK);
+        self.rested_at = Instant::now() + rest.min(LONGEST_REST);
+        Some(candidate)
     }
 }

@@ -16,6 +16,7 @@ const IDENTITY: &str = "run.json";
 const LOCK: &str = "learner.lock";
 const CONFIG: &str = "config.toml";
 const METRICS: &str = "metrics.jsonl";
+const CURVE: &str = "curve.svg";
 const EVENTS: &str = "tensorboard";
 const CHECKPOINT: &str = "checkpoint.safetensors";
 const PREVIOUS_CHECKPOINT: &str = "checkpoint.previous.safetensors";
@@ -93,6 +94,7 @@ impl RunFolder {
         let ours = [
             CONFIG,
             METRICS,
+            CURVE,
             CHECKPOINT,
             PREVIOUS_CHECKPOINT,
             LATEST_POLICY,
@@ -145,6 +147,10 @@ impl Claim {
 
     pub(crate) fn save_config(&self, config: &str) -> Result<(), FolderError> {
         self.replace(CONFIG, config.as_bytes())
+    }
+
+    pub(crate) fn save_curve(&self, svg: Result<String, impl Display>) -> Result<(), FolderError> {
+        self.replace(CURVE, svg.map_err(writing(&self.path(CURVE)))?.as_bytes())
     }
 
     pub(crate) fn open_metrics(&self) -> Result<File, FolderError> {
@@ -231,7 +237,7 @@ impl Which {
 }
 
 fn open_to_append(path: &Path) -> Result<File, FolderError> {
-    File::options().create(true).append(true).open(path).map_err(writing(path))
+    File::options().create(true).read(true).append(true).open(path).map_err(writing(path))
 }
 
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<AtomicWriteFile> {

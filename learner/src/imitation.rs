@@ -26,7 +26,7 @@ impl Imitation {
         compute: &Compute,
     ) -> Option<Self> {
         let settings = spec.settings.imitation.clone()?;
-        let network = Discriminator::config(&spec.spaces, &settings).init(random, compute);
+        let network = Discriminator::config(spec, &settings).init(random, compute);
         let mut offsets = vec![0];
         episodes
             .iter()
@@ -54,7 +54,7 @@ impl Imitation {
     ) -> [(&'static str, f32); 2] {
         let mut demonstrations = Batch::new(&experience.rows, experience.window, experience.len());
         self.add_windows(&mut demonstrations, experience.len(), 1.0, random);
-        let discriminator = Discriminator { network: self.discriminator.network(), encoder };
+        let discriminator = self.judge(encoder);
         let (expert, policy) =
             (discriminator.examples(&demonstrations), discriminator.examples(experience));
         let mixtures = mixtures(&expert, &policy, random);
@@ -90,7 +90,16 @@ impl Imitation {
         // With the batch's mean weight, demonstrations get the share of the loss that they have of the rows.
         let weight = batch.weights.iter().sum::<f32>() / batch.len() as f32;
         self.add_windows(batch, self.demo_windows, weight, random);
-        Discriminator { network: self.discriminator.network(), encoder }.relabel(batch)
+        self.judge(encoder).relabel(batch)
+    }
+
+    pub(crate) fn clones(&self) -> bool {
+        self.settings.cloning_weight > 0.0
+    }
+
+    fn judge<'a>(&'a self, encoder: &'a Encoder) -> Discriminator<'a> {
+        let (kind, network) = (self.settings.discriminator, self.discriminator.network());
+        Discriminator { kind, network, encoder }
     }
 
     fn add_windows(&self, batch: &mut Batch, count: usize, weight: f32, random: &mut Random) {

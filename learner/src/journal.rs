@@ -1,13 +1,14 @@
-//! What a run writes down as it goes: `metrics.jsonl` and TensorBoard's events.
+//! What a run writes down as it goes: `metrics.jsonl`, TensorBoard's events and its curve.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufReader, Read, Write};
 
 use serde::Serialize;
 use serde_json::json;
 use tracing::warn;
 use understudy_common::message::Score;
 
+use crate::curve::Curve;
 use crate::tensorboard::Summaries;
 use crate::{Claim, FolderError, Outcome, Progress};
 
@@ -15,6 +16,7 @@ pub(crate) struct Journal {
     metrics: AppendOnly,
     events: AppendOnly,
     summaries: Summaries,
+    pub(crate) curve: Curve,
 }
 
 #[derive(Serialize)]
@@ -44,11 +46,14 @@ impl Journal {
         let mut events = open("TensorBoard's events", folder.open_events()?);
         events.append(&Summaries::opening(env_steps));
         let metrics = open("metrics.jsonl", folder.open_metrics()?);
-        Ok(Self { metrics, events, summaries: Summaries::default() })
+        let written = metrics.file.metadata().map_or(0, |file| file.len());
+        let curve = Curve::read(BufReader::new((&metrics.file).take(written)));
+        Ok(Self { metrics, events, summaries: Summaries::default(), curve })
     }
 
     pub(crate) fn append(&mut self, record: &Record) {
         if let Ok(line) = serde_json::to_string(record) {
+            self.curve.add(line.as_bytes());
             self.metrics.append(format!("{line}\n").as_bytes());
         }
     }

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod benchmark;
+mod curve;
 mod evaluator;
 mod feed;
 mod folder;

@@ -35,6 +35,7 @@ pub struct Job {
     pub spec: RunSpec,
     /// Not empty if the spec has imitation settings.
     pub demos: Arc<[History]>,
+    pub demo_return: Option<f64>,
     /// The resolved config, to keep in the folder.
     pub config: String,
     pub limits: Limits,
@@ -330,7 +331,7 @@ impl Learner {
         Ok(())
     }
 
-    /// The checkpoint goes last, so that it never speaks of policies that were not saved.
+    /// The checkpoint follows the policies, so that it never speaks of policies that were not saved.
     fn save(&mut self) -> Result<(), FolderError> {
         let Some(trainer) = &self.trainer else {
             warn!("the warm-up is not complete, so there is no policy to save");
@@ -348,7 +349,10 @@ impl Learner {
         )?;
         let mut checkpoint = trainer.checkpoint();
         checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
-        self.folder.save_checkpoint(spec, checkpoint)
+        self.folder.save_checkpoint(spec, checkpoint)?;
+        let curve = self.journal.curve.to_svg(&spec.env, self.job.demo_return);
+        self.folder.save_curve(curve).unwrap_or_else(|error| warn!("{error}"));
+        Ok(())
     }
 
     /// Lets actors and replay exit. The run is saved by now, so failing to costs nothing else.

@@ -6,6 +6,7 @@ use pulp::Arch;
 use rand::RngExt;
 use understudy_common::{Algorithm, Random, RunSpec, Space, Spaces, random_stream};
 
+use crate::convolution::tests::bytes;
 use crate::sac::{self, SquashedGaussian};
 use crate::{Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, Trainable, dqn, to_vec};
 
@@ -36,12 +37,13 @@ fn wgpu() -> Compute {
 fn run_networks() -> Vec<MlpConfig> {
     let (discrete, continuous) = (spec(Space::Discrete(3)), spec(Space::vector(&[-1.0], &[1.0])));
     let imitation = discrete.settings.imitation.as_ref().unwrap();
-    let discriminator = Discriminator::config(&discrete.spaces, imitation);
+    let discriminator = Discriminator::config(&discrete, imitation);
     vec![
         dqn::q_network(&discrete),
         sac::policy_network(&continuous),
         sac::critic_network(&continuous),
         discriminator,
+        MlpConfig::observing(&bytes(&[9, 8, 2]), 3, &[3, 4], &[7], 2),
     ]
 }
 

@@ -54,8 +54,7 @@ impl Compute {
 
     /// The device for passing `rows` rows at a time through a run's networks. Logs the choice.
     pub fn open(choice: DeviceChoice, spec: &RunSpec, rows: usize) -> Result<Self, DeviceError> {
-        let (inputs, outputs) = (spec.spaces.observation.features(), spec.spaces.action.features());
-        let work = rows * MlpConfig::new(inputs, &spec.settings.network.hidden, outputs).len();
+        let work = rows * MlpConfig::of_run(spec, 0, spec.spaces.action.features()).multiply_adds();
         let (compute, reason) = match choice {
             DeviceChoice::Wgpu => return find_adapter().map(Self::on_adapter),
             DeviceChoice::Cpu => (Self::cpu(), ""),

@@ -1,14 +1,15 @@
 //! The network whose logit says how much a step looks like the demonstrations, and is its reward.
 
-use understudy_common::settings::ImitationSettings;
-use understudy_common::{Batch, Column, Done, Spaces};
+use understudy_common::settings::{DiscriminatorKind, ImitationSettings};
+use understudy_common::{Batch, Column, Done, RunSpec};
 
 use crate::{Encoder, Mlp, MlpConfig, to_vec};
 
-/// Reads an observation, an action and a flag. The flag alone is set for the absorbing state that
-/// follows a termination, which lets the discriminator learn what ending an episode is worth.
+/// Reads an observation, an action if its kind does, and a flag. The flag alone is set for the
+/// absorbing state that follows a termination, which lets it learn what ending an episode is worth.
 #[derive(Clone, Copy)]
 pub struct Discriminator<'a> {
+    pub kind: DiscriminatorKind,
     pub network: &'a Mlp,
     pub encoder: &'a Encoder,
 }
@@ -16,12 +17,10 @@ pub struct Discriminator<'a> {
 impl Discriminator<'_> {
     pub const NAME: &'static str = "discriminator";
 
-    pub fn config(spaces: &Spaces, settings: &ImitationSettings) -> MlpConfig {
-        MlpConfig::new(
-            spaces.observation.features() + spaces.action.features() + 1,
-            &settings.hidden,
-            1,
-        )
+    pub fn config(spec: &RunSpec, settings: &ImitationSettings) -> MlpConfig {
+        let (spaces, filters) = (&spec.spaces, &spec.settings.network.filters);
+        let action = usize::from(settings.discriminator.reads_actions()) * spaces.action.features();
+        MlpConfig::observing(&spaces.observation, action + 1, filters, &settings.hidden, 1)
     }
 
     /// Replaces every reward in the batch by its logit, and returns that of the absorbing state.
@@ -60,7 +59,9 @@ impl Discriminator<'_> {
             }
         }
         let observations = (&batch.rows.observations[..], &observation_rows[..]);
-        (self.encoder.pairs(observations, (&batch.rows.actions, &step_rows), 1), step_rows)
+        let actions =
+            self.kind.reads_actions().then_some((&batch.rows.actions[..], &step_rows[..]));
+        (self.encoder.pairs(observations, actions, 1), step_rows)
     }
 }
 
@@ -72,8 +73,7 @@ fn push_absorbing(inputs: &mut Column) {
 
 #[cfg(test)]
 mod tests {
-    use understudy_common::settings::Settings;
-    use understudy_common::{Algorithm, History, Space, Window, random_stream};
+    use understudy_common::{Algorithm, History, Space, Spaces, Window, random_stream};
 
     use super::*;
     use crate::Compute;
@@ -87,11 +87,13 @@ mod tests {
         history.rewards.push(&[5.0f32; 3]);
         history.dones.push(&[0, 0, Done::Terminated as u8]);
         let encoder = Encoder::fit(&spaces, &[vec![&history.observations]]);
-        let settings = Settings::defaults(Algorithm::Dqn, true).imitation.unwrap();
+        let spec = RunSpec::new("test", spaces, Algorithm::Dqn, true);
+        let settings = spec.settings.imitation.clone().unwrap();
         let compute = Compute::cpu();
         let network =
-            Discriminator::config(&spaces, &settings).init(&mut random_stream(&[1]), &compute);
-        let discriminator = Discriminator { network: &network, encoder: &encoder };
+            Discriminator::config(&spec, &settings).init(&mut random_stream(&[1]), &compute);
+        let discriminator =
+            Discriminator { kind: settings.discriminator, network: &network, encoder: &encoder };
 
         let mut batch = Batch::new(&history, Window { context: 0, steps: 3 }, 2);
         batch.push(&history, 0, 1.0);

@@ -6,12 +6,7 @@ use understudy_common::{Column, RunSpec};
 use crate::{Compute, MlpConfig, to_vec};
 
 pub fn q_network(spec: &RunSpec) -> MlpConfig {
-    let spaces = &spec.spaces;
-    MlpConfig::new(
-        spaces.observation.features(),
-        &spec.settings.network.hidden,
-        spaces.action.features(),
-    )
+    MlpConfig::of_run(spec, 0, spec.spaces.action.features())
 }
 
 /// The legal action with the highest value in each row of `values`, `[rows, actions]`.

@@ -3,6 +3,7 @@
 
 use understudy_common::{Column, DType, Space, Spaces};
 
+use crate::convolution::Image;
 use crate::{Archive, ArchiveError};
 
 const MEAN: &str = "normalizer.mean";
@@ -19,8 +20,8 @@ pub struct Encoder {
 /// A space flattened, with discrete parts one-hot, and each feature as `(x - centre) / spread`.
 #[derive(Clone, Debug)]
 struct Features {
-    /// For each column, its number of choices if it is discrete.
-    choices: Vec<Option<usize>>,
+    /// For each column that is discrete, the number of choices of each of its values.
+    choices: Vec<Vec<usize>>,
     centre: Vec<f32>,
     spread: Vec<f32>,
 }
@@ -43,7 +44,8 @@ impl Encoder {
     }
 
     /// Also standardises observations. Each source is a list of runs of observations, and the sources
-    /// count equally whatever their sizes.
+    /// count equally whatever their sizes. One-hot features stay as they are, since a rare one would
+    /// be blown up, and an image has one scale for all its pixels.
     pub fn fit(spaces: &Spaces, sources: &[Vec<&[Column]>]) -> Self {
         let mut encoder = Self::new(spaces);
         let width = encoder.observation_width();
@@ -52,15 +54,28 @@ impl Encoder {
             let count: usize = source.iter().map(|columns| columns[0].rows()).sum();
             let weight = 1.0 / (count * sources.len()) as f64;
             for columns in source {
-                let rows: Vec<usize> = (0..columns[0].rows()).collect();
-                for row in encoder.observations(columns, &rows).values::<f32>().chunks_exact(width)
-                {
+                for row in 0..columns[0].rows() {
+                    let features = encoder.observations(columns, &[row]);
+                    let row = features.values::<f32>();
                     for ((mean, square), &value) in means.iter_mut().zip(&mut squares).zip(row) {
                         *mean += weight * f64::from(value);
                         *square += weight * f64::from(value).powi(2);
                     }
                 }
             }
+        }
+        let mut start = 0;
+        for (_, part) in spaces.observation.parts() {
+            let range = start..start + part.features();
+            for (moments, neutral) in [(&mut means, 0.0), (&mut squares, 1.0)] {
+                let moments = &mut moments[range.clone()];
+                if Image::of(part).is_some() {
+                    moments.fill(moments.iter().sum::<f64>() / range.len() as f64);
+                } else if !part.choices().is_empty() {
+                    moments.fill(neutral);
+                }
+            }
+            start = range.end;
         }
         for (index, (mean, square)) in means.into_iter().zip(squares).enumerate() {
             let deviation = (square - mean * mean).max(0.0).sqrt();
@@ -108,19 +123,30 @@ impl Encoder {
         self.action.spread.iter().map(|spread| spread.ln()).sum()
     }
 
-    /// Each `(observation row, action row)` side by side, followed by `spare` zeros.
+    /// Each observation row and, if there are actions, its action row, followed by `spare` zeros.
     pub(crate) fn pairs(
         &self,
         observations: (&[Column], &[usize]),
-        actions: (&[Column], &[usize]),
+        actions: Option<(&[Column], &[usize])>,
         spare: usize,
     ) -> Column {
         let split = self.observation_width();
-        let width = split + self.action.centre.len() + spare;
-        let mut values = vec![0.0; actions.1.len() * width];
+        let width = split + actions.map_or(0, |_| self.action.centre.len()) + spare;
+        let mut values = vec![0.0; observations.1.len() * width];
         self.observation.write(observations.0, observations.1, &mut values, width, 0);
-        self.action.write(actions.0, actions.1, &mut values, width, split);
+        if let Some((columns, rows)) = actions {
+            self.action.write(columns, rows, &mut values, width, split);
+        }
         Column::new(width, values)
+    }
+
+    /// The centres and the spreads.
+    pub(crate) fn observation_scale(&self) -> [&[f32]; 2] {
+        [&self.observation.centre, &self.observation.spread]
+    }
+
+    pub(crate) fn action_scale(&self) -> [&[f32]; 2] {
+        [&self.action.centre, &self.action.spread]
     }
 
     fn observation_width(&self) -> usize {
@@ -130,10 +156,7 @@ impl Encoder {
 
 impl Features {
     fn new(space: &Space) -> Self {
-        let choices = space.parts().into_iter().map(|(_, part)| match part {
-            Space::Discrete(choices) => Some(*choices),
-            _ => None,
-        });
+        let choices = space.parts().into_iter().map(|(_, part)| part.choices().to_vec());
         let width = space.features();
         Self { choices: choices.collect(), centre: vec![0.0; width], spread: vec![1.0; width] }
     }
@@ -158,18 +181,20 @@ impl Features {
         for (column, choices) in columns.iter().zip(&self.choices) {
             let targets = out.chunks_exact_mut(stride).map(|row| &mut row[start..]).zip(rows);
             let width = column.width();
-            match (choices, column.dtype()) {
-                (Some(_), _) => {
-                    let values = column.values::<i32>();
-                    targets.for_each(|(target, &row)| target[values[row] as usize] = 1.0);
-                }
+            match (choices.first(), column.dtype()) {
+                (Some(_), _) => targets.for_each(|(mut target, &row)| {
+                    for (&value, &count) in column.row::<i32>(row).iter().zip(choices) {
+                        target[value as usize] = 1.0;
+                        target = &mut target[count..];
+                    }
+                }),
                 (None, DType::F32) => copy(targets, column.values::<f32>(), width, |value| value),
                 (None, DType::U8) => copy(targets, column.values::<u8>(), width, f32::from),
                 (None, DType::I32) => {
                     copy(targets, column.values::<i32>(), width, |value| value as f32)
                 }
             }
-            start += choices.unwrap_or(width);
+            start += if choices.is_empty() { width } else { choices.iter().sum() };
         }
         for row in out.chunks_exact_mut(stride) {
             for ((value, centre), spread) in
@@ -197,6 +222,7 @@ fn copy<'a, T: Copy>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::convolution::tests::bytes;
 
     #[test]
     fn sources_count_equally_and_constants_stay_finite() {
@@ -206,6 +232,17 @@ mod tests {
         let encoder = Encoder::fit(&spaces, &[vec![&few], vec![&many]]);
         assert_eq!(encoder.observations(&few, &[0]).values::<f32>(), [-1.0, 0.0]);
         assert_eq!(encoder.observations(&many, &[98]).values::<f32>(), [1.0, 0.0]);
+    }
+
+    #[test]
+    fn an_image_has_one_scale_and_discrete_values_have_none() {
+        let parts = [("a", Space::MultiDiscrete(vec![2, 3])), ("b", bytes(&[8, 8]))];
+        let observation = Space::Dict(parts.map(|(name, part)| (name.to_owned(), part)).into());
+        let columns = [Column::new(2, vec![1, 2]), Column::new(64, [10u8, 30].repeat(32))];
+        let encoder =
+            Encoder::fit(&Spaces::new(observation, Space::Discrete(2)), &[vec![&columns]]);
+        let features = encoder.observations(&columns, &[0]);
+        assert_eq!(features.values::<f32>()[..8], [0., 1., 0., 0., 1., -1., 1., -1.]);
     }
 
     #[test]

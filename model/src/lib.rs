@@ -4,11 +4,13 @@
 mod agreement;
 mod archive;
 mod compute;
+mod convolution;
 mod discriminator;
 pub mod dqn;
 mod encoder;
 mod kernels;
 mod mlp;
+mod onnx;
 pub mod sac;
 mod trainable;
 mod transitions;
@@ -18,6 +20,7 @@ pub use compute::{Compute, DeviceChoice, DeviceError, to_vec};
 pub use discriminator::Discriminator;
 pub use encoder::Encoder;
 pub use mlp::{Mlp, MlpConfig};
+pub use onnx::to_onnx;
 pub use trainable::Trainable;
 pub use transitions::Transitions;
 

@@ -1,4 +1,5 @@
-//! The ReLU network that policies, critics and discriminators are made of.
+//! The ReLU network that policies, critics and discriminators are made of, with convolutions in
+//! front for any images.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,8 +7,10 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 use rand::RngExt;
-use understudy_common::Random;
+use understudy_common::settings::NetworkSettings;
+use understudy_common::{Random, RunSpec, Space};
 
+use crate::convolution::{Convolution, Stem};
 use crate::kernels::{self, Network, Quantity};
 use crate::{Archive, ArchiveError, Compute, to_vec};
 
@@ -19,9 +22,12 @@ pub struct Mlp {
     pub(crate) compute: Compute,
 }
 
+/// The dense layers' parameters come first, and then the convolutions'.
 #[derive(Clone, Debug)]
 pub struct MlpConfig {
     layers: Arc<[Layer]>,
+    /// Empty without images.
+    stems: Arc<[Stem]>,
 }
 
 /// A weight of `[inputs, outputs]` and then a bias, from `start` in the flat tensor.
@@ -35,6 +41,11 @@ pub(crate) struct Layer {
 impl Mlp {
     /// `[rows, inputs]` to `[rows, outputs]`.
     pub fn forward(&self, input: Tensor<2>) -> Tensor<2> {
+        if let Some((dense, convolutions)) = self.split() {
+            let features =
+                self.config.stems.iter().map(|stem| stem.forward(&convolutions, &input).0);
+            return dense.forward(Tensor::cat(features.collect(), 1));
+        }
         if let Some(output) = self.fused(Quantity::Output, &input) {
             return output;
         }
@@ -47,6 +58,19 @@ impl Mlp {
     /// Burn has no second-order gradients, so this is written out as products with the ReLU masks,
     /// which a loss can then differentiate with respect to the parameters.
     pub fn input_gradient(&self, input: Tensor<2>) -> Tensor<2> {
+        if let Some((dense, convolutions)) = self.split() {
+            let (frozen, input) =
+                (convolutions.clone().without_autodiff(), input.without_autodiff());
+            let stems = &self.config.stems;
+            let (features, activations): (Vec<_>, Vec<_>) =
+                stems.iter().map(|stem| stem.forward(&frozen, &input)).unzip();
+            let gradient = dense.input_gradient(Tensor::cat(features, 1));
+            let shares = gradient.split_with_sizes(stems.iter().map(Stem::outputs).collect(), 1);
+            let carried = stems.iter().zip(shares).zip(activations);
+            let carried =
+                carried.map(|((stem, share), gates)| stem.carry_back(&convolutions, share, gates));
+            return Tensor::cat(carried.collect(), 1);
+        }
         if let Some(gradient) = self.fused(Quantity::InputGradient, &input) {
             return gradient;
         }
@@ -78,7 +102,7 @@ impl Mlp {
         &self.compute
     }
 
-    /// Stores `NAME.LAYER.weight` and `NAME.LAYER.bias`.
+    /// Stores a `weight` and a `bias` under each `NAME.LAYER` and `NAME.conv.LAYER`.
     pub fn save(&self, name: &str, archive: &mut Archive) {
         let parameters = to_vec(self.parameters.clone());
         for (name, shape, range) in self.config.entries(name) {
@@ -94,6 +118,16 @@ impl Mlp {
 
     pub(crate) fn with_parameters(&self, parameters: Tensor<1>) -> Self {
         Self { config: self.config.clone(), parameters, compute: self.compute.clone() }
+    }
+
+    /// The dense layers as a network of their own, and the convolutions' parameters, if it has any.
+    fn split(&self) -> Option<(Self, Tensor<1>)> {
+        self.config.stems.first()?;
+        let (dense, all) = (self.config.dense_len(), self.config.len());
+        let part = |range: Range<usize>| self.parameters.clone().slice([range]);
+        let config = MlpConfig { layers: self.config.layers.clone(), stems: Arc::default() };
+        let network = Self { config, parameters: part(0..dense), compute: self.compute.clone() };
+        Some((network, part(dense..all)))
     }
 
     fn fused(&self, quantity: Quantity, input: &Tensor<2>) -> Option<Tensor<2>> {
@@ -121,15 +155,37 @@ impl MlpConfig {
             (inputs, start) = (outputs, layer.bias().end);
             layer
         });
-        Self { layers: layers.collect() }
+        Self { layers: layers.collect(), stems: Arc::default() }
+    }
+
+    /// A network that reads an encoded observation and `more` numbers after it.
+    pub(crate) fn observing(
+        observation: &Space,
+        more: usize,
+        filters: &[usize],
+        hidden: &[usize],
+        outputs: usize,
+    ) -> Self {
+        let stems = Stem::all(observation, more, filters);
+        let features = stems.iter().map(Stem::outputs).reduce(|sum, next| sum + next);
+        let dense = Self::new(features.unwrap_or(observation.features() + more), hidden, outputs);
+        Self { stems: stems.into(), ..dense }
+    }
+
+    /// The same, with the run's own layers.
+    pub(crate) fn of_run(spec: &RunSpec, more: usize, outputs: usize) -> Self {
+        let NetworkSettings { hidden, filters } = &spec.settings.network;
+        Self::observing(&spec.spaces.observation, more, filters, hidden, outputs)
     }
 
     /// Draws each parameter from ±1/√inputs, on the host, so that a seed means the same on any device.
     pub fn init(&self, random: &mut Random, compute: &Compute) -> Mlp {
         let mut parameters = Vec::with_capacity(self.len());
-        for layer in self.layers() {
-            let bound = (layer.inputs as f32).sqrt().recip();
-            parameters.resize_with(layer.bias().end, || random.random_range(-bound..bound));
+        let dense = self.layers.iter().map(|layer| (layer.weight(), layer.bias()));
+        let convolutions = self.convolutions().map(|layer| (layer.weight(), layer.bias()));
+        for (weight, bias) in dense.chain(convolutions) {
+            let bound = ((weight.len() / bias.len()) as f32).sqrt().recip();
+            parameters.extend((weight.start..bias.end).map(|_| random.random_range(-bound..bound)));
         }
         self.build(parameters, compute)
     }
@@ -149,6 +205,19 @@ impl MlpConfig {
 
     /// The number of parameters.
     pub(crate) fn len(&self) -> usize {
+        self.dense_len() + self.convolutions().last().map_or(0, |layer| layer.bias().end)
+    }
+
+    /// For one row.
+    pub(crate) fn multiply_adds(&self) -> usize {
+        self.dense_len() + self.convolutions().map(Convolution::multiply_adds).sum::<usize>()
+    }
+
+    pub(crate) fn stems(&self) -> &[Stem] {
+        &self.stems
+    }
+
+    pub(crate) fn dense_len(&self) -> usize {
         self.layers.last().map_or(0, |layer| layer.bias().end)
     }
 
@@ -157,7 +226,7 @@ impl MlpConfig {
     }
 
     pub(crate) fn inputs(&self) -> usize {
-        self.layers[0].inputs
+        self.stems.last().map_or(self.layers[0].inputs, |stem| stem.inputs.end)
     }
 
     pub(crate) fn outputs(&self) -> usize {
@@ -169,15 +238,24 @@ impl MlpConfig {
         Mlp { config: self.clone(), parameters, compute: compute.clone() }
     }
 
+    fn convolutions(&self) -> impl Iterator<Item = &Convolution> {
+        self.stems.iter().flat_map(|stem| &stem.layers)
+    }
+
     fn entries(&self, name: &str) -> impl Iterator<Item = (String, Vec<usize>, Range<usize>)> {
-        self.layers.iter().enumerate().flat_map(move |(index, layer)| {
+        let dense = self.layers.iter().enumerate().map(move |(index, layer)| {
+            let shape = vec![layer.inputs, layer.outputs];
+            (format!("{name}.{index}"), shape, layer.weight(), layer.bias())
+        });
+        let convolutions = self.convolutions().enumerate().map(move |(index, layer)| {
+            let [weight, bias] = [layer.weight(), layer.bias()]
+                .map(|range| range.start + self.dense_len()..range.end + self.dense_len());
+            (format!("{name}.conv.{index}"), layer.weight_shape().to_vec(), weight, bias)
+        });
+        dense.chain(convolutions).flat_map(|(layer, shape, weight, bias)| {
             [
-                (
-                    format!("{name}.{index}.weight"),
-                    vec![layer.inputs, layer.outputs],
-                    layer.weight(),
-                ),
-                (format!("{name}.{index}.bias"), vec![layer.outputs], layer.bias()),
+                (format!("{layer}.weight"), shape, weight),
+                (format!("{layer}.bias"), vec![bias.len()], bias),
             ]
         })
     }

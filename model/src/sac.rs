@@ -1,6 +1,7 @@
 //! SAC's networks: a squashed Gaussian policy, and critics that value an observation and action.
 
 use std::f32::consts::{LN_2, TAU};
+use std::ops::Range;
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::softplus;
@@ -16,21 +17,11 @@ const LOG_STD_RANGE: (f32, f32) = (-5.0, 2.0);
 
 /// Gives the means and then the log deviations.
 pub fn policy_network(spec: &RunSpec) -> MlpConfig {
-    let spaces = &spec.spaces;
-    MlpConfig::new(
-        spaces.observation.features(),
-        &spec.settings.network.hidden,
-        2 * spaces.action.features(),
-    )
+    MlpConfig::of_run(spec, 0, 2 * spec.spaces.action.features())
 }
 
 pub fn critic_network(spec: &RunSpec) -> MlpConfig {
-    let spaces = &spec.spaces;
-    MlpConfig::new(
-        spaces.observation.features() + spaces.action.features(),
-        &spec.settings.network.hidden,
-        1,
-    )
+    MlpConfig::of_run(spec, spec.spaces.action.features(), 1)
 }
 
 /// `[rows, observation]` and `[rows, action]` side by side.
@@ -64,6 +55,11 @@ impl SquashedGaussian {
             log_std: output.narrow(1, width, width).clamp(LOG_STD_RANGE.0, LOG_STD_RANGE.1),
             compute: compute.clone(),
         }
+    }
+
+    /// The action of [`Self::centre`] for some of the rows, without its log-probability.
+    pub fn best_actions(&self, rows: Range<usize>) -> Tensor<2> {
+        self.mean.clone().narrow(0, rows.start, rows.len()).tanh()
     }
 
     /// A draw through which gradients flow to the policy.

@@ -1,5 +1,7 @@
 //! A batch of windows folded into n-step transitions, for first errors and for training alike.
 
+use std::ops::Range;
+
 use burn::tensor::Tensor;
 use understudy_common::{Batch, Column, NStep};
 
@@ -15,6 +17,8 @@ pub struct Transitions {
     pub next_masks: Column,
     /// Importance weights, `[rows, 1]`.
     pub weights: Tensor<2>,
+    /// The rows whose actions the policy should also learn to copy.
+    pub cloned: Range<usize>,
     rewards: Tensor<2>,
     bootstraps: Tensor<2>,
 }
@@ -44,6 +48,7 @@ impl Transitions {
                 .matrix(&encoder.observations(&batch.rows.observations, &ends)),
             next_masks,
             weights: compute.column(batch.weights.clone()),
+            cloned: 0..0,
             rewards: compute.column(rewards),
             bootstraps: compute.column(bootstraps),
         }
@@ -52,6 +57,11 @@ impl Transitions {
     /// The n-step targets, given the values of `next_observations`. Both are `[rows, 1]`.
     pub fn targets(&self, next_values: Tensor<2>) -> Tensor<2> {
         self.rewards.clone() + self.bootstraps.clone() * next_values
+    }
+
+    /// The `cloned` rows of a tensor.
+    pub fn cloned_rows(&self, all: Tensor<2>) -> Tensor<2> {
+        all.narrow(0, self.cloned.start, self.cloned.len())
     }
 
     /// The mean of `losses`, `[rows, 1]`, with each row scaled by its importance weight.

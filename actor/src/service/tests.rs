@@ -2,7 +2,7 @@ use std::thread;
 
 use understudy_common::message::Weights;
 use understudy_common::{Algorithm, Column, Spaces};
-use understudy_envs::{EnvError, Environments, Timestep};
+use understudy_envs::{EnvError, Environments, Picture, Timestep};
 use understudy_replay::Server;
 
 use super::*;
@@ -14,8 +14,8 @@ struct Faulty<const PANICS: bool> {
 }
 
 impl<const PANICS: bool> Faulty<PANICS> {
-    fn open(id: &str, count: usize) -> Result<Box<dyn Environments>, EnvError> {
-        Ok(Box::new(Self { inner: understudy_envs::open(id, count)?, steps: 0 }))
+    fn open(recipe: &Recipe, count: usize) -> Result<Box<dyn Environments>, EnvError> {
+        Ok(Box::new(Self { inner: recipe.open(count)?, steps: 0 }))
     }
 }
 
@@ -39,6 +39,10 @@ impl<const PANICS: bool> Environments for Faulty<PANICS> {
         self.inner.step(actions)
     }
 
+    fn draw(&mut self) -> Result<Picture, EnvError> {
+        self.inner.draw()
+    }
+
     fn timestep(&self) -> &Timestep {
         self.inner.timestep()
     }
@@ -50,18 +54,23 @@ fn a_crashed_and_a_hung_environment_name_their_actors_and_the_rest_go_on() {
     let (replay, stop) = (Servers::at(server.address()), CancellationToken::new());
     let (serving, _stop_at_the_end) = (stop.clone(), stop.clone().drop_guard());
     thread::spawn(move || server.run(serving));
-    let opens: [Open; 3] = [Faulty::<true>::open, Faulty::<false>::open, understudy_envs::open];
+    let opens: [Open; 3] = [Faulty::<true>::open, Faulty::<false>::open, Recipe::open];
     let [crashing, hanging, _healthy] = opens.map(|open| {
-        let options = Options { replay: replay.clone(), envs: Some(1), device: DeviceChoice::Auto };
+        let options = Options {
+            replay: replay.clone(),
+            envs: Some(1),
+            device: DeviceChoice::Auto,
+            allowed_modules: Vec::new(),
+        };
         let stop = stop.clone();
         thread::spawn(move || serve(&options, open, &stop))
     });
 
-    let spaces = understudy_envs::open("CartPole-v1", 1).unwrap().spaces().clone();
+    let spaces = understudy_envs::Recipe::named("CartPole-v1").open(1).unwrap().spaces().clone();
     let mut spec = RunSpec::new("CartPole-v1", spaces, Algorithm::Dqn, false);
     spec.settings.replay.slack_steps = 1 << 40;
     (spec.settings.actor.step_delay_seconds, spec.settings.actor.step_timeout_seconds) =
-        (1e-3, 3.0);
+        (1e-3, 1.0);
     let learner = Link::open(replay, Role::Learner).unwrap();
     let next = || learner.next(Duration::from_secs(60)).unwrap().unwrap();
     let Event::Connected(outbox) = next() else { panic!("no connection") };

@@ -115,12 +115,35 @@ fn read(value: &Value, space: &Space, name: &str) -> Result<Vec<Column>> {
             Some(choice) => Ok(vec![Column::new(1, vec![choice as i32])]),
             None => bail!("`{name}` must be a whole number below {choices}"),
         },
+        Space::MultiDiscrete(choices) => {
+            let values = leaves(value);
+            ensure!(
+                values.len() == choices.len(),
+                "`{name}` must be {} whole numbers",
+                choices.len()
+            );
+            let mut column = Column::empty(DType::I32, choices.len());
+            for (place, (value, &count)) in values.into_iter().zip(choices).enumerate() {
+                let read = read(value, &Space::Discrete(count), &format!("{name}[{place}]"))?;
+                column.push(read[0].values::<i32>());
+            }
+            Ok(vec![column])
+        }
         Space::Dict(entries) => {
+            // A tuple's parts are named by their positions, and may come as a list.
+            let entry = |key: &str| match key.parse::<usize>() {
+                Ok(place) if value.is_array() => &value[place],
+                _ => &value[key],
+            };
             let parts =
-                entries.iter().map(|(key, part)| read(&value[key], part, &format!("{name}.{key}")));
+                entries.iter().map(|(key, part)| read(entry(key), part, &format!("{name}.{key}")));
             Ok(parts.collect::<Result<Vec<_>>>()?.concat())
         }
     }
+}
+
+fn leaves(value: &Value) -> Vec<&Value> {
+    value.as_array().map_or(vec![value], |items| items.iter().flat_map(leaves).collect())
 }
 
 /// Takes the numbers flat or nested by the space's shape.
@@ -147,7 +170,9 @@ fn read_array(value: &Value, array: &BoxSpace) -> Option<Column> {
 }
 
 fn numbers(value: &Value, shape: &[usize]) -> Option<Vec<f64>> {
-    let Some((&length, inner)) = shape.split_first() else { return Some(vec![value.as_f64()?]) };
+    let Some((&length, inner)) = shape.split_first() else {
+        return Some(vec![value.as_f64().or(value.as_bool().map(f64::from))?]);
+    };
     let items = value.as_array().filter(|items| items.len() == length)?;
     Some(items.iter().map(|item| numbers(item, inner)).collect::<Option<Vec<_>>>()?.concat())
 }
@@ -174,6 +199,7 @@ fn write<'a>(columns: &mut impl Iterator<Item = &'a Column>, space: &Space) -> V
             columns.next().map_or(Value::Null, |column| nest(column.values(), &array.shape))
         }
         Space::Discrete(_) => json!(columns.next().map(|column| column.values::<i32>()[0])),
+        Space::MultiDiscrete(_) => json!(columns.next().map(Column::values::<i32>)),
         Space::Dict(entries) => {
             entries.iter().map(|(key, part)| (key.clone(), write(columns, part))).collect()
         }

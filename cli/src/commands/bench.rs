@@ -23,8 +23,12 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
                 Algorithm::Dqn => "CartPole-v1",
                 Algorithm::Sac => "Pendulum-v1",
             };
-            let mut spec =
-                RunSpec::new(env, understudy_envs::open(env, 1)?.spaces().clone(), algo, imitate);
+            let mut spec = RunSpec::new(
+                env,
+                understudy_envs::Recipe::named(env).open(1)?.spaces().clone(),
+                algo,
+                imitate,
+            );
             spec.settings.network.hidden = vec![hidden; 2];
             spec.settings.learner.batch_size = batch;
             spec.settings.validate()?;

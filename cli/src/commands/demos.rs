@@ -3,40 +3,17 @@
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::{Map, json};
-use understudy_demos::Summary;
+use understudy_envs::Recipe;
 
 use crate::arguments::Common;
+use crate::output::print;
 
-pub(super) fn describe(path: &Path, env: Option<&str>, common: Common) -> Result<()> {
-    let env = env.map(understudy_envs::canonical_id).transpose()?;
+pub(super) fn describe(path: &Path, env: Option<Recipe>, common: Common) -> Result<()> {
     let demos = understudy_demos::read(path)?;
-    let Summary { format, episodes, steps, terminated_episodes, mean_return, arrays } =
-        demos.summary();
-    let mut lines = vec![
-        format!(
-            "{}: {format}, {episodes} episodes ({terminated_episodes} terminated), {steps} steps",
-            path.display()
-        ),
-        mean_return.map_or("no rewards".to_owned(), |mean| format!("mean return {mean:.1}")),
-    ];
-    lines.extend(
-        arrays
-            .iter()
-            .map(|(name, shape)| format!("{}: {shape:?} for each step", name.escape_debug())),
-    );
-    if let Some(env) = env {
-        demos.fit(understudy_envs::open(&env, 1)?.spaces())?;
-        lines.push(format!("fits {env}"));
-    }
-    let shapes: Map<_, _> = arrays.into_iter().map(|(name, shape)| (name, json!(shape))).collect();
-    let json = json!({
-        "format": format,
-        "episodes": episodes,
-        "steps": steps,
-        "terminated_episodes": terminated_episodes,
-        "mean_return": mean_return,
-        "shapes": shapes,
-    });
-    common.report(&json, lines.join("\n"))
+    let summary = demos.summary();
+    // It comes before any mismatch, which it helps to explain.
+    common.report(&summary, format_args!("{}: {summary}", path.display()))?;
+    let Some(env) = env else { return Ok(()) };
+    demos.fit(env.open(1)?.spaces())?;
+    if common.json { Ok(()) } else { print(format_args!("fits {}", env.id)) }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
+use tracing::info;
 use understudy_common::access::Servers;
 use understudy_learner::{Job, Limits, Outcome, Progress, StopReason};
 
@@ -24,11 +25,19 @@ pub(super) fn run(
 ) -> Result<()> {
     let plan = Plan::new(flags, IfOccupied::Continue)?;
     let folder = plan.claim_folder()?;
-    let Plan { config, spec, demos, demo_return } = plan;
+    let Plan { config, spec, demos, demo_return, demo_notes } = plan;
+    demo_notes.iter().for_each(|note| info!("demonstrations: {note}"));
     let limits =
         Limits { steps: config.steps, seconds: config.time, stop_at_return: config.stop_at_return };
-    let job =
-        Job { spec, demos, config: config.to_stored()?, limits, device: config.device()?, replay };
+    let job = Job {
+        spec,
+        demos,
+        demo_return,
+        config: config.to_stored()?,
+        limits,
+        device: config.device()?,
+        replay,
+    };
     // It draws only on a terminal.
     let bar = ProgressBar::new(BAR_LENGTH)
         .with_style(ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}")?)

@@ -3,6 +3,7 @@
 mod act;
 mod bench;
 mod demos;
+mod film;
 mod learner;
 mod play;
 mod replay;
@@ -16,7 +17,7 @@ use crate::config::IfOccupied;
 use crate::plan::Plan;
 use crate::signals::stop_token;
 use crate::supervisor::supervise;
-use crate::{access, health};
+use crate::{access, config, health};
 
 pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
     let stop = || stop_token(common.supervised);
@@ -43,8 +44,13 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         Command::Learner { run, replay, check: false } => {
             learner::run(&run, replay.servers()?, common, &stop()?)
         }
-        Command::Actor { replay, envs, device } => {
-            let options = understudy_actor::Options { replay: replay.servers()?, envs, device };
+        Command::Actor { replay, envs, device, allow_module: allowed_modules } => {
+            let options = understudy_actor::Options {
+                replay: replay.servers()?,
+                envs,
+                device,
+                allowed_modules,
+            };
             Ok(understudy_actor::run(&options, &stop()?)?)
         }
         Command::Status { replay, watch: false } => status::show(&replay.servers()?, common),
@@ -53,12 +59,18 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         }
         Command::Token { file, join } => access::create_token(&file, &join),
         Command::Health => health::check(),
-        Command::Eval { policy, episodes, seed } => play::eval(&policy, episodes, seed, common),
+        Command::Eval { policy, episodes, seed, gif } => {
+            play::eval(&policy, episodes, seed, gif.as_deref(), common)
+        }
+        Command::Export { run, best, onnx } => play::export(&run, best, &onnx, common),
         Command::Act { policy, stochastic, seed } => {
             act::serve(&policy, stochastic.then(|| seed.unwrap_or_else(rand::random)))
         }
         Command::Record(flags) => play::record(flags, common),
-        Command::Demos { path, env } => demos::describe(&path, env.as_deref(), common),
+        Command::Demos { path, env, set } => {
+            let recipe = env.map(|env| config::recipe_from_flags(&env, set)).transpose()?;
+            demos::describe(&path, recipe, common)
+        }
         Command::Envs => list_environments(common),
         Command::Bench(part) => bench::run(part, common),
     }

@@ -12,6 +12,8 @@ use crate::arguments::RunFlags;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const PATHS: [&str; 2] = ["demos", "out"];
+/// The section whose keys are the environment's, and not ours to check or respell.
+pub(super) const KWARGS: &str = "env_kwargs";
 /// Below this Jaro-Winkler likeness, a suggestion would mislead.
 const LIKELY_TYPO: f64 = 0.8;
 
@@ -32,9 +34,15 @@ impl Keys {
             super::check_version(&table)?;
             let mut keys = Self::default();
             for (spelling, value) in flatten(table) {
-                let (key, example) = template.look_up(&spelling)?;
-                ensure!(keys.get(key).is_none(), "`{key}` is given twice");
-                keys.insert(key, conform(key, value, example)?);
+                let (key, value) = match kwarg_key(&spelling)? {
+                    Some(key) => (key, value),
+                    None => {
+                        let (key, example) = template.look_up(&spelling)?;
+                        (key.to_owned(), conform(key, value, example)?)
+                    }
+                };
+                ensure!(keys.get(&key).is_none(), "`{key}` is given twice");
+                keys.insert(&key, value);
             }
             for key in PATHS {
                 if let Some(relative) = keys.text(key).filter(|text| !text.is_empty()) {
@@ -54,6 +62,10 @@ impl Keys {
             let (key, text) = pair
                 .split_once('=')
                 .ok_or_else(|| anyhow!("--set takes KEY=VALUE, not `{pair}`"))?;
+            if let Some(key) = kwarg_key(key)? {
+                keys.insert(&key, parse_kwarg(text.trim()));
+                continue;
+            }
             let (key, example) = template.look_up(key)?;
             keys.insert(key, parse(key, text.trim(), example)?);
         }
@@ -114,7 +126,7 @@ impl Keys {
 
     /// The key that a user's spelling stands for, and its value.
     fn look_up(&self, spelling: &str) -> Result<(&str, &Value)> {
-        let wanted = spelling.trim().to_lowercase().replace('-', "_");
+        let wanted = respell(spelling);
         if let Some((key, value)) = self.0.get_key_value(&wanted) {
             return Ok((key, value));
         }
@@ -145,6 +157,9 @@ impl FromIterator<(String, Value)> for Keys {
 
 pub(super) fn flatten(table: Table) -> Vec<(String, Value)> {
     let entries = table.into_iter().flat_map(|(key, value)| match value {
+        Value::Table(section) if respell(&key) == KWARGS => {
+            section.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect()
+        }
         Value::Table(section) => flatten(section)
             .into_iter()
             .map(|(name, value)| (format!("{key}.{name}"), value))
@@ -152,6 +167,27 @@ pub(super) fn flatten(table: Table) -> Vec<(String, Value)> {
         value => vec![(key, value)],
     });
     entries.collect()
+}
+
+fn respell(spelling: &str) -> String {
+    spelling.trim().to_lowercase().replace('-', "_")
+}
+
+/// The key, if it is that of a keyword argument.
+fn kwarg_key(spelling: &str) -> Result<Option<String>> {
+    let found = spelling.trim().split_once('.').filter(|(section, _)| respell(section) == KWARGS);
+    let Some((_, name)) = found else { return Ok(None) };
+    let is_name =
+        !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    ensure!(is_name, "`{name}` in {KWARGS} is not the name of a Python argument");
+    Ok(Some(format!("{KWARGS}.{name}")))
+}
+
+/// Python's `False` and `.5` are taken as meant: as text, both would be true.
+fn parse_kwarg(text: &str) -> Value {
+    let boolean = || text.to_lowercase().parse().ok().map(Value::Boolean);
+    let number = || text.parse().ok().map(Value::Float);
+    text.parse().ok().or_else(boolean).or_else(number).unwrap_or_else(|| text.into())
 }
 
 /// A value from the command line, where text needs no quotes and a list no brackets.

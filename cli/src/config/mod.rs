@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
-use understudy_common::settings::{Settings, within};
+use understudy_common::settings::{DiscriminatorKind, Settings, within};
 use understudy_common::{Algorithm, Spaces};
+use understudy_demos::Demonstrations;
+use understudy_envs::Recipe;
 use understudy_learner::RunFolder;
 use understudy_model::DeviceChoice;
 
-use self::keys::Keys;
+use self::keys::{KWARGS, Keys};
 use crate::arguments::RunFlags;
 
 const VERSION: u32 = 1;
@@ -21,8 +23,14 @@ const IMITATION_STEPS: u64 = 200_000;
 const REWARD_STEPS: u64 = 400_000;
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
 /// The keys that a checkpoint's networks depend on.
-const FIXED: [&str; 5] =
-    ["env", "algo", "network.hidden", "imitation.hidden", "imitation.discriminator"];
+const FIXED: [&str; 6] = [
+    "env",
+    "algo",
+    "network.hidden",
+    "network.filters",
+    "imitation.hidden",
+    "imitation.discriminator",
+];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Config {
@@ -37,8 +45,17 @@ pub(crate) struct Config {
     pub(crate) steps: Option<u64>,
     pub(crate) time: Option<f64>,
     pub(crate) stop_at_return: Option<f64>,
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    env_kwargs: Table,
     #[serde(flatten)]
     pub(crate) settings: Settings,
+}
+
+/// A checked config, and what had to be opened to check it.
+pub(crate) struct Resolved {
+    pub(crate) config: Config,
+    pub(crate) spaces: Spaces,
+    pub(crate) demos: Option<Demonstrations>,
 }
 
 /// What to do if the output folder holds a run and `--resume` was not given.
@@ -49,8 +66,7 @@ pub(crate) enum IfOccupied {
 }
 
 impl Config {
-    /// The checked config, and the spaces of its environment.
-    pub(crate) fn resolve(flags: &RunFlags, if_occupied: IfOccupied) -> Result<(Self, Spaces)> {
+    pub(crate) fn resolve(flags: &RunFlags, if_occupied: IfOccupied) -> Result<Resolved> {
         let template = Self::template()?;
         let mut given = Keys::default();
         if let Some(path) = &flags.config {
@@ -99,6 +115,10 @@ impl Config {
         self.device.parse().map_err(anyhow::Error::msg)
     }
 
+    pub(crate) fn recipe(&self) -> Result<Recipe> {
+        recipe(&self.env, &self.keys()?)
+    }
+
     /// The text kept in the run's folder. It holds wherever that folder is moved to.
     pub(crate) fn to_stored(&self) -> Result<String> {
         let demos = self.demos.as_deref().map(std::path::absolute).transpose()?;
@@ -110,12 +130,12 @@ impl Config {
         Ok(self.keys()?.iter().map(|(key, value)| format!("--set={key}={value}")).collect())
     }
 
-    fn from_keys(given: &Keys) -> Result<(Self, Spaces)> {
+    fn from_keys(given: &Keys) -> Result<Resolved> {
         let env = given.text("env").ok_or_else(|| {
             anyhow!("no environment is given; add --env ID, from `understudy envs`")
         })?;
         let env = understudy_envs::canonical_id(env)?;
-        let spaces = understudy_envs::open(&env, 1)?.spaces().clone();
+        let spaces = recipe(&env, given)?.open(1)?.spaces().clone();
         let fitting = Algorithm::default_for(&spaces.action)
             .ok_or_else(|| anyhow!("no algorithm can act in {env}"))?;
         let algo =
@@ -126,8 +146,15 @@ impl Config {
             spaces.action
         );
 
-        let imitating = given.get("demos").is_some();
+        let demos =
+            given.text("demos").map(|path| understudy_demos::read(path.as_ref())).transpose()?;
+        let (imitating, lacks_actions) =
+            (demos.is_some(), demos.as_ref().is_some_and(|demos| !demos.summary().has_actions));
         let mut config = Self::defaults(algo, imitating);
+        if let Some(imitation) = config.settings.imitation.as_mut().filter(|_| lacks_actions) {
+            (imitation.discriminator, imitation.demo_fraction) =
+                (DiscriminatorKind::StateOnly, 0.0);
+        }
         for (key, value) in given.iter() {
             if key.starts_with("imitation.") && !imitating {
                 bail!("`{key}` applies only to imitation; add --demos PATH, or leave the key out");
@@ -144,7 +171,14 @@ impl Config {
             config.steps = Some(if imitating { IMITATION_STEPS } else { REWARD_STEPS });
         }
         config.validate()?;
-        Ok((config, spaces))
+        if let Some(imitation) = config.settings.imitation.as_ref().filter(|_| lacks_actions) {
+            ensure!(
+                !imitation.discriminator.reads_actions() && imitation.demo_fraction == 0.0,
+                "the demonstrations have no actions, so imitation.discriminator must be \
+                 state-only and imitation.demo_fraction 0; leave both keys out"
+            );
+        }
+        Ok(Resolved { config, spaces, demos })
     }
 
     fn validate(&self) -> Result<()> {
@@ -174,6 +208,7 @@ impl Config {
             steps: None,
             time: None,
             stop_at_return: None,
+            env_kwargs: Table::new(),
             settings: Settings::defaults(algo, imitating),
         }
     }
@@ -193,6 +228,28 @@ impl Config {
 
     fn keys(&self) -> Result<Keys> {
         Ok(keys::flatten(Table::try_from(self)?).into_iter().collect::<Keys>())
+    }
+}
+
+/// The environment that `--env` and `--set` describe, for a command that is no run.
+pub(crate) fn recipe_from_flags(env: &str, set: Vec<String>) -> Result<Recipe> {
+    let flags = RunFlags { set, ..RunFlags::default() };
+    recipe(&understudy_envs::canonical_id(env)?, &Keys::from_flags(&flags, &Config::template()?)?)
+}
+
+fn recipe(env: &str, keys: &Keys) -> Result<Recipe> {
+    let kwargs = keys.to_table().remove(KWARGS).unwrap_or_else(|| Table::new().into());
+    ensure!(suits_json(&kwargs), "{KWARGS} cannot hold dates, NaN or infinity; give them as text");
+    Ok(Recipe { kwargs: serde_json::to_string(&kwargs)?, ..Recipe::named(env) })
+}
+
+fn suits_json(value: &Value) -> bool {
+    match value {
+        Value::Float(number) => number.is_finite(),
+        Value::Datetime(_) => false,
+        Value::Array(items) => items.iter().all(suits_json),
+        Value::Table(entries) => entries.values().all(suits_json),
+        Value::String(_) | Value::Integer(_) | Value::Boolean(_) => true,
     }
 }
 

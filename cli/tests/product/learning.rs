@@ -71,7 +71,7 @@ fn eight_actors_learn_to_park_on_the_right() {
             &sandbox.json("record run --episodes 20 --seed 1000 --out played.npz")["mean_return"]
         ) > 450.0
     );
-    let envs = understudy_envs::open("CartPole-v1", 1).unwrap();
+    let envs = understudy_envs::Recipe::named("CartPole-v1").open(1).unwrap();
     let episodes =
         understudy_demos::read(&sandbox.path("played.npz")).unwrap().fit(envs.spaces()).unwrap();
     let positions: Vec<f32> = episodes

@@ -68,7 +68,7 @@ fn the_learner_and_actors_carry_on_when_either_shard_is_frozen_or_killed() {
 #[test]
 fn prioritized_draws_follow_priority_mass_and_uniform_ones_follow_size() {
     let (sandbox, shards) = (Sandbox::new(), [(); 2].map(|()| MockReplay::new()));
-    let envs = understudy_envs::open("Pendulum-v1", 1).unwrap();
+    let envs = understudy_envs::Recipe::named("Pendulum-v1").open(1).unwrap();
     let demos = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz")).unwrap();
     let episode = &demos.fit(envs.spaces()).unwrap()[0];
     let addresses = shards.each_ref().map(MockReplay::address).join(",");

@@ -1,5 +1,6 @@
 //! Double DQN with n-step targets (van Hasselt et al., 2016).
 
+use burn::tensor::activation::log_softmax;
 use understudy_common::{Random, RunSpec};
 use understudy_model::dqn::{best_actions, q_network, values_of};
 use understudy_model::{
@@ -14,6 +15,7 @@ pub(super) struct Dqn {
     online: Trainable,
     target: Mlp,
     target_mix: f64,
+    cloning_weight: f64,
 }
 
 impl Dqn {
@@ -23,6 +25,7 @@ impl Dqn {
             online: Trainable::new(q.clone(), settings.learning_rate),
             target: q,
             target_mix: settings.target_mix,
+            cloning_weight: spec.settings.cloning_weight(),
         }
     }
 }
@@ -40,10 +43,18 @@ impl Update for Dqn {
 
         let mut errors = Vec::new();
         let loss = self.online.descend(|q| {
-            let taken = (q.forward(batch.observations.clone()) * batch.actions.clone()).sum_dim(1);
+            let values = q.forward(batch.observations.clone());
+            let taken = (values.clone() * batch.actions.clone()).sum_dim(1);
             let error = targets - taken;
             errors = to_vec(error.clone());
-            batch.weighted_mean(error.square())
+            let loss = batch.weighted_mean(error.square());
+            if batch.cloned.is_empty() {
+                return loss;
+            }
+            // Cross-entropy, with the values as logits.
+            let shown = batch.cloned_rows(batch.actions.clone());
+            let likelihood = (log_softmax(batch.cloned_rows(values), 1) * shown).sum();
+            loss - likelihood * (self.cloning_weight / batch.cloned.len() as f64)
         });
         self.target.mix(self.online.network(), self.target_mix);
         Updated { errors, metrics: vec![("value_loss", loss)] }

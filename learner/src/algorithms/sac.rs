@@ -20,6 +20,7 @@ pub(super) struct Sac {
     targets: [Mlp; 2],
     temperature: f64,
     target_mix: f64,
+    cloning_weight: f64,
 }
 
 impl Sac {
@@ -35,19 +36,20 @@ impl Sac {
             targets,
             temperature: spec.settings.sac.temperature,
             target_mix: settings.target_mix,
+            cloning_weight: spec.settings.cloning_weight(),
         }
     }
 }
 
 /// min(Q₁, Q₂)(s, a) - α ln π(a | s), for an action drawn from the policy.
 fn soft_values(
-    policy: &Mlp,
+    policy: SquashedGaussian,
     critics: [&Mlp; 2],
     observations: &Tensor<2>,
     temperature: f64,
     random: &mut Random,
 ) -> Tensor<2> {
-    let sample = SquashedGaussian::new(policy, observations.clone()).sample(random);
+    let sample = policy.sample(random);
     let input = critic_input(observations.clone(), sample.actions);
     let [first, second] = critics.map(|critic| critic.forward(input.clone()));
     first.min_pair(second) - sample.log_probs * temperature
@@ -57,7 +59,7 @@ impl Update for Sac {
     fn update(&mut self, batch: &Transitions, random: &mut Random) -> Updated {
         let next = &batch.next_observations;
         let next_values = soft_values(
-            self.policy.network(),
+            SquashedGaussian::new(self.policy.network(), next.clone()),
             self.targets.each_ref(),
             next,
             self.temperature,
@@ -81,13 +83,15 @@ impl Update for Sac {
 
         let critics = self.critics.each_ref().map(Trainable::network);
         let policy_loss = self.policy.descend(|policy| {
-            -batch.weighted_mean(soft_values(
-                policy,
-                critics,
-                &batch.observations,
-                self.temperature,
-                random,
-            ))
+            let policy = SquashedGaussian::new(policy, batch.observations.clone());
+            let cloning = (!batch.cloned.is_empty()).then(|| {
+                let shown = batch.cloned_rows(batch.actions.clone());
+                (policy.best_actions(batch.cloned.clone()) - shown).square().mean()
+                    * self.cloning_weight
+            });
+            let values =
+                soft_values(policy, critics, &batch.observations, self.temperature, random);
+            cloning.into_iter().fold(-batch.weighted_mean(values), |loss, more| loss + more)
         });
         Updated {
             errors,

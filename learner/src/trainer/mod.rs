@@ -111,7 +111,11 @@ impl Trainer {
             n_step.absorbing_reward = imitation.rewrite(&mut batch, &self.encoder, random);
             metrics.push(("absorbing_reward", n_step.absorbing_reward));
         }
-        let transitions = Transitions::new(&batch, n_step, &self.encoder, self.average.compute());
+        let mut transitions =
+            Transitions::new(&batch, n_step, &self.encoder, self.average.compute());
+        if self.imitation.as_ref().is_some_and(Imitation::clones) {
+            transitions.cloned = windows..batch.len();
+        }
         let updated = self.algorithm.update(&transitions, random);
         self.average.mix(self.algorithm.policy(), settings.average_mix);
         self.updates += 1;

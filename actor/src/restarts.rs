@@ -1,0 +1,82 @@
+//! Opens a run's environments, and opens them again when they break.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::warn;
+use understudy_common::RunSpec;
+use understudy_envs::{EnvError, Environments, Recipe};
+
+use crate::ActorError;
+use crate::watchdog::Activity;
+
+/// Failures are forgotten after this long without one.
+const FORGIVENESS: Duration = Duration::from_secs(600);
+
+pub(crate) type Open = fn(&Recipe, usize) -> Result<Box<dyn Environments>, EnvError>;
+
+/// Holds some `Work` that is built around a batch of environments, and is lost with them.
+pub(crate) struct Restarts<Work> {
+    actor: String,
+    spec: Arc<RunSpec>,
+    open: Open,
+    work: Option<Work>,
+    failures: usize,
+    failed_at: Instant,
+}
+
+impl<Work> Restarts<Work> {
+    pub(crate) fn new(actor: &str, spec: Arc<RunSpec>, open: Open) -> Self {
+        Self {
+            actor: actor.to_owned(),
+            spec,
+            open,
+            work: None,
+            failures: 0,
+            failed_at: Instant::now(),
+        }
+    }
+
+    /// The result of the first attempt in which the `count` environments do not break.
+    pub(crate) fn attempt<T>(
+        &mut self,
+        count: usize,
+        activity: &Activity,
+        mut build: impl FnMut(Box<dyn Environments>) -> Result<Work, EnvError>,
+        mut run: impl FnMut(&mut Work) -> Result<T, EnvError>,
+    ) -> Result<T, ActorError> {
+        loop {
+            let work = match self.work.take() {
+                Some(work) => Ok(work),
+                None => match (self.open)(&Recipe::of(&self.spec), count) {
+                    Ok(envs) if envs.spaces() != &self.spec.spaces => {
+                        return Err(ActorError::OtherSpaces(self.spec.env.clone()));
+                    }
+                    opened => opened.and_then(|envs| activity.during(|| build(envs))),
+                },
+            };
+            let done = work.and_then(|mut work| Ok((activity.during(|| run(&mut work))?, work)));
+            match done {
+                Ok((result, work)) => {
+                    self.work = Some(work);
+                    return Ok(result);
+                }
+                Err(cause) => self.forgive(cause)?,
+            }
+        }
+    }
+
+    fn forgive(&mut self, cause: EnvError) -> Result<(), ActorError> {
+        if !cause.is_transient() {
+            return Err(cause.into());
+        }
+        let earlier = if self.failed_at.elapsed() < FORGIVENESS { self.failures } else { 0 };
+        (self.failures, self.failed_at) = (earlier + 1, Instant::now());
+        let (actor, most) = (self.actor.clone(), self.spec.settings.actor.max_restarts);
+        if self.failures > most {
+            return Err(ActorError::KeepsFailing { actor, restarts: most, cause });
+        }
+        warn!(actor, "{actor} restarts its environments ({} of {most}): {cause}", self.failures);
+        Ok(())
+    }
+}

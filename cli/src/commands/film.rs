@@ -1,0 +1,55 @@
+//! `eval --gif`: one episode, as an animation.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::{Result, anyhow, ensure};
+use gif::{Encoder, Frame, Repeat};
+use tracing::warn;
+use understudy_common::Done;
+use understudy_envs::{Controller, Picture, Recipe};
+
+const MAX_FRAMES: usize = 3_000;
+/// In hundredths of a second, as are all of GIF's times. Browsers slow anything shorter down.
+const SHORTEST_FRAME: f64 = 2.0;
+const LAST_FRAME: u16 = 100;
+/// From 1 to 30. It matters only for pictures of more than 256 colours.
+const PALETTE_SPEED: i32 = 20;
+
+pub(super) fn film(
+    recipe: &Recipe,
+    player: &mut dyn Controller,
+    seed: u64,
+    file: impl Write,
+) -> Result<()> {
+    let mut env = recipe.open_filmed()?;
+    env.reset(&[(0, seed)])?;
+    let mut picture = env.draw()?;
+    let size = [picture.width, picture.height].map(u16::try_from);
+    let [Ok(width), Ok(height)] = size else {
+        return Err(anyhow!("the picture is too large for a GIF"));
+    };
+    let mut encoder = Encoder::new(BufWriter::new(file), width, height, &[])?;
+    encoder.set_repeat(Repeat::Infinite)?;
+    let mut show = |picture: &Picture, delay: u16| {
+        let same = (picture.width, picture.height) == (width.into(), height.into());
+        ensure!(same, "the environment's pictures change in size");
+        let frame = Frame::from_rgb_speed(width, height, &picture.rgb, PALETTE_SPEED);
+        Ok(encoder.write_frame(&Frame { delay, ..frame })?)
+    };
+    let (mut frames, mut unshown) = (0, 0.0);
+    while env.timestep().dones[0] == Done::No {
+        if frames == MAX_FRAMES {
+            warn!("the GIF shows only the first {MAX_FRAMES} frames");
+            break;
+        }
+        unshown += 100.0 * picture.seconds;
+        if unshown >= SHORTEST_FRAME {
+            show(&picture, unshown as u16)?;
+            (frames, unshown) = (frames + 1, unshown.fract());
+        }
+        env.step(&player.act(env.timestep()))?;
+        picture = env.draw()?;
+    }
+    show(&picture, LAST_FRAME)?;
+    Ok(encoder.into_inner()?.flush()?)
+}

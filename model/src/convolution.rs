@@ -1,0 +1,202 @@
+//! The convolutions that images pass through on their way into a network's dense layers.
+
+use std::ops::Range;
+
+use burn::tensor::Tensor;
+use burn::tensor::activation::relu;
+use burn::tensor::module::{conv_transpose2d, conv2d};
+use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
+use understudy_common::{DType, Space};
+
+const SMALLEST_SIDE: usize = 8;
+/// A picture with both sides this long is shrunk by four, and not by two.
+const LARGE_SIDE: usize = 48;
+
+/// How an observation's part lies in memory, if it is a picture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Image {
+    /// Channels, height and width.
+    pub(crate) shape: [usize; 3],
+    pub(crate) channels_last: bool,
+}
+
+/// Some consecutive inputs of a network: an image, or numbers that go straight to the dense layers.
+#[derive(Clone, Debug)]
+pub(crate) struct Stem {
+    pub(crate) inputs: Range<usize>,
+    pub(crate) image: Option<Image>,
+    pub(crate) layers: Vec<Convolution>,
+}
+
+/// A weight of `[filters, channels, kernel, kernel]` and then a bias, from `start` among the
+/// convolutions' parameters. A ReLU follows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Convolution {
+    input: [usize; 3],
+    filters: usize,
+    pub(crate) stride: usize,
+    start: usize,
+}
+
+impl Image {
+    /// A box of three axes, of which the shorter end is the channels, or bytes on two axes.
+    pub(crate) fn of(part: &Space) -> Option<Self> {
+        let Space::Box(array) = part else { return None };
+        let (shape, channels_last) = match array.shape[..] {
+            [height, width] if array.dtype == DType::U8 => ([1, height, width], false),
+            [height, width, channels] if channels <= height => ([channels, height, width], true),
+            [channels, height, width] => ([channels, height, width], false),
+            _ => return None,
+        };
+        (shape[1].min(shape[2]) >= SMALLEST_SIDE).then_some(Self { shape, channels_last })
+    }
+}
+
+impl Stem {
+    /// The stems for an observation and `more` numbers after it. None if it has no image.
+    pub(crate) fn all(observation: &Space, more: usize, filters: &[usize]) -> Vec<Self> {
+        let parts = observation.parts().into_iter();
+        let parts = parts.map(|(_, part)| (part.features(), Image::of(part))).chain([(more, None)]);
+        let (mut stems, mut first, mut start) = (Vec::new(), 0, 0);
+        for (width, image) in parts.filter(|&(width, _)| width > 0) {
+            let mut layers = Vec::new();
+            if let Some(Image { mut shape, .. }) = image {
+                for &filters in filters {
+                    let stride = if shape[1].min(shape[2]) >= LARGE_SIDE { 4 } else { 2 };
+                    let layer = Convolution { input: shape, filters, stride, start };
+                    (shape, start) = (layer.output(), layer.bias().end);
+                    layers.push(layer);
+                    if shape[1].min(shape[2]) < 2 {
+                        break;
+                    }
+                }
+            }
+            stems.push(Self { inputs: first..first + width, image, layers });
+            first += width;
+        }
+        if stems.iter().any(|stem| stem.image.is_some()) { stems } else { Vec::new() }
+    }
+
+    pub(crate) fn outputs(&self) -> usize {
+        self.layers.last().map_or(self.inputs.len(), |last| last.output().iter().product())
+    }
+
+    /// Its share of a network's input as `[rows, outputs]`, and what each layer gave.
+    pub(crate) fn forward(
+        &self,
+        parameters: &Tensor<1>,
+        input: &Tensor<2>,
+    ) -> (Tensor<2>, Vec<Tensor<4>>) {
+        let numbers = input.clone().narrow(1, self.inputs.start, self.inputs.len());
+        let Some(Image { shape: [channels, height, width], channels_last }) = self.image else {
+            return (numbers, Vec::new());
+        };
+        let rows = input.dims()[0];
+        let mut picture = match channels_last {
+            true => numbers.reshape([rows, height, width, channels]).permute([0, 3, 1, 2]),
+            false => numbers.reshape([rows, channels, height, width]),
+        };
+        let mut activations = Vec::new();
+        for layer in &self.layers {
+            let options = ConvOptions::new([layer.stride; 2], [layer.padding(); 2], [1; 2], 1);
+            let bias = parameters.clone().slice([layer.bias()]);
+            picture = relu(conv2d(picture, layer.weight_in(parameters), Some(bias), options));
+            activations.push(picture.clone());
+        }
+        (picture.reshape([rows, self.outputs()]), activations)
+    }
+
+    /// Carries a gradient at its outputs back to its inputs, by operations that autodiff can follow.
+    pub(crate) fn carry_back(
+        &self,
+        parameters: &Tensor<1>,
+        gradient: Tensor<2>,
+        activations: Vec<Tensor<4>>,
+    ) -> Tensor<2> {
+        let (Some(image), Some(last)) = (self.image, activations.last()) else { return gradient };
+        let (rows, top) = (gradient.dims()[0], gradient.reshape(last.dims()));
+        let layers = self.layers.iter().zip(activations).rev();
+        let bottom = layers.fold(top, |above, (layer, activation)| {
+            // The rows and columns that rounding the output's size down left over.
+            let spare = [1, 2].map(|axis| (layer.input[axis] - 2) % layer.stride);
+            let (stride, padding) = ([layer.stride; 2], [layer.padding(); 2]);
+            let options = ConvTransposeOptions::new(stride, padding, spare, [1; 2], 1);
+            conv_transpose2d(above * activation.sign(), layer.weight_in(parameters), None, options)
+        });
+        let bottom = if image.channels_last { bottom.permute([0, 2, 3, 1]) } else { bottom };
+        bottom.reshape([rows, self.inputs.len()])
+    }
+}
+
+impl Convolution {
+    /// The least that leaves no pixel at an edge unseen, whatever the picture's size.
+    pub(crate) fn padding(&self) -> usize {
+        self.stride - 1
+    }
+
+    pub(crate) fn weight_shape(&self) -> [usize; 4] {
+        [self.filters, self.input[0], 2 * self.stride, 2 * self.stride]
+    }
+
+    pub(crate) fn weight(&self) -> Range<usize> {
+        self.start..self.start + self.weight_shape().iter().product::<usize>()
+    }
+
+    pub(crate) fn bias(&self) -> Range<usize> {
+        self.weight().end..self.weight().end + self.filters
+    }
+
+    pub(crate) fn multiply_adds(&self) -> usize {
+        self.weight().len() * self.output()[1] * self.output()[2]
+    }
+
+    fn output(&self) -> [usize; 3] {
+        let side = |axis: usize| (self.input[axis] - 2) / self.stride + 1;
+        [self.filters, side(1), side(2)]
+    }
+
+    fn weight_in(&self, parameters: &Tensor<1>) -> Tensor<4> {
+        parameters.clone().slice([self.weight()]).reshape(self.weight_shape())
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use understudy_common::{BoxSpace, random_stream};
+
+    use super::*;
+    use crate::{Compute, MlpConfig, to_vec};
+
+    pub(crate) fn bytes(shape: &[usize]) -> Space {
+        let count = shape.iter().product();
+        let (low, high) = (vec![0.0; count], vec![255.0; count]);
+        Space::Box(BoxSpace { dtype: DType::U8, shape: shape.to_vec(), low, high })
+    }
+
+    #[test]
+    fn channels_are_the_shorter_end_and_small_arrays_are_no_images() {
+        let image =
+            |shape| Image::of(&bytes(shape)).map(|image| (image.shape, image.channels_last));
+        assert_eq!(image(&[210, 160, 3]), Some(([3, 210, 160], true)));
+        assert_eq!(image(&[4, 84, 84]), Some(([4, 84, 84], false)));
+        assert_eq!(image(&[9, 12]), Some(([1, 9, 12], false)));
+        assert_eq!([image(&[7, 7, 3]), image(&[128])], [None; 2]);
+    }
+
+    #[test]
+    fn the_written_out_gradient_is_autodiffs_and_reaches_every_pixel() {
+        for shape in [&[9, 8, 3][..], &[2, 51, 50], &[13, 11]] {
+            let config = MlpConfig::observing(&bytes(shape), 2, &[32, 32], &[16], 1);
+            let (compute, width) = (Compute::cpu(), config.inputs());
+            let network = config.init(&mut random_stream(&[1]), &compute);
+            let values = (0..2 * width).map(|index| (index as f32).sin()).collect();
+            let input = compute.tensor(values, [2, width]);
+            let moving = input.clone().autodiff().require_grad();
+            let expected = moving.grad(&network.forward(moving.clone()).sum().backward()).unwrap();
+            let found = to_vec(network.input_gradient(input));
+            for (found, expected) in found.into_iter().zip(to_vec(expected)) {
+                assert!((found - expected).abs() < 1e-6 && found != 0.0, "{shape:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Builds an ONNX file. Field numbers and type codes are those of `onnx.proto`.
+
+use prost::Message;
+
+const IR_VERSION: i64 = 8;
+const OPSET: i64 = 17;
+/// Attribute types.
+const INT: i32 = 2;
+const INTS: i32 = 7;
+
+#[derive(Clone, Copy)]
+pub(super) enum Type {
+    Float = 1,
+    Uint8 = 2,
+    Int64 = 7,
+    Bool = 9,
+}
+
+/// Values are known by name.
+#[derive(Message)]
+pub(super) struct Graph {
+    #[prost(message, repeated, tag = 1)]
+    nodes: Vec<Node>,
+    #[prost(string, tag = 2)]
+    name: String,
+    #[prost(message, repeated, tag = 5)]
+    constants: Vec<Constant>,
+    #[prost(message, repeated, tag = 11)]
+    inputs: Vec<Port>,
+    #[prost(message, repeated, tag = 12)]
+    outputs: Vec<Port>,
+}
+
+#[derive(Message)]
+struct Model {
+    #[prost(int64, tag = 1)]
+    ir_version: i64,
+    #[prost(string, tag = 2)]
+    producer_name: String,
+    #[prost(message, optional, tag = 7)]
+    graph: Option<Graph>,
+    #[prost(message, optional, tag = 8)]
+    opset: Option<Opset>,
+}
+
+#[derive(Message)]
+struct Opset {
+    #[prost(int64, tag = 2)]
+    version: i64,
+}
+
+#[derive(Message)]
+struct Node {
+    #[prost(string, repeated, tag = 1)]
+    inputs: Vec<String>,
+    #[prost(string, tag = 2)]
+    output: String,
+    #[prost(string, tag = 4)]
+    operator: String,
+    #[prost(message, repeated, tag = 5)]
+    attributes: Vec<Attribute>,
+}
+
+#[derive(Message)]
+struct Attribute {
+    #[prost(string, tag = 1)]
+    name: String,
+    #[prost(int64, optional, tag = 3)]
+    int: Option<i64>,
+    #[prost(int64, repeated, packed = false, tag = 8)]
+    ints: Vec<i64>,
+    #[prost(int32, tag = 20)]
+    kind: i32,
+}
+
+#[derive(Message)]
+struct Constant {
+    #[prost(uint64, repeated, packed = false, tag = 1)]
+    shape: Vec<u64>,
+    #[prost(int32, tag = 2)]
+    element: i32,
+    #[prost(string, tag = 8)]
+    name: String,
+    #[prost(bytes, tag = 9)]
+    raw: Vec<u8>,
+}
+
+#[derive(Message)]
+struct Port {
+    #[prost(string, tag = 1)]
+    name: String,
+    #[prost(message, optional, tag = 2)]
+    kind: Option<PortKind>,
+}
+
+#[derive(Message)]
+struct PortKind {
+    #[prost(message, optional, tag = 1)]
+    tensor: Option<TensorKind>,
+}
+
+#[derive(Message)]
+struct TensorKind {
+    #[prost(int32, tag = 1)]
+    element: i32,
+    #[prost(message, optional, tag = 2)]
+    shape: Option<Shape>,
+}
+
+#[derive(Message)]
+struct Shape {
+    #[prost(message, repeated, tag = 1)]
+    axes: Vec<Axis>,
+}
+
+#[derive(Message)]
+struct Axis {
+    #[prost(uint64, optional, tag = 1)]
+    length: Option<u64>,
+    #[prost(string, optional, tag = 2)]
+    name: Option<String>,
+}
+
+impl Graph {
+    /// `shape` follows the batch axis, here and in [`Self::finish`] and [`Self::reshape`].
+    pub(super) fn input(&mut self, name: &str, element: Type, shape: &[usize]) -> String {
+        self.inputs.push(Port::new(name, element, shape));
+        name.to_owned()
+    }
+
+    pub(super) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
+        self.constant(Type::Float, shape, bytemuck::cast_slice(values))
+    }
+
+    pub(super) fn integers(&mut self, values: impl IntoIterator<Item = usize>) -> String {
+        let values: Vec<i64> = values.into_iter().map(|value| value as i64).collect();
+        self.constant(Type::Int64, &[values.len()], bytemuck::cast_slice(&values))
+    }
+
+    pub(super) fn apply(&mut self, operator: &str, inputs: &[&String]) -> String {
+        self.apply_with(operator, inputs, &[])
+    }
+
+    /// An attribute with one value is an integer, and with more a list.
+    pub(super) fn apply_with(
+        &mut self,
+        operator: &str,
+        inputs: &[&String],
+        attributes: &[(&str, &[usize])],
+    ) -> String {
+        let attribute = |&(name, values): &(&str, &[usize])| {
+            let (name, ints) = (name.to_owned(), values.iter().map(|&value| value as i64));
+            match values {
+                &[value] => {
+                    Attribute { name, int: Some(value as i64), ints: Vec::new(), kind: INT }
+                }
+                _ => Attribute { name, int: None, ints: ints.collect(), kind: INTS },
+            }
+        };
+        let output = format!("value_{}", self.nodes.len());
+        self.nodes.push(Node {
+            inputs: inputs.iter().map(|&input| input.clone()).collect(),
+            output: output.clone(),
+            operator: operator.to_owned(),
+            attributes: attributes.iter().map(attribute).collect(),
+        });
+        output
+    }
+
+    pub(super) fn reshape(&mut self, value: &String, shape: &[usize]) -> String {
+        // A zero keeps the length that the axis has.
+        let shape = self.integers([0].into_iter().chain(shape.iter().copied()));
+        self.apply("Reshape", &[value, &shape])
+    }
+
+    pub(super) fn columns(&mut self, value: &String, range: &std::ops::Range<usize>) -> String {
+        let [start, end, axis] = [range.start, range.end, 1].map(|bound| self.integers([bound]));
+        self.apply("Slice", &[value, &start, &end, &axis])
+    }
+
+    pub(super) fn side_by_side(&mut self, values: &[String]) -> String {
+        self.apply_with("Concat", &values.iter().collect::<Vec<_>>(), &[("axis", &[1])])
+    }
+
+    /// The file, whose output is the result of the last operation.
+    pub(super) fn finish(mut self, output: &str, element: Type, shape: &[usize]) -> Vec<u8> {
+        self.nodes.last_mut().into_iter().for_each(|node| output.clone_into(&mut node.output));
+        self.outputs.push(Port::new(output, element, shape));
+        "policy".clone_into(&mut self.name);
+        let (producer_name, opset) = ("understudy".to_owned(), Some(Opset { version: OPSET }));
+        Model { ir_version: IR_VERSION, producer_name, graph: Some(self), opset }.encode_to_vec()
+    }
+
+    fn constant(&mut self, element: Type, shape: &[usize], raw: &[u8]) -> String {
+        let name = format!("constant_{}", self.constants.len());
+        let shape = shape.iter().map(|&length| length as u64).collect();
+        let (element, raw) = (element as i32, raw.to_vec());
+        self.constants.push(Constant { shape, element, name: name.clone(), raw });
+        name
+    }
+}
+
+impl Port {
+    fn new(name: &str, element: Type, shape: &[usize]) -> Self {
+        let batch = Axis { length: None, name: Some("batch".to_owned()) };
+        let rest = shape.iter().map(|&length| Axis { length: Some(length as u64), name: None });
+        let shape = Some(Shape { axes: [batch].into_iter().chain(rest).collect() });
+        let tensor = Some(TensorKind { element: element as i32, shape });
+        Self { name: name.to_owned(), kind: Some(PortKind { tensor }) }
+    }
+}
