@@ -1,0 +1,5 @@
+# Lets actors on other machines reach replay.
+# docker compose -f docker-compose.yml -f deploy/compose/open.yml up
+services:
+  replay:
+    ports: ["${UNDERSTUDY_LISTEN:-0.0.0.0:7450}:7450"]

@@ -1,0 +1,121 @@
+# docker compose up --scale actor=8
+# docs/deploy.md describes the variables, which may also go in a file named .env.
+name: understudy
+
+x-container: &container
+  image: ${UNDERSTUDY_IMAGE:-understudy:local}
+  pull_policy: never
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: json-file
+    options: { max-size: 10m, max-file: "3" }
+  environment: &environment
+    UNDERSTUDY_TOKEN_FILE: /secrets/token
+    UNDERSTUDY_LOG: ${UNDERSTUDY_LOG:-info}
+    UNDERSTUDY_LOG_FORMAT: ${UNDERSTUDY_LOG_FORMAT:-text}
+
+x-role: &role
+  # Every role exits 0 when the run ends, and then stays down.
+  restart: on-failure
+  healthcheck:
+    test: [CMD, understudy, health]
+    interval: 5s
+    timeout: 10s
+    start_period: 60s
+
+x-once: &once
+  network_mode: none
+  healthcheck: { disable: true }
+
+x-learner: &learner
+  user: ${UNDERSTUDY_USER:-10001:10001}
+  # Compose splits this into words. No shell reads it.
+  command: ${UNDERSTUDY_FLAGS:-}
+  environment:
+    <<: *environment
+    CONFIG_DIR: ${UNDERSTUDY_DIR:-./examples}
+    CONFIG: ${UNDERSTUDY_CONFIG:-pendulum.toml}
+  volumes:
+    - secrets:/secrets:ro
+    - ${UNDERSTUDY_RUNS:-runs}:/runs
+    - type: bind
+      source: ${UNDERSTUDY_DIR:-./examples}
+      target: /config
+      read_only: true
+      bind: { create_host_path: false }
+
+services:
+  token:
+    <<: [*once, *container]
+    # The other services share this image.
+    build:
+      context: .
+      args: [RUST_IMAGE, BASE_IMAGE, BINARY_IMAGE]
+    # Prometheus and the learner may be other users. Only these services mount the volume.
+    entrypoint: [sh, -c, understudy token /secrets/token && chmod 444 /secrets/token]
+    volumes: [secrets:/secrets]
+
+  # A bad config fails `up` here, before there is anything to restart or to wait for ever.
+  check:
+    <<: [*learner, *once, *container]
+    entrypoint: [learn, --check]
+    depends_on:
+      token: { condition: service_completed_successfully }
+
+  replay:
+    <<: [*role, *container]
+    command: replay --listen 0.0.0.0:7450 --metrics 0.0.0.0:9450 --dir /replay --exit-when-done
+    volumes: [secrets:/secrets:ro, replay:/replay]
+    depends_on:
+      check: { condition: service_completed_successfully }
+
+  actor:
+    <<: [*role, *container]
+    command: actor --replay replay:7450
+    volumes: [secrets:/secrets:ro]
+    deploy: { replicas: 2 }
+    depends_on: [replay]
+
+  learner:
+    <<: [*learner, *role, *container]
+    entrypoint: [learn, --replay, "replay:7450"]
+    # Last, because it ends a finished run at once, and a later actor would find no server.
+    depends_on: [actor]
+
+  prometheus:
+    profiles: [monitoring]
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    restart: unless-stopped
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    volumes:
+      - ./deploy/monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - secrets:/secrets:ro
+      - prometheus:/prometheus
+    depends_on:
+      token: { condition: service_completed_successfully }
+
+  grafana:
+    profiles: [monitoring]
+    image: ${GRAFANA_IMAGE:-grafana/grafana:12.1.0}
+    restart: unless-stopped
+    ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
+    # Anyone on loopback may look, and there is no account with a default password.
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/understudy.json
+    volumes:
+      - ./deploy/monitoring/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./deploy/monitoring/grafana/datasources:/etc/grafana/provisioning/datasources:ro
+    depends_on: [prometheus]
+
+volumes:
+  secrets:
+  replay:
+  runs:
+  prometheus:
