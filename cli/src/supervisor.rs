@@ -19,7 +19,7 @@ const RESTART_PAUSE: Duration = Duration::from_millis(500);
 const MAX_RESTARTS: usize = 20;
 const RESTART_PERIOD: Duration = Duration::from_secs(60);
 /// How long a child that was asked to stop has before it is killed.
-const GRACE: Duration = Duration::from_secs(4);
+const GRACE: Duration = Duration::from_secs(2);
 /// The same for the learner, which has a checkpoint to write.
 const LEARNER_GRACE: Duration = Duration::from_secs(60);
 /// The exit code of a process that has explained its failure. Starting it again would not help.
@@ -92,6 +92,10 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         let _ = self.learner.stop(LEARNER_GRACE);
         self.actors.iter_mut().for_each(|actor| drop(actor.child.stdin.take()));
+        let asked = Instant::now();
+        for actor in &mut self.actors {
+            let _ = actor.stop(GRACE.saturating_sub(asked.elapsed()));
+        }
     }
 }
 

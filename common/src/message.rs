@@ -43,6 +43,9 @@ pub enum Request {
     Announce {
         spec: Box<RunSpec>,
         epoch: u64,
+        /// It comes only to end the run, which is no reason to displace another.
+        #[serde(default)]
+        closing: bool,
     },
     /// Learner: asks the rate limiter for this many more updates. They come in [`Reply::Supply`].
     Reserve {

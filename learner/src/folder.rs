@@ -51,6 +51,8 @@ pub enum FolderError {
     NoRun(PathBuf),
     #[error("{} does not exist yet; train for longer first", .0.display())]
     NoPolicy(PathBuf),
+    #[error("{} has a policy but no checkpoint to go on from; choose another --out", .0.display())]
+    NoCheckpoint(PathBuf),
     #[error("another learner is using {}; stop it, or choose another --out", .0.display())]
     InUse(PathBuf),
     #[error("{} is not from a run and would be overwritten; choose another --out", .0.display())]
@@ -166,6 +168,9 @@ impl Claim {
         let (newest, previous) = (self.path(CHECKPOINT), self.path(PREVIOUS_CHECKPOINT));
         let (path, (_, archive)) =
             match (newest.exists().then(|| read_archive(&newest)), previous.exists()) {
+                (None, false) if self.path(LATEST_POLICY).exists() => {
+                    return Err(FolderError::NoCheckpoint(self.folder.0.clone()));
+                }
                 (None, false) => return Ok(None),
                 (None, true) => (&previous, read_archive(&previous)?),
                 (Some(Err(error @ FolderError::Read { .. })), true) => {
@@ -178,6 +183,10 @@ impl Claim {
                 (Some(read), _) => (&newest, read?),
             };
         restore(&archive).map(Some).map_err(reading(path))
+    }
+
+    pub(crate) fn has_checkpoint(&self) -> bool {
+        [CHECKPOINT, PREVIOUS_CHECKPOINT].iter().any(|name| self.path(name).exists())
     }
 
     pub(crate) fn save_checkpoint(

@@ -27,8 +27,10 @@ const LEDGER: &str = "ledger";
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 const METRICS_EVERY: Duration = Duration::from_secs(1);
-/// How long the end of a run waits for an actor to evaluate it, or for replay to hear of it.
+/// How long the end of a run waits for an actor to evaluate it, or for a shard to hear of it.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// The same while no shard answers at all. Without the news, actors would never exit.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Job {
     /// Its id is replaced by the one that the folder holds.
@@ -50,15 +52,21 @@ pub fn run(
     watch: impl FnMut(&Progress),
 ) -> Result<Outcome, LearnerError> {
     let mut learner = Learner::start(folder, job)?;
-    let stopped_by = match learner.job.limits.reached_by(&learner.ledger) {
+    let (stopped_by, patience) = match learner.job.limits.reached_by(&learner.ledger) {
         Some(reason) => {
             info!("this run has already finished, at {reason}; raise its limits to extend it");
-            reason
+            (reason, PATIENCE)
         }
-        None => learner.train(stop, watch)?,
+        None => match learner.train(stop, watch) {
+            Err(LearnerError::Link(error)) => {
+                learner.save()?;
+                return Err(error.into());
+            }
+            ended => (ended?, OUTAGE_PATIENCE),
+        },
     };
     if stopped_by != StopReason::Signal {
-        learner.announce_end(stop);
+        learner.announce_end(patience, stop);
     }
     Ok(Outcome { ledger: learner.ledger, stopped_by })
 }
@@ -111,7 +119,6 @@ impl Learner {
             None => info!("starting run {}: {} on {}", spec.id, spec.algo, spec.env),
         }
         let epoch = folder.next_epoch()?;
-        folder.save_config(&job.config)?;
         let shards = job.replay.addresses.len();
         let feed = Feed::new(spec, shards);
         Ok(Self {
@@ -138,17 +145,25 @@ impl Learner {
         stop: &CancellationToken,
         mut watch: impl FnMut(&Progress),
     ) -> Result<StopReason, LearnerError> {
-        let (started, earlier) = (Instant::now(), self.ledger.seconds);
+        self.folder.save_config(&self.job.config)?;
+        let mut counted_at = Instant::now();
         let checkpoint_every =
             Duration::from_secs_f64(self.job.spec.settings.learner.checkpoint_seconds);
         let [mut progress, mut metrics, mut log, mut checkpoint] =
             [PROGRESS_EVERY, METRICS_EVERY, LOG_EVERY, checkpoint_every]
-                .map(|period| Timer { period, last: started });
+                .map(|period| Timer { period, last: counted_at });
         let mut saved_at = self.ledger.updates;
         let stopped_by = loop {
             let updated = self.update()?;
             self.listen(if updated { Duration::ZERO } else { IDLE_WAIT })?;
-            self.ledger.seconds = earlier + started.elapsed().as_secs_f64();
+            let now = Instant::now();
+            // Waiting for a cluster that is not there must not use up a time limit.
+            if updated
+                || self.shards.iter().any(|shard| shard.is_responsive() && shard.has_actors())
+            {
+                self.ledger.seconds += (now - counted_at).as_secs_f64();
+            }
+            counted_at = now;
             let reason = self.job.limits.reached_by(&self.ledger);
             if let Some(reason) = reason.or(stop.is_cancelled().then_some(StopReason::Signal)) {
                 break reason;
@@ -174,7 +189,6 @@ impl Learner {
         if matches!(stopped_by, StopReason::Steps | StopReason::Time) {
             self.evaluate_last_policy(stop)?;
         }
-        self.ledger.seconds = earlier + started.elapsed().as_secs_f64();
         self.save()?;
         self.record_progress();
         self.progress().log();
@@ -226,7 +240,7 @@ impl Learner {
         while let Some((shard, event)) = self.links.next(std::mem::take(&mut wait))? {
             match event {
                 Event::Connected(outbox) => {
-                    self.announce(shard, outbox);
+                    self.announce(shard, outbox, false);
                     self.shards[shard].send(Request::Publish(self.acting_weights()?));
                 }
                 Event::Lost(_) | Event::Failed(_) => {
@@ -256,8 +270,12 @@ impl Learner {
         }
     }
 
-    fn announce(&mut self, shard: usize, outbox: Outbox) {
-        outbox.send(Request::Announce { spec: self.job.spec.clone().into(), epoch: self.epoch });
+    fn announce(&mut self, shard: usize, outbox: Outbox, closing: bool) {
+        outbox.send(Request::Announce {
+            spec: self.job.spec.clone().into(),
+            epoch: self.epoch,
+            closing,
+        });
         self.shards[shard] = Shard::connected(outbox);
     }
 
@@ -317,14 +335,24 @@ impl Learner {
     fn evaluate_last_policy(&mut self, stop: &CancellationToken) -> Result<(), LearnerError> {
         self.submit_evaluation()?;
         self.ledger.eval_return = None;
-        let mut last_actor_seen = Instant::now();
+        let (mut actorless, mut notice) =
+            (Duration::ZERO, Timer { period: LOG_EVERY, last: Instant::now() });
+        let (mut answered_at, mut saved) = (Instant::now(), false);
         while self.evaluator.is_waiting() && !stop.is_cancelled() {
+            let before = Instant::now();
             self.listen(IDLE_WAIT)?;
-            if self.shards.status().actors > 0 {
-                last_actor_seen = Instant::now();
-            } else if last_actor_seen.elapsed() > PATIENCE {
+            if self.shards.iter().any(Shard::is_responsive) {
+                let has_actors = self.shards.status().actors > 0;
+                actorless = if has_actors { Duration::ZERO } else { actorless + before.elapsed() };
+                answered_at = Instant::now();
+            }
+            if actorless > PATIENCE || answered_at.elapsed() > OUTAGE_PATIENCE {
                 warn!("no actor is there to evaluate the last policy; `understudy eval` can");
                 break;
+            }
+            if notice.is_due() {
+                saved = saved || self.save().is_ok();
+                info!("waiting for an actor to evaluate the last policy");
             }
         }
         Ok(())
@@ -336,7 +364,12 @@ impl Learner {
             warn!("the warm-up is not complete, so there is no policy to save");
             return Ok(());
         };
-        let spec = &self.job.spec;
+        let (spec, mut checkpoint) = (&self.job.spec, trainer.checkpoint());
+        checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
+        if !self.folder.has_checkpoint() {
+            // A policy with no checkpoint beside it is taken for one that the user has kept.
+            self.folder.save_checkpoint(spec, checkpoint.clone())?;
+        }
         if let Some(best) = self.best.clone() {
             self.folder.save_policy(Which::Best, spec, best)?;
             self.best = None;
@@ -346,24 +379,26 @@ impl Learner {
             spec,
             self.winner.clone().unwrap_or_else(|| trainer.policy()),
         )?;
-        let mut checkpoint = trainer.checkpoint();
-        checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
         self.folder.save_checkpoint(spec, checkpoint)
     }
 
     /// Lets actors and replay exit. The run is saved by now, so failing to costs nothing else.
-    fn announce_end(&mut self, stop: &CancellationToken) {
+    fn announce_end(&mut self, outage_patience: Duration, stop: &CancellationToken) {
         let addresses = self.job.replay.addresses.clone();
         let (mut told, mut heard) = (vec![false; addresses.len()], vec![false; addresses.len()]);
         let (progress, started) = (self.progress().for_replay(), Instant::now());
-        while heard.contains(&false) && started.elapsed() < PATIENCE && !stop.is_cancelled() {
+        while heard.contains(&false) && !stop.is_cancelled() {
+            pulse::beat();
+            if started.elapsed() > if heard.contains(&true) { PATIENCE } else { outage_patience } {
+                break;
+            }
             for (shard, told) in self.shards.iter().zip(&mut told).filter(|(_, told)| !**told) {
                 *told =
                     shard.send(Request::Progress(progress.clone())) && shard.send(Request::Finish);
             }
             match self.links.next(IDLE_WAIT) {
                 Ok(Some((shard, Event::Connected(outbox)))) => {
-                    self.announce(shard, outbox);
+                    self.announce(shard, outbox, true);
                     told[shard] = false;
                 }
                 Ok(Some((shard, Event::Reply(Reply::Finished { .. })))) => heard[shard] = true,

@@ -1,15 +1,17 @@
 //! Named arrays and notes, stored and sent as safetensors.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
+const CHECKSUM: &str = "crc32c";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Archive {
     arrays: BTreeMap<String, Array>,
-    notes: HashMap<String, String>,
+    notes: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +24,8 @@ struct Array {
 pub enum ArchiveError {
     #[error("it is not a whole safetensors file ({0})")]
     Format(SafeTensorError),
+    #[error("it is damaged: its checksum is wrong")]
+    Checksum,
     #[error("`{0}` is missing")]
     Missing(String),
     #[error("`{0}` has the wrong type")]
@@ -35,8 +39,10 @@ pub enum ArchiveError {
 impl Archive {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ArchiveError> {
         let (_, header) = SafeTensors::read_metadata(bytes).map_err(ArchiveError::Format)?;
-        let mut archive =
-            Self { notes: header.metadata().clone().unwrap_or_default(), ..Self::default() };
+        let mut archive = Self {
+            notes: header.metadata().clone().into_iter().flatten().collect(),
+            ..Self::default()
+        };
         for (name, view) in SafeTensors::deserialize(bytes).map_err(ArchiveError::Format)?.iter() {
             if view.dtype() != Dtype::F32 {
                 return Err(ArchiveError::WrongType(name.to_owned()));
@@ -46,6 +52,10 @@ impl Archive {
                 view.shape().to_vec(),
                 bytemuck::pod_collect_to_vec(view.data()),
             );
+        }
+        // Another tool's file may have none.
+        if archive.notes.remove(CHECKSUM).is_some_and(|stated| stated != archive.checksum()) {
+            return Err(ArchiveError::Checksum);
         }
         archive.check_finite()?;
         Ok(archive)
@@ -58,7 +68,9 @@ impl Archive {
             Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values))?))
         });
         let views: Result<Vec<_>, _> = views.collect();
-        let notes = (!self.notes.is_empty()).then(|| self.notes.clone());
+        let notes = Some(
+            self.notes.clone().into_iter().chain([(CHECKSUM.into(), self.checksum())]).collect(),
+        );
         views.and_then(|views| safetensors::serialize(views, notes)).map_err(ArchiveError::Format)
     }
 
@@ -89,6 +101,15 @@ impl Archive {
         self.arrays.contains_key(&format!("{network}.0.weight"))
     }
 
+    /// Of the notes and then the arrays, each by name.
+    fn checksum(&self) -> String {
+        let notes = self.notes.iter().map(|(name, text)| (name, text.as_bytes()));
+        let arrays =
+            self.arrays.iter().map(|(name, array)| (name, bytemuck::cast_slice(&array.values)));
+        let parts = notes.chain(arrays).flat_map(|(name, bytes)| [name.as_bytes(), bytes]);
+        format!("{:08x}", parts.fold(0, crc32c::crc32c_append))
+    }
+
     fn check_finite(&self) -> Result<(), ArchiveError> {
         let is_finite =
             |array: &Array| array.values.iter().fold(true, |all, value| all & value.is_finite());
@@ -104,13 +125,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cut_files_and_diverged_weights_are_refused() {
+    fn cut_or_changed_files_and_diverged_weights_are_refused() {
         let mut archive = Archive::default();
         archive.insert("a".to_owned(), vec![2], vec![1.0, 2.0]);
         archive.set_note("updates", 7);
         let bytes = archive.to_bytes().unwrap();
         assert_eq!(Archive::from_bytes(&bytes).unwrap(), archive);
         assert!((0..bytes.len()).all(|length| Archive::from_bytes(&bytes[..length]).is_err()));
+        for place in 0..bytes.len() {
+            let mut changed = bytes.clone();
+            changed[place] ^= 1;
+            let read = Archive::from_bytes(&changed);
+            assert!(read.is_err() || read.unwrap().arrays == archive.arrays, "byte {place}");
+        }
 
         archive.insert("b".to_owned(), vec![1], vec![f32::NAN]);
         assert!(matches!(archive.to_bytes(), Err(ArchiveError::NotFinite(name)) if name == "b"));

@@ -61,7 +61,7 @@ fn measure(servers: &Servers, window: usize, phase: Duration) -> Result<Rates, S
     (replay.warmup_steps, replay.slack_steps) = (1, 1 << 40);
 
     let learner = Client::connect(servers, Role::Learner)?;
-    learner.outbox.send(Request::Announce { spec: spec.clone().into(), epoch: 1 });
+    learner.outbox.send(Request::Announce { spec: spec.clone().into(), epoch: 1, closing: false });
     let actors = (0..ACTORS).map(|id| Client::connect(servers, Role::Actor { id }));
     let actors = actors.collect::<Result<Vec<_>, _>>()?;
     for actor in &actors {

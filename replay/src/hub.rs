@@ -19,6 +19,9 @@ use crate::run::Run;
 
 /// How long a server that exits when done stays, for actors between two attempts to connect.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// An actor can be connected and yet do nothing, as when its log is blocked. This doubles each
+/// time, since an evaluation may just be slow.
+const JOB_PATIENCE: Duration = Duration::from_secs(30);
 /// For a run's id and environment, which every status repeats.
 const MAX_NAME_BYTES: usize = 1_024;
 
@@ -46,6 +49,9 @@ struct Job {
     weights_version: u64,
     frame: Bytes,
     actor: Option<PeerId>,
+    posted_at: Instant,
+    /// The age at which another actor gets it too.
+    overdue_at: Duration,
 }
 
 impl Event {
@@ -143,8 +149,8 @@ impl Hub {
                 }
             }
             (Role::Actor { .. }, Request::Evaluated(evaluation)) => self.close_job(evaluation),
-            (Role::Learner, Request::Announce { spec, epoch }) => {
-                self.announce(id, *spec, epoch)?;
+            (Role::Learner, Request::Announce { spec, epoch, closing }) => {
+                self.announce(id, *spec, epoch, closing)?;
             }
             (Role::Learner, request) => self.obey_learner(id, request)?,
             _ => return Err(Refusal::WrongRole),
@@ -152,7 +158,13 @@ impl Hub {
         Ok(())
     }
 
-    fn announce(&mut self, id: PeerId, spec: RunSpec, epoch: u64) -> Result<(), Refusal> {
+    fn announce(
+        &mut self,
+        id: PeerId,
+        spec: RunSpec,
+        epoch: u64,
+        closing: bool,
+    ) -> Result<(), Refusal> {
         spec.settings.validate()?;
         within("the run id's length", spec.id.len(), 0..=MAX_NAME_BYTES)?;
         within("the environment id's length", spec.env.len(), 0..=MAX_NAME_BYTES)?;
@@ -180,6 +192,9 @@ impl Hub {
                 }
             }
             Some(run) if rival.is_some() && run.finished_at.is_none() => {
+                return Err(Refusal::Busy(run.spec.id.clone()));
+            }
+            Some(run) if closing && run.epoch > 0 && run.finished_at.is_none() => {
                 return Err(Refusal::Busy(run.spec.id.clone()));
             }
             _ => {
@@ -214,7 +229,8 @@ impl Hub {
             Request::Evaluate(job) => {
                 let weights_version = job.weights.version;
                 let frame = frame::encode(&Reply::Evaluate(job))?;
-                self.job = Some(Job { weights_version, frame, actor: None });
+                let (posted_at, overdue_at) = (Instant::now(), JOB_PATIENCE);
+                self.job = Some(Job { weights_version, frame, actor: None, posted_at, overdue_at });
             }
             Request::Finish => {
                 let finished =
@@ -254,6 +270,12 @@ impl Hub {
             if run.finished_at.is_some_and(|then| now - then >= FAREWELL) {
                 self.exit.iter().for_each(CancellationToken::cancel);
             }
+        }
+        if let Some(job) = &mut self.job
+            && now - job.posted_at >= job.overdue_at
+            && self.peers.actor_count() > 1
+        {
+            (job.actor, job.overdue_at) = (None, 2 * (now - job.posted_at));
         }
         pulse::beat();
         self.peers.take_readings(now);

@@ -32,9 +32,12 @@ pub(crate) enum Refusal {
          another replay server"
     )]
     Busy(String),
-    #[error("this learner has epoch {announced}, but one with epoch {current} took over the run")]
+    #[error(
+        "this learner has epoch {announced}, but one with epoch {current} took over the run; if \
+         that one is gone, restart replay"
+    )]
     OldEpoch { announced: u64, current: u64 },
-    #[error("another learner has taken over this run")]
+    #[error("another learner has taken over this run, or --replay names one server in two ways")]
     Replaced,
     #[error("the run's spaces differ from those it started with; start a new run")]
     ChangedSpaces,

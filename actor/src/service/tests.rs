@@ -65,7 +65,7 @@ fn a_crashed_and_a_hung_environment_name_their_actors_and_the_rest_go_on() {
     let learner = Link::open(replay, Role::Learner).unwrap();
     let next = || learner.next(Duration::from_secs(60)).unwrap().unwrap();
     let Event::Connected(outbox) = next() else { panic!("no connection") };
-    outbox.send(Request::Announce { spec: spec.into(), epoch: 1 });
+    outbox.send(Request::Announce { spec: spec.into(), epoch: 1, closing: false });
     outbox.send(Request::Publish(Weights::warm_up()));
 
     let [crashed, stuck] = [crashing, hanging].map(|actor| actor.join().unwrap().unwrap_err());

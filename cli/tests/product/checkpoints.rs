@@ -114,6 +114,11 @@ fn a_cut_checkpoint_gives_way_to_the_one_before() {
     assert_eq!(hopeless.wait().code(), Some(1));
     assert_says(&hopeless.log(), "not a whole safetensors file");
     assert_eq!(sandbox.read("run/checkpoint.safetensors"), b"cut");
+
+    for name in ["run/checkpoint.safetensors", "run/checkpoint.previous.safetensors"] {
+        fs::remove_file(sandbox.path(name)).unwrap();
+    }
+    sandbox.start("train --out run --resume").logged("error: run has a policy but no checkpoint");
 }
 
 #[test]
@@ -177,7 +182,7 @@ fn writes_that_fail_spare_the_checkpoint_and_do_not_stop_training() {
 }
 
 #[test]
-fn a_changed_byte_in_a_checkpoint_or_policy_never_causes_a_panic() {
+fn a_changed_number_in_a_checkpoint_or_policy_never_causes_a_panic() {
     let (sandbox, mut random) = (Sandbox::new(), random_stream(&[1]));
     sandbox.json(&format!("train {RUN} --out run --steps 3000 --set network.hidden=4"));
     let address = free_address();
@@ -189,14 +194,17 @@ fn a_changed_byte_in_a_checkpoint_or_policy_never_causes_a_panic() {
         ),
     ];
     for (file, command) in readers {
-        let (whole, mut codes) = (sandbox.read(file), HashSet::new());
-        let header = 8 + u64::from_le_bytes(whole[..8].try_into().unwrap()) as usize;
+        let (whole, mut codes) =
+            (Archive::from_bytes(&sandbox.read(file)).unwrap(), HashSet::new());
+        let spec = whole.note::<String>("spec").unwrap().into_bytes();
+        // Digits keep the syntax, and a new checksum lets them reach the checks behind it.
+        let digits: Vec<usize> = (0..spec.len()).filter(|&at| spec[at].is_ascii_digit()).collect();
         for _ in 0..60 {
-            let mut bytes = whole.clone();
-            // Digits keep the header's syntax, and so reach the checks behind it.
-            let digits: Vec<usize> = (0..header).filter(|&at| bytes[at].is_ascii_digit()).collect();
-            bytes[digits[random.random_range(0..digits.len())]] = random.random_range(b'0'..=b'9');
-            sandbox.write(file, bytes);
+            let (mut archive, mut spec) = (whole.clone(), spec.clone());
+            spec[digits[random.random_range(0..digits.len())]] = random.random_range(b'0'..=b'9');
+            archive.set_note("spec", String::from_utf8(spec).unwrap());
+            sandbox.write(file, archive.to_bytes().unwrap());
+            let _ = fs::remove_file(sandbox.path("run/checkpoint.previous.safetensors"));
             let mut process = sandbox.start(&command);
             codes.insert(process.wait().code());
             assert!(!process.log().contains("panicked"), "{}", process.log());

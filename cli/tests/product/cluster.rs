@@ -142,6 +142,43 @@ fn training_goes_on_after_replay_is_killed_or_frozen() {
 }
 
 #[test]
+fn an_outage_neither_uses_up_a_time_limit_nor_hides_the_end_of_a_run() {
+    let (sandbox, address) = (Sandbox::new(), free_address());
+    let mut learner =
+        sandbox.start(&format!("learner {RUN} --out run --time 2 --replay {address}"));
+    let [mut actor] = actors(&sandbox, &address);
+    sleep(Duration::from_secs(3));
+    let serve = || sandbox.start(&format!("replay --listen {address} --exit-when-done"));
+    let mut replay = serve();
+    replay.line(0);
+    sandbox.await_updates(&address, 1);
+    actor.signal("STOP");
+    learner.logged("waiting for an actor to evaluate");
+    drop(replay);
+    actor.signal("CONT");
+    sleep(Duration::from_secs(4));
+    serve().succeeds();
+    actor.succeeds();
+    let result = learner.result();
+    assert!(result["eval_return"].is_f64() && number(&result["updates"]) > 0.0, "{result}");
+}
+
+#[test]
+fn a_learner_that_is_turned_away_saves_first() {
+    let sandbox = Sandbox::new();
+    let (replay, address) = sandbox.replay("");
+    let _actors = actors::<1>(&sandbox, &address);
+    let rarely = "--time 1000 --set learner.checkpoint_seconds=1000";
+    let mut learner =
+        sandbox.start(&format!("learner {RUN} --out run {rarely} --replay {address}"));
+    sandbox.await_updates(&address, 1);
+    drop(replay);
+    let _locked = sandbox.start(&format!("UNDERSTUDY_TOKEN=new replay --listen {address}"));
+    assert_eq!(learner.wait().code(), Some(1));
+    sandbox.json("eval run --episodes 1");
+}
+
+#[test]
 fn memory_stays_flat_while_training_and_while_the_learner_is_paused() {
     let sandbox = Sandbox::new();
     let (replay, address) = sandbox.replay("");

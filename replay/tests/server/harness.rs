@@ -66,7 +66,7 @@ impl Replay {
 
     pub(crate) fn announce(&self, spec: &RunSpec, epoch: u64) -> Client {
         let learner = self.connect(Role::Learner, None).unwrap();
-        learner.send(Request::Announce { spec: spec.clone().into(), epoch });
+        learner.send(Request::Announce { spec: spec.clone().into(), epoch, closing: false });
         learner
     }
 

@@ -101,6 +101,17 @@ fn a_second_run_is_refused_until_the_first_learner_leaves_and_then_clears_replay
 }
 
 #[test]
+fn a_learner_that_comes_only_to_end_its_run_displaces_no_other() {
+    let (replay, paused) = (Replay::start(), spec());
+    drop(replay.learner(&paused, 1));
+    replay.status_when(|status| !status.learner_connected);
+    let late = replay.connect(Role::Learner, None).unwrap();
+    late.send(Request::Announce { spec: spec().into(), epoch: 2, closing: true });
+    assert!(late.refusal().contains(&paused.id));
+    assert_eq!(replay.status().run_id, Some(paused.id));
+}
+
+#[test]
 fn an_announcement_must_come_first_and_be_valid() {
     let (replay, spec) = (Replay::start(), spec());
     let _learner = replay.learner(&spec, 1);
