@@ -178,7 +178,7 @@ def snapshot(binary: str) -> dict[str, float]:
 
 
 def soak(binary: str) -> dict[str, float]:
-    """Each process's growth in percent, from the first of 20 minutes with replay full to the last."""
+    """Growth of private memory in percent, from the first of 20 minutes with replay full."""
     with new_cluster(binary) as cluster:
         roles = {"replay": cluster.replay("--dir=snapshots"), "learner": cluster.learner()}
         roles |= {"actor_1": cluster.actor(), "actor_2": cluster.actor()}
@@ -186,7 +186,7 @@ def soak(binary: str) -> dict[str, float]:
         readings = []
         for _ in range(20 * 60):
             time.sleep(1)
-            readings.append({name: memory_mib(role) for name, role in roles.items()})
+            readings.append({name: memory_mib(role, "RssAnon") for name, role in roles.items()})
         results = {"updates": cluster.status()["updates"] - before["updates"]}
         for name in roles:
             sizes = [reading[name] for reading in readings]

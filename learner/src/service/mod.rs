@@ -1,5 +1,7 @@
 //! The training loop: the learner's side of the conversation with replay, from start to end.
 
+mod ending;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +16,7 @@ use understudy_common::message::{
 use understudy_common::{History, LOG_EVERY, RunSpec, pulse};
 use understudy_model::{Archive, Compute, DeviceChoice};
 
+use self::ending::{OUTAGE_PATIENCE, PATIENCE};
 use crate::evaluator::{Candidate, Evaluator};
 use crate::feed::{Feed, Purpose};
 use crate::journal::{Journal, Record};
@@ -27,10 +30,6 @@ const LEDGER: &str = "ledger";
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 const METRICS_EVERY: Duration = Duration::from_secs(1);
-/// How long the end of a run waits for an actor to evaluate it, or for a shard to hear of it.
-const PATIENCE: Duration = Duration::from_secs(3);
-/// The same while no shard answers at all. Without the news, actors would never exit.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Job {
     /// Its id is replaced by the one that the folder holds.
@@ -331,33 +330,6 @@ impl Learner {
         }
     }
 
-    /// Makes the reported return that of the saved policy.
-    fn evaluate_last_policy(&mut self, stop: &CancellationToken) -> Result<(), LearnerError> {
-        self.submit_evaluation()?;
-        self.ledger.eval_return = None;
-        let (mut actorless, mut notice) =
-            (Duration::ZERO, Timer { period: LOG_EVERY, last: Instant::now() });
-        let (mut answered_at, mut saved) = (Instant::now(), false);
-        while self.evaluator.is_waiting() && !stop.is_cancelled() {
-            let before = Instant::now();
-            self.listen(IDLE_WAIT)?;
-            if self.shards.iter().any(Shard::is_responsive) {
-                let has_actors = self.shards.status().actors > 0;
-                actorless = if has_actors { Duration::ZERO } else { actorless + before.elapsed() };
-                answered_at = Instant::now();
-            }
-            if actorless > PATIENCE || answered_at.elapsed() > OUTAGE_PATIENCE {
-                warn!("no actor is there to evaluate the last policy; `understudy eval` can");
-                break;
-            }
-            if notice.is_due() {
-                saved = saved || self.save().is_ok();
-                info!("waiting for an actor to evaluate the last policy");
-            }
-        }
-        Ok(())
-    }
-
     /// The checkpoint goes last, so that it never speaks of policies that were not saved.
     fn save(&mut self) -> Result<(), FolderError> {
         let Some(trainer) = &self.trainer else {
@@ -380,35 +352,6 @@ impl Learner {
             self.winner.clone().unwrap_or_else(|| trainer.policy()),
         )?;
         self.folder.save_checkpoint(spec, checkpoint)
-    }
-
-    /// Lets actors and replay exit. The run is saved by now, so failing to costs nothing else.
-    fn announce_end(&mut self, outage_patience: Duration, stop: &CancellationToken) {
-        let addresses = self.job.replay.addresses.clone();
-        let (mut told, mut heard) = (vec![false; addresses.len()], vec![false; addresses.len()]);
-        let (progress, started) = (self.progress().for_replay(), Instant::now());
-        while heard.contains(&false) && !stop.is_cancelled() {
-            pulse::beat();
-            if started.elapsed() > if heard.contains(&true) { PATIENCE } else { outage_patience } {
-                break;
-            }
-            for (shard, told) in self.shards.iter().zip(&mut told).filter(|(_, told)| !**told) {
-                *told =
-                    shard.send(Request::Progress(progress.clone())) && shard.send(Request::Finish);
-            }
-            match self.links.next(IDLE_WAIT) {
-                Ok(Some((shard, Event::Connected(outbox)))) => {
-                    self.announce(shard, outbox, true);
-                    told[shard] = false;
-                }
-                Ok(Some((shard, Event::Reply(Reply::Finished { .. })))) => heard[shard] = true,
-                Ok(_) => {}
-                Err(_) => break,
-            }
-        }
-        for (address, _) in addresses.iter().zip(heard).filter(|(_, heard)| !heard) {
-            warn!("replay at {address} has not heard that the run is over");
-        }
     }
 
     fn record_progress(&mut self) {
