@@ -2,15 +2,16 @@
 
 use std::marker::PhantomData;
 
-use understudy_common::{Column, DType, Done, Space, Spaces};
+use understudy_common::{Column, Done, Spaces};
 
+use crate::canvas::Canvas;
+use crate::checks::{check_reset, check_step};
 use crate::numpy_random::NumpyRandom;
 use crate::tasks::Task;
-use crate::{Controller, EnvError, Environments, Timestep};
+use crate::{Controller, EnvError, Environments, Picture, Timestep};
 
 pub(crate) struct Batch<T: Task> {
     spaces: Spaces,
-    action_type: DType,
     episodes: Vec<Episode<T::State>>,
     timestep: Timestep,
 }
@@ -24,43 +25,8 @@ struct Episode<State> {
 impl<T: Task> Batch<T> {
     pub(crate) fn new(count: usize) -> Self {
         let spaces = T::spaces();
-        let width = spaces.observation.features();
-        Self {
-            action_type: spaces.action.columns()[0].dtype(),
-            spaces,
-            episodes: vec![Episode::default(); count],
-            timestep: Timestep {
-                observations: vec![Column::new(width, vec![0.0f32; count * width])],
-                masks: Column::default(),
-                rewards: vec![0.0; count],
-                // A new environment needs a reset, just as an ended one does.
-                dones: vec![Done::Truncated; count],
-            },
-        }
-    }
-
-    /// Checked before anything moves, so that a refused step changes nothing.
-    fn legal_actions<'a>(&self, actions: &'a [Column]) -> Result<&'a [T::Action], EnvError> {
-        let count = self.episodes.len();
-        let space = &self.spaces.action;
-        let layout = |column: &Column| (column.dtype(), column.width(), column.rows());
-        if !actions.iter().map(layout).eq([(self.action_type, 1, count)]) {
-            return Err(EnvError::ActionLayout { id: T::ID, count, space: space.to_string() });
-        }
-        let actions = actions[0].values::<T::Action>();
-        let legal = |value: f64| match *space {
-            Space::Discrete(choices) => (0.0..choices as f64).contains(&value),
-            _ => value.is_finite(),
-        };
-        match actions.iter().position(|&action| !legal(action.into())) {
-            None => Ok(actions),
-            Some(index) => Err(EnvError::IllegalAction {
-                id: T::ID,
-                index,
-                value: actions[index].into(),
-                space: space.to_string(),
-            }),
-        }
+        let timestep = Timestep::before_reset(&spaces, count);
+        Self { spaces, episodes: vec![Episode::default(); count], timestep }
     }
 
     fn show(&mut self, index: usize, reward: f32, done: Done) {
@@ -81,22 +47,18 @@ impl<T: Task> Environments for Batch<T> {
     }
 
     fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError> {
-        let count = self.episodes.len();
+        check_reset(&self.timestep, starts)?;
         for &(index, seed) in starts {
-            let Some(episode) = self.episodes.get_mut(index) else {
-                return Err(EnvError::NoSuchIndex { index, count });
-            };
-            *episode = Episode { state: T::start(&mut NumpyRandom::new(seed)), steps: 0 };
+            let state = T::start(&mut NumpyRandom::new(seed));
+            self.episodes[index] = Episode { state, steps: 0 };
             self.show(index, 0.0, Done::No);
         }
         Ok(())
     }
 
     fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
-        if let Some(index) = self.timestep.dones.iter().position(|&done| done != Done::No) {
-            return Err(EnvError::NeedsReset { index });
-        }
-        for (index, &action) in self.legal_actions(actions)?.iter().enumerate() {
+        check_step(T::ID, &self.spaces.action, &self.timestep, actions)?;
+        for (index, &action) in actions[0].values().iter().enumerate() {
             let episode = &mut self.episodes[index];
             let outcome = T::step(&mut episode.state, action);
             episode.steps += 1;
@@ -114,6 +76,13 @@ impl<T: Task> Environments for Batch<T> {
 
     fn timestep(&self) -> &Timestep {
         &self.timestep
+    }
+
+    fn draw(&mut self) -> Result<Picture, EnvError> {
+        let first = self.episodes.first().ok_or(EnvError::NoSuchIndex { index: 0, count: 0 })?;
+        let mut canvas = Canvas::new();
+        T::draw(&first.state, &mut canvas);
+        Ok(canvas.into_picture(T::FRAME_SECONDS))
     }
 }
 
@@ -135,6 +104,8 @@ impl<T: Task> Controller for Scripted<T> {
 
 #[cfg(test)]
 mod tests {
+    use understudy_common::Space;
+
     use super::*;
     use crate::tasks::{Outcome, Pendulum};
 
@@ -144,6 +115,7 @@ mod tests {
     impl Task for Counter {
         const ID: &'static str = "Counter";
         const MAX_STEPS: usize = 2;
+        const FRAME_SECONDS: f64 = 1.0;
         type State = f64;
         type Action = i32;
 
@@ -167,6 +139,8 @@ mod tests {
         fn control(_: &[f32]) -> i32 {
             0
         }
+
+        fn draw(_: &f64, _: &mut Canvas) {}
     }
 
     fn two_counters() -> Batch<Counter> {

@@ -23,21 +23,6 @@ pub fn catalog() -> Vec<Entry> {
     BUILT_IN.iter().map(entry).collect()
 }
 
-/// The catalog's spelling of `id`, which may be in any letter case.
-pub fn canonical_id(id: &str) -> Result<String, EnvError> {
-    Ok(find(id)?.id.to_owned())
-}
-
-/// `count` copies of an environment, each of which awaits its first reset.
-pub fn open(id: &str, count: usize) -> Result<Box<dyn Environments>, EnvError> {
-    Ok((find(id)?.open)(count))
-}
-
-/// A controller that plays the environment well.
-pub fn scripted(id: &str) -> Result<Box<dyn Controller>, EnvError> {
-    Ok((find(id)?.scripted)())
-}
-
 static BUILT_IN: [BuiltIn; 5] = [
     BuiltIn::of::<CartPole>(),
     BuiltIn::of::<Pendulum>(),
@@ -46,12 +31,12 @@ static BUILT_IN: [BuiltIn; 5] = [
     BuiltIn::of::<MountainCarContinuous>(),
 ];
 
-struct BuiltIn {
-    id: &'static str,
+pub(crate) struct BuiltIn {
+    pub(crate) id: &'static str,
     max_steps: usize,
     spaces: fn() -> Spaces,
-    open: fn(usize) -> Box<dyn Environments>,
-    scripted: fn() -> Box<dyn Controller>,
+    pub(crate) open: fn(usize) -> Box<dyn Environments>,
+    pub(crate) scripted: fn() -> Box<dyn Controller>,
 }
 
 impl BuiltIn {
@@ -66,7 +51,7 @@ impl BuiltIn {
     }
 }
 
-fn find(id: &str) -> Result<&'static BuiltIn, EnvError> {
+pub(crate) fn find(id: &str) -> Result<&'static BuiltIn, EnvError> {
     let wanted = id.to_lowercase();
     let likeness = |known: &BuiltIn| strsim::jaro_winkler(&known.id.to_lowercase(), &wanted);
     let nearest = BUILT_IN.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
@@ -81,6 +66,7 @@ fn find(id: &str) -> Result<&'static BuiltIn, EnvError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::canonical_id;
 
     #[test]
     fn ids_match_in_any_letter_case() {
@@ -102,6 +88,7 @@ mod tests {
             let message = canonical_id(typed).unwrap_err().to_string();
             assert!(message.contains(&format!("`{typed}`. Did you mean `{meant}`?")), "{message}");
             assert!(message.contains("`understudy envs`"), "{message}");
+            assert!(message.contains("`gym:ID`"), "{message}");
         }
     }
 }

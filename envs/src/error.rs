@@ -3,15 +3,41 @@
 #[derive(Debug, thiserror::Error)]
 pub enum EnvError {
     #[error(
-        "there is no environment `{id}`. Did you mean `{nearest}`? `understudy envs` lists them all"
+        "there is no environment `{id}`. Did you mean `{nearest}`? `understudy envs` lists them \
+         all. For one from Gymnasium, write `gym:ID` or `gym:module:ID`"
     )]
     Unknown { id: String, nearest: &'static str },
+    #[error(
+        "`{id}` is not of the form `gym:ID` or `gym:module:ID`, where the module is named as in \
+         Python's `import`, without a folder or `.py`"
+    )]
+    MalformedId { id: String },
+    #[error("`env_kwargs` must be a JSON object: {0}")]
+    MalformedKwargs(serde_json::Error),
+    #[error("the built-in {id} takes no arguments. Remove `env_kwargs`, or use `gym:{id}`")]
+    KwargsForBuiltIn { id: &'static str },
+    #[error(
+        "{id} has no scripted controller, as only built-in environments do. Record a trained run \
+         or the random policy, or write the demonstrations from Python"
+    )]
+    NoController { id: String },
+    #[error("cannot open {id}: {reason}")]
+    CannotOpen { id: String, reason: String },
+    #[error("{id} failed: {reason}")]
+    Failed { id: String, reason: String },
     #[error("cannot reset environment {index} in a batch of {count}")]
     NoSuchIndex { index: usize, count: usize },
     #[error("environment {index} has no episode under way, so it must be reset before a step")]
     NeedsReset { index: usize },
     #[error("{id} takes {count} actions of {space} at each step, but got another type or number")]
-    ActionLayout { id: &'static str, count: usize, space: String },
+    ActionLayout { id: String, count: usize, space: String },
     #[error("the action for environment {index} is {value}, but {id} takes {space}")]
-    IllegalAction { id: &'static str, index: usize, value: f64, space: String },
+    IllegalAction { id: String, index: usize, value: f64, space: String },
+}
+
+impl EnvError {
+    /// Whether the environment broke while running, so that opening it anew may help.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Failed { .. })
+    }
 }

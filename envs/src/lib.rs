@@ -1,15 +1,20 @@
-//! Batched environments, and a scripted controller for each built-in one.
+//! Batched environments: built-in ones with their scripted controllers, and Gymnasium's.
 
 mod batch;
+mod canvas;
 mod catalog;
+mod checks;
 mod error;
+mod gym;
 mod numpy_random;
+mod recipe;
 mod tasks;
 
-use understudy_common::{Column, Done, Spaces};
+use understudy_common::{Column, DType, Done, Spaces};
 
-pub use catalog::{Entry, canonical_id, catalog, open, scripted};
+pub use catalog::{Entry, catalog};
 pub use error::EnvError;
+pub use recipe::{Recipe, canonical_id, scripted};
 
 /// Copies of one environment that step together. None resets by itself, so an episode's last
 /// observation is never overwritten before the caller has seen it.
@@ -24,6 +29,9 @@ pub trait Environments: Send {
     fn step(&mut self, actions: &[Column]) -> Result<(), EnvError>;
 
     fn timestep(&self) -> &Timestep;
+
+    /// Environment 0 as it is now. The batch must come from [`Recipe::open_filmed`].
+    fn draw(&mut self) -> Result<Picture, EnvError>;
 }
 
 /// The result of the latest step or reset. In every field, row = environment * seats + seat.
@@ -35,6 +43,37 @@ pub struct Timestep {
     pub masks: Column,
     pub rewards: Vec<f32>,
     pub dones: Vec<Done>,
+}
+
+impl Timestep {
+    fn before_reset(spaces: &Spaces, rows: usize) -> Self {
+        let zeros = |empty: Column| {
+            let width = empty.width();
+            match empty.dtype() {
+                DType::F32 => Column::new(width, vec![0f32; rows * width]),
+                DType::U8 => Column::new(width, vec![0u8; rows * width]),
+                DType::I32 => Column::new(width, vec![0i32; rows * width]),
+            }
+        };
+        Self {
+            observations: spaces.observation.columns().into_iter().map(zeros).collect(),
+            masks: zeros(spaces.mask_column()),
+            rewards: vec![0.0; rows],
+            // A new environment needs a reset, just as an ended one does.
+            dones: vec![Done::Truncated; rows],
+        }
+    }
+}
+
+/// One frame of a film.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Picture {
+    pub width: usize,
+    pub height: usize,
+    /// Three bytes a pixel, row by row from the top.
+    pub rgb: Vec<u8>,
+    /// Until the next frame.
+    pub seconds: f64,
 }
 
 /// A hand-written player.

@@ -1,6 +1,7 @@
 //! The scripted controllers, on the seeds that scores are measured on.
 
 use understudy_common::Done;
+use understudy_envs::Recipe;
 
 #[test]
 fn every_controller_is_an_expert() {
@@ -25,7 +26,7 @@ fn a_balanced_pole_meets_the_time_limit() {
 
 /// The return of one episode, and how it ended.
 fn play(id: &str, seed: u64) -> (f64, Done) {
-    let mut environments = understudy_envs::open(id, 1).unwrap();
+    let mut environments = Recipe::named(id).open(1).unwrap();
     let mut controller = understudy_envs::scripted(id).unwrap();
     environments.reset(&[(0, seed)]).unwrap();
     let mut total = 0.0;

@@ -6,6 +6,7 @@ use std::f64::consts::PI;
 use understudy_common::{Space, Spaces};
 
 use super::{Outcome, Task, symmetric, wrap_angle};
+use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
 pub(crate) struct Acrobot;
@@ -25,6 +26,8 @@ const GOAL_HEIGHT: f64 = 1.0;
 impl Task for Acrobot {
     const ID: &'static str = "Acrobot-v1";
     const MAX_STEPS: usize = 500;
+    /// Three times as fast as life, which would be too jerky to follow.
+    const FRAME_SECONDS: f64 = STEP_SECONDS / 3.0;
     type State = Joints;
     /// A torque of -1, 0 or 1.
     type Action = i32;
@@ -62,6 +65,15 @@ impl Task for Acrobot {
     fn control(observation: &[f32]) -> i32 {
         let (shoulder_spin, elbow_spin) = (observation[4], observation[5]);
         if elbow_spin > 2.0 * shoulder_spin { 2 } else { 0 }
+    }
+
+    fn draw(&[shoulder, elbow, ..]: &Joints, canvas: &mut Canvas) {
+        const LINK: f64 = 45.0;
+        canvas.fill(INK, |[_, y]| (y - GOAL_HEIGHT * LINK).abs() < 1.0);
+        let joint = canvas.rod(BLUE, [0.0, 0.0], PI + shoulder, LINK, 5.0);
+        canvas.rod(ORANGE, joint, PI + shoulder + elbow, LINK, 5.0);
+        canvas.disc(INK, [0.0, 0.0], 3.0);
+        canvas.disc(INK, joint, 3.0);
     }
 }
 

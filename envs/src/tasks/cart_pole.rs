@@ -5,6 +5,7 @@ use std::array;
 use understudy_common::{Space, Spaces};
 
 use super::{Outcome, Task, symmetric};
+use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
 pub(crate) struct CartPole;
@@ -21,6 +22,7 @@ const FALLEN_ANGLE: f64 = 12f64.to_radians();
 impl Task for CartPole {
     const ID: &'static str = "CartPole-v1";
     const MAX_STEPS: usize = 500;
+    const FRAME_SECONDS: f64 = STEP_SECONDS;
     /// The cart's position and velocity, then the pole's angle and spin.
     type State = [f64; 4];
     /// Push left or right.
@@ -63,5 +65,15 @@ impl Task for CartPole {
         const GAINS: [f32; 4] = [0.05, 0.12, 1.0, 0.3];
         let lean: f32 = observation.iter().zip(GAINS).map(|(value, gain)| value * gain).sum();
         i32::from(lean > 0.0)
+    }
+
+    fn draw(&[position, _, angle, _]: &Self::State, canvas: &mut Canvas) {
+        const PIXELS_PER_METRE: f64 = 150.0 / TRACK_END;
+        let (cart, track) = (position * PIXELS_PER_METRE, -40.0);
+        canvas.fill(INK, |[_, y]| (y - track).abs() < 1.0);
+        canvas.fill(BLUE, |[x, y]| (x - cart).abs() < 18.0 && (y - track).abs() < 9.0);
+        let hinge = [cart, track + 6.0];
+        canvas.rod(ORANGE, hinge, -angle, 2.0 * HALF_POLE * PIXELS_PER_METRE, 3.0);
+        canvas.disc(INK, hinge, 2.5);
     }
 }

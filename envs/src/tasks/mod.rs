@@ -16,14 +16,17 @@ pub(crate) use cart_pole::CartPole;
 pub(crate) use mountain_car::{MountainCar, MountainCarContinuous};
 pub(crate) use pendulum::Pendulum;
 
+use crate::canvas::Canvas;
 use crate::numpy_random::NumpyRandom;
 
 /// The rules of an environment with one seat, a vector to observe and one number as its action.
 pub(crate) trait Task: 'static {
     const ID: &'static str;
     const MAX_STEPS: usize;
+    /// How long a film shows each step.
+    const FRAME_SECONDS: f64;
     type State: Clone + Default + Send;
-    type Action: Element + Into<f64>;
+    type Action: Element;
 
     fn spaces() -> Spaces;
     fn start(random: &mut NumpyRandom) -> Self::State;
@@ -31,6 +34,7 @@ pub(crate) trait Task: 'static {
     fn observe(state: &Self::State) -> impl AsRef<[f64]> + use<Self>;
     /// The scripted controller. It sees only what a policy sees, so a policy can imitate it.
     fn control(observation: &[f32]) -> Self::Action;
+    fn draw(state: &Self::State, canvas: &mut Canvas);
 }
 
 pub(crate) struct Outcome {

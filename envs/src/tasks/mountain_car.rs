@@ -1,8 +1,11 @@
 //! Rock a weak car out of a valley (Moore, 1990), with three gears or with a throttle.
 
+use std::f64::consts::FRAC_PI_2;
+
 use understudy_common::{Space, Spaces};
 
 use super::{Outcome, Task, symmetric};
+use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
 pub(crate) struct MountainCar;
@@ -15,10 +18,13 @@ const LEFT_WALL: f64 = -1.2;
 const RIGHT_END: f64 = 0.6;
 const MAX_SPEED: f64 = 0.07;
 const GRAVITY: f64 = 0.0025;
+const FLAG: f64 = 0.5;
+const CONTINUOUS_FLAG: f64 = 0.45;
 
 impl Task for MountainCar {
     const ID: &'static str = "MountainCar-v0";
     const MAX_STEPS: usize = 200;
+    const FRAME_SECONDS: f64 = 1.0 / 30.0;
     type State = Car;
     /// Drive left, coast or drive right.
     type Action = i32;
@@ -33,7 +39,7 @@ impl Task for MountainCar {
 
     fn step(car: &mut Car, action: i32) -> Outcome {
         drive(car, 0.001 * f64::from(action - 1));
-        Outcome { reward: -1.0, terminated: has_passed(*car, 0.5) }
+        Outcome { reward: -1.0, terminated: has_passed(*car, FLAG) }
     }
 
     fn observe(car: &Car) -> impl AsRef<[f64]> + use<> {
@@ -43,11 +49,16 @@ impl Task for MountainCar {
     fn control(observation: &[f32]) -> i32 {
         if is_rolling_right(observation) { 2 } else { 0 }
     }
+
+    fn draw(car: &Car, canvas: &mut Canvas) {
+        draw_valley(*car, FLAG, canvas);
+    }
 }
 
 impl Task for MountainCarContinuous {
     const ID: &'static str = "MountainCarContinuous-v0";
     const MAX_STEPS: usize = 999;
+    const FRAME_SECONDS: f64 = MountainCar::FRAME_SECONDS;
     type State = Car;
     /// The throttle.
     type Action = f32;
@@ -63,7 +74,7 @@ impl Task for MountainCarContinuous {
     fn step(car: &mut Car, action: f32) -> Outcome {
         let throttle = f64::from(action);
         drive(car, 0.0015 * throttle.clamp(-1.0, 1.0));
-        let terminated = has_passed(*car, 0.45);
+        let terminated = has_passed(*car, CONTINUOUS_FLAG);
         // As in Gymnasium, throttle beyond the limit does nothing but is still paid for.
         let fuel = 0.1 * throttle * throttle;
         Outcome { reward: if terminated { 100.0 - fuel } else { -fuel }, terminated }
@@ -76,6 +87,10 @@ impl Task for MountainCarContinuous {
     /// Fuel costs the square of the throttle, so half of it for longer is cheaper.
     fn control(observation: &[f32]) -> f32 {
         if is_rolling_right(observation) { 0.5 } else { -0.5 }
+    }
+
+    fn draw(car: &Car, canvas: &mut Canvas) {
+        draw_valley(*car, CONTINUOUS_FLAG, canvas);
     }
 }
 
@@ -103,4 +118,21 @@ fn has_passed([position, velocity]: Car, flag: f64) -> bool {
 /// Both controllers push the way the car already rolls, which always adds energy.
 fn is_rolling_right(observation: &[f32]) -> bool {
     observation[1] >= 0.0
+}
+
+fn draw_valley([position, _]: Car, flag: f64, canvas: &mut Canvas) {
+    const SCALE: f64 = 300.0 / (RIGHT_END - LEFT_WALL);
+    const MIDDLE: f64 = (LEFT_WALL + RIGHT_END) / 2.0;
+    const HILL: f64 = 65.0;
+    let ground = |at: f64| [(at - MIDDLE) * SCALE, HILL * (3.0 * at).sin() - 15.0];
+    canvas.fill(INK, |[x, y]| y < ground(x / SCALE + MIDDLE)[1]);
+    let top = canvas.rod(INK, ground(flag), 0.0, 30.0, 1.0);
+    canvas.fill(ORANGE, |[x, y]| x > top[0] && x - top[0] + 3.0 * (y - top[1] + 5.0).abs() < 15.0);
+
+    let tilt = (3.0 * HILL / SCALE * (3.0 * position).cos()).atan();
+    let ([x, y], (sin, cos)) = (ground(position), tilt.sin_cos());
+    let on_car = |ahead: f64, up: f64| [x + ahead * cos - up * sin, y + ahead * sin + up * cos];
+    canvas.rod(BLUE, on_car(-9.0, 10.0), tilt - FRAC_PI_2, 18.0, 5.0);
+    canvas.disc(ORANGE, on_car(-8.0, 4.0), 4.0);
+    canvas.disc(ORANGE, on_car(8.0, 4.0), 4.0);
 }

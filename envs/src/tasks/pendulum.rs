@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use understudy_common::Spaces;
 
 use super::{Outcome, Task, symmetric, wrap_angle};
+use crate::canvas::{Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
 pub(crate) struct Pendulum;
@@ -19,6 +20,7 @@ const STEP_SECONDS: f64 = 0.05;
 impl Task for Pendulum {
     const ID: &'static str = "Pendulum-v1";
     const MAX_STEPS: usize = 200;
+    const FRAME_SECONDS: f64 = STEP_SECONDS;
     /// The angle from upright, and the spin.
     type State = [f64; 2];
     /// The torque.
@@ -56,5 +58,10 @@ impl Task for Pendulum {
             missing_energy * spin
         };
         torque.clamp(-MAX_TORQUE, MAX_TORQUE) as f32
+    }
+
+    fn draw(&[angle, _]: &Self::State, canvas: &mut Canvas) {
+        canvas.rod(ORANGE, [0.0, 0.0], angle, 80.0, 7.0);
+        canvas.disc(INK, [0.0, 0.0], 4.0);
     }
 }

@@ -1,0 +1,58 @@
+//! Flat shapes in a few colours, for the built-in environments' pictures.
+
+use crate::Picture;
+
+/// In pixels right of and above the middle.
+pub(crate) type Point = [f64; 2];
+type Colour = [u8; 3];
+
+const WIDTH: usize = 300;
+const HEIGHT: usize = 200;
+const PAPER: Colour = [250, 248, 242];
+pub(crate) const INK: Colour = [52, 58, 70];
+pub(crate) const BLUE: Colour = [58, 124, 196];
+pub(crate) const ORANGE: Colour = [232, 134, 52];
+
+pub(crate) struct Canvas(Vec<Colour>);
+
+impl Canvas {
+    pub(crate) fn new() -> Self {
+        Self(vec![PAPER; WIDTH * HEIGHT])
+    }
+
+    /// Paints the pixels whose centres are `inside`.
+    pub(crate) fn fill(&mut self, colour: Colour, inside: impl Fn(Point) -> bool) {
+        for (index, pixel) in self.0.iter_mut().enumerate() {
+            let x = (index % WIDTH) as f64 - (WIDTH - 1) as f64 / 2.0;
+            let y = (HEIGHT - 1) as f64 / 2.0 - (index / WIDTH) as f64;
+            if inside([x, y]) {
+                *pixel = colour;
+            }
+        }
+    }
+
+    pub(crate) fn disc(&mut self, colour: Colour, [cx, cy]: Point, radius: f64) {
+        self.fill(colour, |[x, y]| (x - cx).powi(2) + (y - cy).powi(2) <= radius.powi(2));
+    }
+
+    /// A line with round ends, at an angle anticlockwise from straight up. Returns its far end.
+    pub(crate) fn rod(
+        &mut self,
+        colour: Colour,
+        [x0, y0]: Point,
+        angle: f64,
+        length: f64,
+        radius: f64,
+    ) -> Point {
+        let (dx, dy) = (-angle.sin(), angle.cos());
+        self.fill(colour, |[x, y]| {
+            let along = ((x - x0) * dx + (y - y0) * dy).clamp(0.0, length);
+            (x - x0 - along * dx).powi(2) + (y - y0 - along * dy).powi(2) <= radius.powi(2)
+        });
+        [x0 + length * dx, y0 + length * dy]
+    }
+
+    pub(crate) fn into_picture(self, seconds: f64) -> Picture {
+        Picture { width: WIDTH, height: HEIGHT, rgb: self.0.into_flattened(), seconds }
+    }
+}

@@ -1,0 +1,195 @@
+//! Real Gymnasium in a Python child, stepped a batch at a time.
+
+mod id;
+mod layout;
+mod process;
+
+use std::sync::Once;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use understudy_common::{Column, DType, Done, Spaces};
+
+pub(crate) use id::GymId;
+use layout::{Declared, Layout};
+use process::Python;
+
+use crate::checks::{check_reset, check_step};
+use crate::{EnvError, Environments, Picture, Recipe, Timestep};
+
+/// Name and source, in the order of loading.
+const MODULES: [(&str, &str); 2] = [
+    ("understudy_spaces", include_str!("python/understudy_spaces.py")),
+    ("understudy_batch", include_str!("python/understudy_batch.py")),
+];
+
+/// The kinds of request.
+const OPEN: u8 = b'o';
+const RESET: u8 = b'r';
+const STEP: u8 = b's';
+const DRAW: u8 = b'd';
+
+/// Imports and simulators are slow to start.
+const EXTRA_TIME_TO_OPEN: Duration = Duration::from_secs(120);
+/// For environments without one, whose evaluation might otherwise never end.
+const DEFAULT_TIME_LIMIT: usize = 10_000;
+
+pub(crate) struct Bridge {
+    id: String,
+    patience: Duration,
+    /// Gone after a failure, which may have left the copies anywhere in a step.
+    python: Option<Python>,
+    layout: Layout,
+    timestep: Timestep,
+    /// The steps of each episode so far, unless Gymnasium keeps a time limit.
+    clocks: Option<Vec<usize>>,
+}
+
+/// Gymnasium's `render_mode`.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Rendering {
+    None,
+    RgbArray,
+}
+
+/// The reply to `OPEN`.
+#[derive(Deserialize)]
+struct Description {
+    observation: Declared,
+    action: Declared,
+    masked: bool,
+    has_time_limit: bool,
+}
+
+impl Bridge {
+    pub(crate) fn open(
+        recipe: &Recipe,
+        id: GymId<'_>,
+        count: usize,
+        rendering: Rendering,
+    ) -> Result<Self, EnvError> {
+        let refusal = |reason| EnvError::CannotOpen { id: id.to_string(), reason };
+        let request = json!({
+            "modules": MODULES,
+            "recipe": {
+                "module": id.module,
+                "name": id.name,
+                "kwargs_json": recipe.kwargs,
+                "count": count,
+                "rendering": rendering,
+            },
+        });
+        let mut python = Python::start().map_err(refusal)?;
+        let patience = recipe.patience.saturating_add(EXTRA_TIME_TO_OPEN);
+        let reply = python.ask(OPEN, request.to_string().as_bytes(), patience).map_err(refusal)?;
+        let description: Description = serde_json::from_slice(reply)
+            .map_err(|error| refusal(format!("its spaces are unreadable: {error}")))?;
+        let layout = Layout::new(&description.observation, &description.action, description.masked);
+        Ok(Self {
+            id: id.to_string(),
+            patience: recipe.patience,
+            python: Some(python),
+            timestep: Timestep::before_reset(&layout.spaces, count),
+            layout,
+            clocks: (!description.has_time_limit).then(|| vec![0; count]),
+        })
+    }
+
+    /// Sends a request and has `read` make sense of the reply. If either fails, so has the batch.
+    fn ask<T>(
+        &mut self,
+        kind: u8,
+        body: &[u8],
+        read: impl FnOnce(&[u8], &Layout, &mut Timestep) -> Result<T, String>,
+    ) -> Result<T, EnvError> {
+        let reply = match &mut self.python {
+            Some(python) => python.ask(kind, body, self.patience),
+            None => Err("it was closed after an earlier failure".to_owned()),
+        };
+        reply.and_then(|reply| read(reply, &self.layout, &mut self.timestep)).map_err(|reason| {
+            self.python = None;
+            EnvError::Failed { id: self.id.clone(), reason }
+        })
+    }
+
+    /// For a request that Python answers with a row for each of `indices`.
+    fn ask_for_rows(
+        &mut self,
+        kind: u8,
+        body: &[u8],
+        indices: impl ExactSizeIterator<Item = usize>,
+    ) -> Result<(), EnvError> {
+        self.ask(kind, body, |reply, layout, timestep| {
+            for (row, index) in layout.checked_rows(reply, indices.len())?.zip(indices) {
+                layout.store(row, timestep, index);
+            }
+            Ok(())
+        })
+    }
+
+    fn keep_default_time_limit(&mut self) {
+        static WARNING: Once = Once::new();
+        for (clock, done) in self.clocks.iter_mut().flatten().zip(&mut self.timestep.dones) {
+            *clock += 1;
+            if *clock >= DEFAULT_TIME_LIMIT && *done == Done::No {
+                *done = Done::Truncated;
+                WARNING.call_once(|| {
+                    tracing::warn!(
+                        "{} has no time limit, so episodes are cut at {DEFAULT_TIME_LIMIT} steps. \
+                         Set `env_kwargs.max_episode_steps` to choose another",
+                        self.id
+                    );
+                });
+            }
+        }
+    }
+}
+
+impl Environments for Bridge {
+    fn spaces(&self) -> &Spaces {
+        &self.layout.spaces
+    }
+
+    fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError> {
+        check_reset(&self.timestep, starts)?;
+        if starts.is_empty() {
+            return Ok(());
+        }
+        let indices = starts.iter().map(|&(index, _)| index);
+        if let Some(clocks) = &mut self.clocks {
+            indices.clone().for_each(|index| clocks[index] = 0);
+        }
+        let pairs: Vec<_> = starts.iter().map(|&(index, seed)| [index as u64, seed]).collect();
+        self.ask_for_rows(RESET, bytemuck::cast_slice(&pairs), indices)
+    }
+
+    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
+        check_step(&self.id, &self.layout.spaces.action, &self.timestep, actions)?;
+        let body = match actions[0].dtype() {
+            DType::I32 => bytemuck::cast_slice(actions[0].values::<i32>()),
+            _ => bytemuck::cast_slice(actions[0].values::<f32>()),
+        };
+        self.ask_for_rows(STEP, body, 0..self.timestep.dones.len())?;
+        self.keep_default_time_limit();
+        Ok(())
+    }
+
+    fn timestep(&self) -> &Timestep {
+        &self.timestep
+    }
+
+    fn draw(&mut self) -> Result<Picture, EnvError> {
+        self.ask(DRAW, &[], |reply, _, _| {
+            picture(reply).ok_or_else(|| "Python sent a malformed picture".to_owned())
+        })
+    }
+}
+
+fn picture(reply: &[u8]) -> Option<Picture> {
+    let (header, rgb) = reply.split_at_checked(24)?;
+    let [height, width, seconds]: [f64; 3] = bytemuck::pod_read_unaligned(header);
+    let (height, width) = (height as usize, width as usize);
+    (rgb.len() == 3 * width * height).then(|| Picture { width, height, rgb: rgb.to_vec(), seconds })
+}

@@ -1,0 +1,126 @@
+//! From an id and its arguments to a batch of environments, built in or in Python.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use understudy_common::RunSpec;
+
+use crate::gym::{Bridge, GymId, Rendering};
+use crate::{Controller, EnvError, Environments, catalog};
+
+/// All that it takes to open an environment.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub id: String,
+    /// Keyword arguments for a Python environment, as a JSON object.
+    pub kwargs: String,
+    /// How long a Python environment may take over one step or reset of its batch.
+    pub patience: Duration,
+}
+
+impl Recipe {
+    pub fn named(id: &str) -> Self {
+        Self { id: id.to_owned(), kwargs: "{}".to_owned(), patience: Duration::from_secs(60) }
+    }
+
+    pub fn of(spec: &RunSpec) -> Self {
+        let patience = Duration::try_from_secs_f64(spec.settings.actor.step_timeout_seconds);
+        Self {
+            id: spec.env.clone(),
+            kwargs: spec.env_kwargs.clone(),
+            patience: patience.unwrap_or(Duration::MAX),
+        }
+    }
+
+    /// The Python module that opening would import.
+    pub fn module(&self) -> Option<&str> {
+        GymId::parse(&self.id).ok()??.module
+    }
+
+    /// `count` copies, each of which awaits its first reset.
+    pub fn open(&self, count: usize) -> Result<Box<dyn Environments>, EnvError> {
+        self.open_with(count, Rendering::None)
+    }
+
+    /// One copy that can [draw](Environments::draw).
+    pub fn open_filmed(&self) -> Result<Box<dyn Environments>, EnvError> {
+        self.open_with(1, Rendering::RgbArray)
+    }
+
+    fn open_with(
+        &self,
+        count: usize,
+        rendering: Rendering,
+    ) -> Result<Box<dyn Environments>, EnvError> {
+        let kwargs: Map<String, Value> =
+            serde_json::from_str(&self.kwargs).map_err(EnvError::MalformedKwargs)?;
+        if let Some(id) = GymId::parse(&self.id)? {
+            return Ok(Box::new(Bridge::open(self, id, count, rendering)?));
+        }
+        let built_in = catalog::find(&self.id)?;
+        if !kwargs.is_empty() {
+            return Err(EnvError::KwargsForBuiltIn { id: built_in.id });
+        }
+        Ok((built_in.open)(count))
+    }
+}
+
+/// The catalog's spelling of a built-in id, which may be in any letter case. Only the form of a
+/// `gym:` id is checked, so Python is not started.
+pub fn canonical_id(id: &str) -> Result<String, EnvError> {
+    match GymId::parse(id)? {
+        Some(id) => Ok(id.to_string()),
+        None => Ok(catalog::find(id)?.id.to_owned()),
+    }
+}
+
+/// A controller that plays a built-in environment well.
+pub fn scripted(id: &str) -> Result<Box<dyn Controller>, EnvError> {
+    match GymId::parse(id)? {
+        Some(_) => Err(EnvError::NoController { id: id.to_owned() }),
+        None => Ok((catalog::find(id)?.scripted)()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gym_id_names_at_most_one_module() {
+        let cases = [
+            ("gym:Taxi-v4", None),
+            ("gym:ALE/Pong-v5", None),
+            ("gym:lab.arms:Reach-v0", Some("lab.arms")),
+            ("CartPole-v1", None),
+        ];
+        for (id, module) in cases {
+            assert_eq!(canonical_id(id).unwrap(), id);
+            assert_eq!(Recipe::named(id).module(), module);
+        }
+        assert_eq!(canonical_id("GYM:Taxi-v4").unwrap(), "gym:Taxi-v4");
+    }
+
+    #[test]
+    fn malformed_gym_ids_are_refused_before_python_sees_them() {
+        for rest in ["", "a:", ":A-v0", "a:b:A-v0", "a.py:A-v0", "./a:A-v0", ".a:A-v0", "A v0"] {
+            let recipe = Recipe::named(&format!("gym:{rest}"));
+            assert!(
+                matches!(canonical_id(&recipe.id), Err(EnvError::MalformedId { .. })),
+                "{rest}"
+            );
+            assert!(matches!(recipe.open(1), Err(EnvError::MalformedId { .. })), "{rest}");
+        }
+    }
+
+    #[test]
+    fn only_python_takes_arguments_and_only_built_ins_have_controllers() {
+        let open = |id, kwargs: &str| Recipe { kwargs: kwargs.into(), ..Recipe::named(id) }.open(1);
+        assert!(matches!(
+            open("Pendulum-v1", r#"{"g":9}"#),
+            Err(EnvError::KwargsForBuiltIn { .. })
+        ));
+        assert!(matches!(open("gym:Pendulum-v1", "[9]"), Err(EnvError::MalformedKwargs(_))));
+        assert!(matches!(scripted("gym:Pendulum-v1"), Err(EnvError::NoController { .. })));
+    }
+}
