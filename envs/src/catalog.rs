@@ -23,7 +23,7 @@ pub fn catalog() -> Vec<Entry> {
     BUILT_IN.iter().map(entry).collect()
 }
 
-static BUILT_IN: [BuiltIn; 5] = [
+static BUILT_IN: &[BuiltIn] = &[
     BuiltIn::of::<CartPole>(),
     BuiltIn::of::<Pendulum>(),
     BuiltIn::of::<Acrobot>(),

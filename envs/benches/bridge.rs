@@ -1,0 +1,46 @@
+//! `bridge [ID [COPIES [SECONDS]]]` prints the steps a second of an environment under random
+//! actions, resets included. `benchmarks/bridge.py` compares that with Gymnasium's own.
+
+use std::env;
+use std::error::Error;
+use std::time::Instant;
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use understudy_common::{Column, Done, Space};
+use understudy_envs::{EnvError, Environments, Recipe};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut arguments = env::args().skip(1).filter(|argument| argument != "--bench");
+    let mut next_or = |default: &str| arguments.next().unwrap_or_else(|| default.to_owned());
+    let recipe = Recipe::named(&next_or("gym:CartPole-v1"));
+    let (copies, seconds): (usize, f64) = (next_or("16").parse()?, next_or("3").parse()?);
+
+    let mut envs = recipe.open(copies)?;
+    let random = &mut Pcg64::seed_from_u64(0);
+    reset_ended(&mut *envs, random)?;
+    let (started, mut steps) = (Instant::now(), 0);
+    while started.elapsed().as_secs_f64() < seconds {
+        envs.step(&[random_actions(&envs.spaces().action, copies, random)])?;
+        reset_ended(&mut *envs, random)?;
+        steps += copies;
+    }
+    println!("{:.1}", steps as f64 / started.elapsed().as_secs_f64());
+    Ok(())
+}
+
+fn reset_ended(envs: &mut dyn Environments, random: &mut Pcg64) -> Result<(), EnvError> {
+    let ended = envs.timestep().dones.iter().enumerate().filter(|&(_, &done)| done != Done::No);
+    let starts: Vec<(usize, u64)> = ended.map(|(index, _)| (index, random.random())).collect();
+    envs.reset(&starts)
+}
+
+fn random_actions(space: &Space, copies: usize, random: &mut Pcg64) -> Column {
+    if let Space::Box(array) = space {
+        let bounds = (0..copies).flat_map(|_| array.low.iter().zip(&array.high));
+        let values = bounds.map(|(&low, &high)| random.random_range(low..=high));
+        return Column::new(array.low.len(), values.collect());
+    }
+    let choices = space.features() as i32;
+    Column::new(1, (0..copies).map(|_| random.random_range(0..choices)).collect())
+}

@@ -1,0 +1,62 @@
+//! Ids, modules and arguments.
+
+use serde_json::json;
+
+use crate::*;
+
+#[test]
+fn mistakes_in_the_id_come_with_their_remedy() {
+    let cases: [(&str, &[&str]); 4] = [
+        ("gym:CartPol-v1", &["Did you mean: `CartPole`", "gym:module:CartPol-v1"]),
+        ("gym:CartPole-v9", &["v1"]),
+        // The module lies in the working folder, but nothing names it.
+        ("gym:Spot-v0", &["gym:module:Spot-v0"]),
+        ("gym:absent.inner:Spot-v0", &["no module `absent.inner`", "PYTHONPATH"]),
+    ];
+    for (id, phrases) in cases {
+        assert_refused(&recipe(id, json!({})), phrases);
+    }
+}
+
+#[test]
+fn mistakes_in_the_arguments_are_named() {
+    let cart_pole = |kwargs| recipe("gym:CartPole-v1", kwargs);
+    assert_refused(&cart_pole(json!({"gravty": 3})), &["'gravty'", "`env_kwargs`"]);
+    assert_refused(&cart_pole(json!({"max_episode_steps": "9"})), &["whole number", "'9'"]);
+    assert_refused(&faulty("rust", 1), &["Traceback", "toys.py", "there is no fault 'rust'"]);
+}
+
+#[test]
+fn a_batch_too_large_for_memory_is_refused_before_it_is_made() {
+    let images = puppet(json!({"space": "Box(0, 255, (1024, 1024), np.uint8)"}));
+    assert_says(&images.open(1000).err().unwrap(), &["up to 127 copies", "`actor.envs`"]);
+}
+
+#[test]
+fn copies_must_agree_on_their_spaces() {
+    let growing = puppet(json!({"actions": "Discrete(int(np.add(shared, 1, out=shared)[0]))"}));
+    assert_refused(&growing, &["same spaces", "Discrete(1)", "Discrete(2)"]);
+}
+
+#[test]
+fn a_filmed_environment_draws_what_it_shows() {
+    let mut envs = recipe("gym:toys:Spot-v0", json!({})).open_filmed().unwrap();
+    envs.reset(&[(0, 5)]).unwrap();
+    envs.step(&choices(&[0])).unwrap();
+    let picture = envs.draw().unwrap();
+    assert_eq!((picture.width, picture.height, picture.seconds), (16, 16, 0.25));
+    assert_eq!(picture.rgb, envs.timestep().observations[0].values::<u8>());
+}
+
+#[test]
+fn a_picture_loses_its_alpha_and_anything_else_is_explained() {
+    let draw = |picture| puppet(json!({"picture": picture})).open_filmed().unwrap().draw();
+    let picture = draw("np.arange(8, dtype=np.uint8).reshape(1, 2, 4)").unwrap();
+    assert_eq!((picture.width, picture.height, picture.rgb), (2, 1, vec![0, 1, 2, 4, 5, 6]));
+    assert_says(&draw("np.zeros((4, 4))").unwrap_err(), &["float64 of shape (4, 4)"]);
+
+    let blind = puppet(json!({"metadata": "{'render_modes': []}"}));
+    assert_says(&blind.open_filmed().err().unwrap(), &["cannot draw", "rgb_array"]);
+    let unaware = recipe("gym:toys:Parts-v0", json!({}));
+    assert_says(&unaware.open_filmed().err().unwrap(), &["needs a `render_mode` to draw"]);
+}

@@ -1,0 +1,100 @@
+//! How each of Gymnasium's spaces maps, and which are refused.
+
+use serde_json::json;
+use understudy_common::Space;
+
+use crate::*;
+
+#[test]
+fn every_kind_of_part_arrives_in_its_column() {
+    let space = "Dict([
+        ('wide', Box(-np.inf, 1e300, (2,), np.float64)),
+        ('image', Box(0, 255, (2, 3), np.uint8)),
+        ('count', Box(-10**12, 10**12, (), np.int64)),
+        ('flag', Box(0, 1, (1,), np.bool_)),
+        ('more', Tuple([Discrete(5), Dict(grid=MultiDiscrete([[2, 3], [4, 5]]))])),
+        ('lamps', MultiBinary([1, 2]))])";
+    let observation = "dict(
+        wide=np.array([0.5, -1e30]), image=np.arange(6, dtype=np.uint8).reshape(3, 2).T,
+        count=-2**31 + seed, flag=np.array([True]), lamps=np.int8([[0, 1]]),
+        more=(4, dict(grid=np.array([[1, 2], [3, 4]]))))";
+    let envs = started(&puppet(json!({"space": space, "observation": observation})), 2);
+    let space = &envs.spaces().observation;
+    assert_eq!(
+        space.to_string(),
+        "Dict(count: Box(i32 []), flag: Box(u8 [1]), image: Box(u8 [2, 3]), lamps: Box(u8 [1, 2]), \
+         more: Dict(0: Discrete(5), 1: Dict(grid: MultiDiscrete([2, 3, 4, 5]))), wide: Box(f32 [2]))"
+    );
+    assert_eq!(space.parts()[6].1, &Space::vector(&[-f32::INFINITY; 2], &[f32::INFINITY; 2]));
+    let expected = [
+        Column::new(1, vec![i32::MIN, i32::MIN + 1]),
+        Column::new(1, vec![1u8; 2]),
+        Column::new(6, [0u8, 2, 4, 1, 3, 5].repeat(2)),
+        Column::new(2, [0u8, 1].repeat(2)),
+        Column::new(1, vec![4; 2]),
+        Column::new(4, [1, 2, 3, 4].repeat(2)),
+        Column::new(2, [0.5f32, -1e30].repeat(2)),
+    ];
+    assert_eq!(envs.timestep().observations, expected);
+}
+
+#[test]
+fn a_long_tuple_keeps_each_value_under_its_position() {
+    let tuple = json!({"space": "Tuple([Discrete(12)] * 12)", "observation": "tuple(range(12))"});
+    let envs = started(&puppet(tuple), 1);
+    let parts = envs.spaces().observation.parts();
+    assert_eq!(parts.len(), 12);
+    for ((name, _), column) in parts.iter().zip(&envs.timestep().observations) {
+        assert_eq!(*name, format!("/{}", column.values::<i32>()[0]));
+    }
+}
+
+#[test]
+fn actions_come_in_the_shape_type_and_bounds_of_their_space() {
+    let echo = json!({
+        "actions": "Box(-0.1, 0.1, (2, 1), np.float64)",
+        "space": "Box(-1, 1, (2, 1))",
+        "observation": "action if t else np.zeros((2, 1))",
+        "reward": "action.dtype == np.float64 and action in action_space",
+    });
+    let mut envs = started(&puppet(echo), 2);
+    // In single precision, 0.1 is a little beyond the bound.
+    let actions = [Column::new(2, vec![0.1f32, -0.1, 0.0, 0.0625])];
+    envs.step(&actions).unwrap();
+    assert_eq!(envs.timestep().observations, actions);
+    assert_eq!(envs.timestep().rewards, [1.0, 1.0]);
+
+    let error = envs.step(&[Column::new(2, vec![0.0, 0.0, 0.0, f32::NAN])]).unwrap_err();
+    assert!(matches!(error, EnvError::IllegalAction { index: 1, .. }), "{error}");
+}
+
+#[test]
+fn other_observations_are_refused_by_name() {
+    let cases: [(&str, &[&str]); 7] = [
+        ("Dict(note=Text(5))", &["observation/note is a Text space", "ObservationWrapper"]),
+        ("Sequence(Discrete(2))", &["a Sequence space"]),
+        ("Discrete(3, start=1)", &["Discrete(3, start=1)", "start at 0"]),
+        ("MultiDiscrete([2, 2], start=[0, -1])", &["MultiDiscrete", "start at 0"]),
+        ("Tuple([Discrete(2), Dict()])", &["observation/1", "holds nothing"]),
+        ("Dict({'a/b': Discrete(2)})", &["'a/b'", "Rename"]),
+        ("Discrete(10**12)", &["the limit is 1,048,576"]),
+    ];
+    for (space, phrases) in cases {
+        assert_refused(&puppet(json!({"space": space})), phrases);
+    }
+}
+
+#[test]
+fn other_actions_are_refused_by_name() {
+    let cases: [(&str, &[&str]); 4] = [
+        ("MultiDiscrete([2, 2])", &["action is a MultiDiscrete space", "ActionWrapper"]),
+        ("Discrete(3, start=-1)", &["start at 0"]),
+        ("Box(0, 5, (1,), np.int32)", &["a Box of int32"]),
+        ("Box(0, np.inf, (1,))", &["needs finite bounds"]),
+    ];
+    for (space, phrases) in cases {
+        assert_refused(&puppet(json!({"actions": space})), phrases);
+    }
+    let masked_box = json!({"actions": "Box(0, 1, (1,))", "info": "{'action_mask': [1]}"});
+    assert_refused(&puppet(masked_box), &["action_mask", "needs Discrete actions"]);
+}
