@@ -1,5 +1,6 @@
-//! Every message of this crate. Rows count from 0, as in NumPy.
+//! What can go wrong. Rows count from 0, as in NumPy, and lines from 1, as in an editor.
 
+use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 
@@ -16,40 +17,53 @@ pub enum DemoError {
     Write { path: PathBuf, problem: String },
 }
 
-const SAVE_IT: &str = "Save the arrays with `numpy.savez(path, observations=..., actions=..., \
-                       next_observations=..., terminations=..., truncations=...)`";
+const FORMATS: &str = "Demonstrations are NPZ, HDF5, CSV or JSON Lines files, or Minari datasets";
+const NAME_THEM: &str = "Name the data `observations`, `actions`, `rewards`, `terminations` and \
+                         `truncations`, and number the columns of a vector, as in `obs_0`, `obs_1`";
 const SAME_ENVIRONMENT: &str = "Check that they were recorded in this environment";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReadProblem {
+    #[error("in {origin}: {problem}")]
+    Within { origin: String, problem: Box<Self> },
     #[error("there is no such file. Check the path")]
     NotFound,
     #[error("{0}. Check the path and its permissions")]
-    Unopenable(io::Error),
-    #[error("it is a folder. Name an .npz file")]
-    Folder,
-    #[error("it is a pipe or a device. Name an .npz file")]
+    Unopenable(#[from] io::Error),
+    #[error("the folder has no demonstrations. {FORMATS}")]
+    EmptyFolder,
+    #[error("it is a pipe or a device. Name a file or a folder")]
     NotAFile,
     #[error("the file is empty. Record or copy it again")]
     Empty,
-    #[error("it is not an NPZ archive. {SAVE_IT}")]
-    NotNpz,
-    #[error("it is a single .npy array, not an NPZ archive. {SAVE_IT}")]
+    #[error("it is neither UTF-8 text nor a known format. {FORMATS}; save text as UTF-8")]
+    UnknownFormat,
+    #[error("it is {0}, which is not read. {FORMATS}")]
+    OtherFormat(&'static str),
+    #[error("it is a single .npy array. Save named arrays with `numpy.savez`. {NAME_THEM}")]
     LoneArray,
-    #[error("the archive is truncated or damaged ({0}). Record or copy it again")]
-    DamagedArchive(String),
+    #[error("the file is truncated or damaged ({0}). Record or copy it again")]
+    DamagedFile(String),
     #[error("`{name}` is truncated or damaged ({cause}). Record or copy the file again")]
     DamagedArray { name: String, cause: String },
     #[error(
-        "`{name}` holds pickled Python objects, which are never loaded because they can run code. \
-         If you trust the file, open it with `numpy.load(path, allow_pickle=True)` and save that \
-         array again as plain numbers with a row per step, using `numpy.stack` on a list of steps \
-         or `numpy.concatenate` on a list of episodes"
+        "`{name}` is compressed by HDF5 filter {filter}, which is not read. Save it again with \
+         `compression=\"gzip\"`"
     )]
-    Pickled { name: String },
+    UnknownFilter { name: String, filter: u16 },
     #[error(
-        "`{name}` has {found}, but must hold floats, integers or booleans. Convert it with \
-         `.astype(numpy.float32)`"
+        "{what} pickled Python objects, which are never loaded because they can run code. If you \
+         trust the file, convert it in Python and use converted.npz:\n\n{recipe}"
+    )]
+    Pickled { what: String, recipe: String },
+    #[error(
+        "it is a Hugging Face dataset, which is not read. If `imitation` saved it, convert it in \
+         Python and use converted.npz:\n\n{recipe}"
+    )]
+    HuggingFace { recipe: String },
+    #[error(
+        "`{name}` has {found}, but must hold floats, integers or booleans. Save it again as a \
+         plain array of numbers"
     )]
     NotNumbers { name: String, found: String },
     #[error(
@@ -59,45 +73,83 @@ pub(crate) enum ReadProblem {
     NewerVersion { found: f32, known: u8 },
     #[error("`{name}` must be one whole number from 1 up. Leave it out of a file that you make")]
     BadVersion { name: String },
-    #[error("it is missing {missing}; it has {present}. {SAVE_IT}")]
+    #[error("it is missing `{missing}`; it has {present}. {NAME_THEM}")]
     Missing { missing: String, present: String },
-    #[error("`{0}` and `{1}` differ only in letter case. Remove one of them")]
+    #[error("`{0}` and `{1}` name the same thing. Remove or rename one of them")]
     Ambiguous(String, String),
     #[error("`{name}` has shape {shape:?}, but must have {expected}")]
     Shape { name: String, shape: Vec<usize>, expected: String },
     #[error(
-        "`{name}` has {rows} rows but `{first}` has {first_rows}. Every array needs the same \
-         length, a row per step"
+        "`{name}` has {rows} rows but `{first}` has {first_rows}. Every array needs a row per \
+         step, and observations may have one more for each episode"
     )]
     UnequalLengths { name: String, rows: usize, first: String, first_rows: usize },
-    #[error("its arrays have no rows. Record at least one step")]
+    #[error("it has no rows. Record at least one step")]
     NoRows,
-    #[error("it is too large, with {found} {unit} where the limit is {limit}. Use fewer episodes")]
+    #[error("it is too large, with {found} {unit} where the limit is {limit}. Use a part of it")]
     TooLarge { found: u64, limit: u64, unit: &'static str },
     #[error("there is not enough memory for `{name}`. Use fewer episodes")]
     OutOfMemory { name: String },
+    #[error("`{name}` is {found} at row {row}, but must be {expected}")]
+    Value { name: String, row: usize, found: String, expected: &'static str },
     #[error(
-        "`{name}` is {found} at row {row}, but must be a finite number. Fix or remove that episode"
+        "`{name}` returns at row {row} to an episode that was left unfinished. Sort the rows by \
+         episode and then by step"
     )]
-    NotFinite { name: String, row: usize, found: &'static str },
-    #[error("`{name}` is {found} at row {row}, but must be a flag: 0 or 1, or a boolean")]
-    NotAFlag { name: String, row: usize, found: f32 },
+    Interleaved { name: String, row: usize },
+    #[error("it has {found}, but {first} has {expected}. Keep only files of one kind in a folder")]
+    UnlikeFiles { found: String, first: String, expected: String },
+    #[error(
+        "its metadata.json declares {declared} steps, but the episodes have {found}. Copy or \
+         download the dataset again"
+    )]
+    Incomplete { declared: u64, found: u64 },
+    #[error(
+        "no header that names observations was found in its first {0} rows. {NAME_THEM}. Separate \
+         them by commas, semicolons or tabs"
+    )]
+    NoHeader(usize),
+    #[error("the numbered columns of `{name}` skip number {missing}. Add that column")]
+    SkippedColumn { name: String, missing: usize },
+    #[error("line {line}: {problem}")]
+    Line { line: u64, problem: String },
+}
+
+impl ReadProblem {
+    pub(crate) fn damaged(name: &str, cause: impl Display) -> Self {
+        Self::DamagedArray { name: name.to_owned(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn shape(name: &str, shape: &[usize], expected: &str) -> Self {
+        Self::Shape { name: name.to_owned(), shape: shape.to_vec(), expected: expected.to_owned() }
+    }
+
+    /// Names the file or episode that has the problem, unless that is all the user named.
+    pub(crate) fn within(self, origin: &str) -> Self {
+        if origin.is_empty() {
+            return self;
+        }
+        Self::Within { origin: origin.to_owned(), problem: Box::new(self) }
+    }
+}
+
+pub(crate) fn damaged<E: Display>(name: &str) -> impl FnOnce(E) -> ReadProblem {
+    move |cause| ReadProblem::damaged(name, cause)
+}
+
+pub(crate) fn damaged_file(cause: impl Display) -> ReadProblem {
+    ReadProblem::DamagedFile(cause.to_string())
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Mismatch {
-    #[error("it expects `{name}` to hold {space}, but the file has {present}. {SAME_ENVIRONMENT}")]
-    MissingPart { name: String, space: String, present: String },
+    #[error("\n  {}\n{SAME_ENVIRONMENT}, and in its units", .0.join("\n  "))]
+    Listed(Vec<String>),
     #[error(
-        "each row of `{name}` has shape {found:?}, but the environment expects {expected}. \
-         {SAME_ENVIRONMENT}"
+        "every episode is a single step without the observation that followed it. Add \
+         `next_observations`, or check the episode numbers and flags"
     )]
-    Shape { name: String, found: Vec<usize>, expected: String },
-    #[error(
-        "`{name}` is {found} at row {row}, but the environment expects {expected}. \
-         {SAME_ENVIRONMENT}, and in its units"
-    )]
-    Value { name: String, row: usize, found: f32, expected: String },
+    NoTransitions,
     #[error("episode {0} is not valid: {1}. {SAME_ENVIRONMENT}")]
     Invalid(usize, HistoryError),
 }
@@ -120,7 +172,7 @@ pub(crate) fn list(names: &[impl AsRef<str>]) -> String {
     let quoted = names.iter().take(MOST).map(|name| format!("`{}`", name.as_ref().escape_debug()));
     let shown = quoted.collect::<Vec<_>>().join(", ");
     match names.len() {
-        0 => "no arrays".to_owned(),
+        0 => "nothing".to_owned(),
         1..=MOST => shown,
         count => format!("{shown} and {} more", count - MOST),
     }

@@ -1,193 +1,202 @@
-//! Picks and checks the arrays that make a row per step, whatever format they came in.
+//! Loads and checks the arrays that make a row per step, whatever format they came in.
 
 use std::collections::BTreeMap;
 
-use crate::array::{Array, Source, same_shape, split_name};
-use crate::error::{ReadProblem, list};
+use crate::array::{Array, Layout, Source, same_shape};
+use crate::episodes::{self, Episode};
+use crate::error::ReadProblem;
+use crate::limits::Usage;
+use crate::roles::{self, Picked, Role};
 
-/// Arrays of one length, not zero, that hold only finite numbers.
-#[derive(Debug)]
-pub(crate) struct Table {
-    /// An array for each part of the space, in the order of their names.
-    pub(crate) observations: Vec<Array>,
-    /// The same parts, with the same widths.
-    pub(crate) next_observations: Vec<Array>,
-    pub(crate) actions: Vec<Array>,
-    pub(crate) rewards: Option<Array>,
-    pub(crate) terminations: Array,
-    pub(crate) truncations: Array,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Npz,
+    Baselines,
+    StableBaselines,
+    Imitation,
+    D4rl,
+    MinariHdf5,
+    MinariArrow,
+    Csv,
+    JsonLines,
 }
 
-/// A file that does not state its version has this one.
-pub(crate) const FORMAT_VERSION: u8 = 1;
-const MAX_STEPS: u64 = 50_000_000;
-/// For all the loaded arrays together: 1 for each byte or boolean, and 4 for any other number.
-const MAX_BYTES: u64 = 8 << 30;
+impl Format {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Npz => "npz",
+            Self::Baselines => "baselines",
+            Self::StableBaselines => "stable-baselines",
+            Self::Imitation => "imitation",
+            Self::D4rl => "d4rl",
+            Self::MinariHdf5 => "minari-hdf5",
+            Self::MinariArrow => "minari-arrow",
+            Self::Csv => "csv",
+            Self::JsonLines => "jsonl",
+        }
+    }
+
+    pub(crate) fn is_minari(self) -> bool {
+        matches!(self, Self::MinariHdf5 | Self::MinariArrow)
+    }
+}
+
+/// One file, or one episode of a Minari dataset: finite numbers, with a row for each of at least
+/// one step. Observations and masks may have one more row after each episode.
+#[derive(Debug)]
+pub(crate) struct Table {
+    /// Where it lies within the path that the user named. Empty if it is all of it.
+    pub(crate) origin: String,
+    pub(crate) format: Format,
+    arrays: BTreeMap<(Role, String), Array>,
+    pub(crate) steps: usize,
+    pub(crate) episodes: Vec<Episode>,
+    /// The names that have no role.
+    pub(crate) ignored: Vec<String>,
+}
+
+/// Where the observation after an episode's last step is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LastObservation {
+    InExtraRow,
+    InNextObservations,
+    Missing,
+}
 
 impl Table {
-    pub(crate) fn read(source: &mut impl Source) -> Result<Self, ReadProblem> {
-        let present = source.names();
-        if let Some(name) = group(&present, "format_version")?.remove("") {
-            check_version(source, name)?;
+    pub(crate) fn read(
+        source: &mut dyn Source,
+        format: Format,
+        origin: String,
+        usage: &mut Usage,
+    ) -> Result<Self, ReadProblem> {
+        let mut ignored = source.names();
+        let picked = roles::pick(&ignored)?;
+        let used: BTreeMap<_, _> = picked.iter().map(|(key, name)| (name, key)).collect();
+        ignored.retain(|name| !used.contains_key(name));
+
+        let mut layouts = Layouts::new();
+        for name in picked.values() {
+            layouts.insert(name, source.describe(name)?);
         }
-        let names = Names::pick(&present)?;
-        check_layouts(source, &names)?;
-        Ok(Self {
-            observations: load_parts(source, &names.observations)?,
-            next_observations: load_parts(source, &names.next_observations)?,
-            actions: load_parts(source, &names.actions)?,
-            rewards: names.rewards.map(|name| load_finite(source, name)).transpose()?,
-            terminations: load_flags(source, names.terminations)?,
-            truncations: load_flags(source, names.truncations)?,
+        let (counted, steps) = check_layouts(&picked, &layouts)?;
+        let bytes = layouts.values().map(Layout::bytes).fold(0, u64::saturating_add);
+        *usage = usage.plus(steps as u64, bytes)?;
+
+        let mut arrays = BTreeMap::new();
+        for (name, layout) in layouts {
+            let array = Array::load(source, name, layout)?;
+            let key = used[&array.name];
+            check_values(key.0, &array)?;
+            arrays.insert(key.clone(), array);
+        }
+        let mut table = Self { origin, format, arrays, steps, episodes: Vec::new(), ignored };
+        table.episodes = episodes::split(&table)?;
+        table.check_extra_rows(counted)?;
+        Ok(table)
+    }
+
+    /// The suffix and array of each part that has `role`, in the order of their suffixes.
+    pub(crate) fn parts(&self, role: Role) -> impl Iterator<Item = (&str, &Array)> {
+        let members = self.arrays.iter().filter(move |((member, _), _)| *member == role);
+        members.map(|((_, suffix), array)| (suffix.as_str(), array))
+    }
+
+    pub(crate) fn get(&self, role: Role) -> Option<&Array> {
+        self.parts(role).next().map(|(_, array)| array)
+    }
+
+    /// The arrays of observations and actions, under the names that `record` gives them.
+    pub(crate) fn named_arrays(&self) -> impl Iterator<Item = (String, &Array)> {
+        let groups = [(Role::Observations, "observations"), (Role::Actions, "actions")];
+        groups.into_iter().flat_map(|(role, group)| {
+            self.parts(role).map(move |(suffix, array)| (format!("{group}{suffix}"), array))
         })
     }
 
-    pub(crate) fn rows(&self) -> usize {
-        self.terminations.shape[0]
-    }
-}
-
-/// The file's own spelling of each array in a table.
-struct Names<'a> {
-    observations: Vec<&'a str>,
-    next_observations: Vec<&'a str>,
-    actions: Vec<&'a str>,
-    rewards: Option<&'a str>,
-    terminations: &'a str,
-    truncations: &'a str,
-}
-
-impl<'a> Names<'a> {
-    fn pick(present: &'a [String]) -> Result<Self, ReadProblem> {
-        let mut missing = Vec::new();
-        let mut require = |name: &str, suffixes: &[&str]| {
-            let members = group(present, name)?;
-            let member = |suffix: &&str| {
-                members.get(suffix).copied().unwrap_or_else(|| {
-                    missing.push(format!("{name}{suffix}"));
-                    ""
-                })
-            };
-            Ok(suffixes.iter().map(member).collect::<Vec<_>>())
-        };
-        let observed = suffixes(present, "observations")?;
-        let names = Self {
-            observations: require("observations", &observed)?,
-            actions: require("actions", &suffixes(present, "actions")?)?,
-            next_observations: require("next_observations", &observed)?,
-            rewards: group(present, "rewards")?.remove(""),
-            terminations: require("terminations", &[""])?[0],
-            truncations: require("truncations", &[""])?[0],
-        };
-        if missing.is_empty() {
-            Ok(names)
+    pub(crate) fn last_observation(&self) -> LastObservation {
+        if self.get(Role::NextObservations).is_some() {
+            LastObservation::InNextObservations
+        } else if self.get(Role::Observations).is_some_and(|array| array.rows() > self.steps) {
+            LastObservation::InExtraRow
         } else {
-            Err(ReadProblem::Missing { missing: list(&missing), present: list(present) })
+            LastObservation::Missing
+        }
+    }
+
+    fn check_extra_rows(&self, counted: &str) -> Result<(), ReadProblem> {
+        let allowed = [self.steps, self.steps + self.episodes.len()];
+        match self.arrays.values().find(|array| !allowed.contains(&array.rows())) {
+            Some(array) => Err(unequal((&array.name, array.rows()), (counted, self.steps))),
+            None => Ok(()),
         }
     }
 }
 
-/// The arrays of a group in any letter case, by the suffixes of their parts.
-fn group<'a>(present: &'a [String], name: &str) -> Result<BTreeMap<&'a str, &'a str>, ReadProblem> {
-    let mut members = BTreeMap::new();
-    for member in present {
-        let (head, suffix) = split_name(member);
-        if head.eq_ignore_ascii_case(name)
-            && let Some(twin) = members.insert(suffix, member.as_str())
-        {
-            return Err(ReadProblem::Ambiguous(twin.to_owned(), member.clone()));
+type Layouts<'a> = BTreeMap<&'a str, Layout>;
+
+/// Checks shapes and lengths before any value is loaded. Returns the number of steps, after the
+/// name of an array that shows it.
+fn check_layouts<'a>(
+    picked: &'a Picked,
+    layouts: &Layouts,
+) -> Result<(&'a str, usize), ReadProblem> {
+    let shape_of = |name: &str| layouts[name].shape.as_slice();
+    let (mut first_observation, mut first_per_step) = (None, None);
+    for ((role, suffix), name) in picked {
+        let shape = shape_of(name);
+        if shape.is_empty() || shape[1..].contains(&0) {
+            return Err(ReadProblem::shape(name, shape, "a row of numbers per step"));
+        }
+        if !role.is_vector() && !same_shape(&shape[1..], &[]) {
+            return Err(ReadProblem::shape(name, shape, "one number per step"));
+        }
+        if *role == Role::NextObservations {
+            let now = &picked[&(Role::Observations, suffix.clone())];
+            if shape[0] != shape_of(now)[0] || !same_shape(shape, shape_of(now)) {
+                let expected = format!("that of `{now}`, {:?}", shape_of(now));
+                return Err(ReadProblem::shape(name, shape, &expected));
+            }
+        }
+        let first = match role {
+            Role::Observations => &mut first_observation,
+            Role::Masks => continue,
+            _ => &mut first_per_step,
+        };
+        let length = (name.as_str(), shape[0]);
+        let first = *first.get_or_insert(length);
+        if length.1 != first.1 {
+            return Err(unequal(length, first));
         }
     }
-    Ok(members)
+    first_per_step.or(first_observation).filter(|(_, steps)| *steps > 0).ok_or(ReadProblem::NoRows)
 }
 
-/// The parts that a group should have. Beside a lone array, anything else is an extra.
-fn suffixes<'a>(present: &'a [String], name: &str) -> Result<Vec<&'a str>, ReadProblem> {
-    let members = group(present, name)?;
-    let lone = members.is_empty() || members.contains_key("");
-    Ok(if lone { vec![""] } else { members.into_keys().collect() })
+fn unequal((name, rows): (&str, usize), (first, first_rows): (&str, usize)) -> ReadProblem {
+    ReadProblem::UnequalLengths { name: name.to_owned(), rows, first: first.to_owned(), first_rows }
 }
 
-fn check_version(source: &mut impl Source, name: &str) -> Result<(), ReadProblem> {
-    let bad_version = || ReadProblem::BadVersion { name: name.to_owned() };
-    if !same_shape(&source.describe(name)?.shape, &[]) {
-        return Err(bad_version());
-    }
-    let found = source.load(name)?.number(0);
-    if found < 1.0 || found.fract() != 0.0 {
-        return Err(bad_version());
-    }
-    if found > f32::from(FORMAT_VERSION) {
-        return Err(ReadProblem::NewerVersion { found, known: FORMAT_VERSION });
-    }
-    Ok(())
-}
+/// From here on `f32` cannot tell neighbouring integers apart.
+pub(crate) const EXACT_INTEGERS: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
 
-/// Checks shapes, lengths and limits before any value is loaded.
-fn check_layouts(source: &mut impl Source, names: &Names) -> Result<(), ReadProblem> {
-    let columns = [names.terminations, names.truncations].into_iter().chain(names.rewards);
-    let parts = names.observations.iter().chain(&names.actions).chain(&names.next_observations);
-    let first = names.observations[0];
-    let mut shapes: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-    let mut bytes = 0u64;
-    for name in parts.copied().chain(columns.clone()) {
-        let layout = source.describe(name)?;
-        if layout.shape.is_empty() || layout.shape[1..].contains(&0) {
-            return Err(wrong_shape(name, &layout.shape, "a row of numbers per step"));
+fn check_values(role: Role, array: &Array) -> Result<(), ReadProblem> {
+    let (faulty, expected) = match role {
+        Role::Observations | Role::NextObservations | Role::Actions | Role::Rewards => {
+            (array.find(|value| !value.is_finite()), "a finite number. Fix or remove that episode")
         }
-        bytes = bytes.saturating_add(layout.bytes);
-        shapes.insert(name, layout.shape);
-        let (rows, first_rows) = (shapes[name][0], shapes[first][0]);
-        if rows != first_rows {
-            let (name, first) = (name.to_owned(), first.to_owned());
-            return Err(ReadProblem::UnequalLengths { name, rows, first, first_rows });
-        }
-    }
-    let rows = shapes[first][0];
-    if rows == 0 {
-        return Err(ReadProblem::NoRows);
-    }
-    for name in columns {
-        if !same_shape(&shapes[name], &[rows]) {
-            return Err(wrong_shape(name, &shapes[name], "one number per step"));
-        }
-    }
-    for (now, next) in names.observations.iter().zip(&names.next_observations) {
-        if !same_shape(&shapes[now], &shapes[next]) {
-            let expected = format!("that of `{now}`, {:?}", shapes[now]);
-            return Err(wrong_shape(next, &shapes[next], &expected));
-        }
-    }
-    for (found, limit, unit) in [(rows as u64, MAX_STEPS, "steps"), (bytes, MAX_BYTES, "bytes")] {
-        if found > limit {
-            return Err(ReadProblem::TooLarge { found, limit, unit });
-        }
-    }
-    Ok(())
-}
-
-fn wrong_shape(name: &str, shape: &[usize], expected: &str) -> ReadProblem {
-    let (name, shape, expected) = (name.to_owned(), shape.to_vec(), expected.to_owned());
-    ReadProblem::Shape { name, shape, expected }
-}
-
-fn load_parts(source: &mut impl Source, names: &[&str]) -> Result<Vec<Array>, ReadProblem> {
-    names.iter().map(|name| load_finite(source, name)).collect()
-}
-
-fn load_finite(source: &mut impl Source, name: &str) -> Result<Array, ReadProblem> {
-    let array = source.load(name)?;
-    let Some((row, value)) = array.find(|value| !value.is_finite()) else {
-        return Ok(array);
+        Role::EpisodeIds => (
+            array.find(|value| value.is_nan() || value.abs() >= EXACT_INTEGERS),
+            "below 16777216. Number the episodes from 0",
+        ),
+        _ => (array.find(|value| value != 0.0 && value != 1.0), "a flag: 0 or 1, or a boolean"),
     };
-    let found = if value.is_nan() { "NaN" } else { "infinite (or too large for float32)" };
-    Err(ReadProblem::NotFinite { name: array.name, row, found })
-}
-
-fn load_flags(source: &mut impl Source, name: &str) -> Result<Array, ReadProblem> {
-    let array = source.load(name)?;
-    match array.find(|value| value != 0.0 && value != 1.0) {
-        None => Ok(array),
-        Some((row, found)) => Err(ReadProblem::NotAFlag { name: array.name, row, found }),
-    }
+    let Some((row, value)) = faulty else {
+        return Ok(());
+    };
+    let found = if value.is_infinite() {
+        "infinite (or too large for float32)".to_owned()
+    } else {
+        value.to_string()
+    };
+    Err(ReadProblem::Value { name: array.name.clone(), row, found, expected })
 }

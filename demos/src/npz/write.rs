@@ -9,8 +9,8 @@ use understudy_common::{Column, DType, Done, Element, History, Space, Spaces};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
+use super::FORMAT_VERSION;
 use crate::error::WriteProblem;
-use crate::table::FORMAT_VERSION;
 
 pub(crate) fn write(
     path: &Path,
@@ -53,6 +53,13 @@ impl Writer<'_> {
         for (index, (suffix, space)) in spaces.action.parts().into_iter().enumerate() {
             self.part(&format!("actions{suffix}"), space, 0, |episode| &episode.actions[index])?;
         }
+        let choices = spaces.mask_column().width() as u64;
+        if choices > 0 {
+            for (name, first_row) in [("action_masks", 0), ("next_action_masks", 1)] {
+                let legal = step_rows::<u8>(self.episodes, first_row, |episode| &episode.masks);
+                self.array(name, &[self.steps, choices], legal.map(|legal| legal != 0))?;
+            }
+        }
         let rewards = step_rows::<f32>(self.episodes, 0, |episode| &episode.rewards);
         self.array("rewards", &[self.steps], rewards)?;
         for (name, end) in [("terminations", Done::Terminated), ("truncations", Done::Truncated)] {
@@ -70,12 +77,15 @@ impl Writer<'_> {
         column: impl Fn(&History) -> &Column,
     ) -> io::Result<()> {
         let episodes = self.episodes;
+        let mut shape = vec![self.steps];
         let Space::Box(space) = space else {
+            if let Space::MultiDiscrete(choices) = space {
+                shape.push(choices.len() as u64);
+            }
             // Gymnasium's discrete values are int64.
             let choices = step_rows::<i32>(episodes, first_row, column).map(i64::from);
-            return self.array(name, &[self.steps], choices);
+            return self.array(name, &shape, choices);
         };
-        let mut shape = vec![self.steps];
         shape.extend(space.shape.iter().map(|&length| length as u64));
         match space.dtype {
             DType::F32 => self.array(name, &shape, step_rows::<f32>(episodes, first_row, column)),

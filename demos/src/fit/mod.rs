@@ -1,0 +1,247 @@
+//! Checks tables against an environment's spaces and turns their episodes into histories.
+
+mod part;
+
+use std::ops::Range;
+
+use understudy_common::{Column, Done, History, Space, Spaces};
+
+use crate::array::Array;
+use crate::episodes::{End, Episode};
+use crate::error::Mismatch;
+use crate::roles::Role;
+use crate::table::{LastObservation, Table};
+use part::{Part, Wanted};
+
+pub(crate) fn histories(tables: &[Table], spaces: &Spaces) -> Result<Vec<History>, Mismatch> {
+    let target = Target::new(spaces);
+    let (mut histories, mut faults) = (Vec::new(), Faults::default());
+    let mut episodes_before = 0;
+    for table in tables {
+        let matched = Matched::new(table, &target)?;
+        for (index, episode) in table.episodes.iter().enumerate() {
+            let span = Span::of(table, index, episode, episodes_before + index);
+            matched.check(&span, &mut faults);
+            if faults.count == 0 && span.steps > 0 {
+                let history = matched.history(&span);
+                history.validate(spaces).map_err(|error| Mismatch::Invalid(span.number, error))?;
+                histories.push(history);
+            }
+        }
+        episodes_before += table.episodes.len();
+    }
+    if faults.count > 0 {
+        return Err(faults.into_mismatch());
+    }
+    if histories.is_empty() { Err(Mismatch::NoTransitions) } else { Ok(histories) }
+}
+
+/// What the spaces ask for, worked out once for all tables.
+struct Target<'a> {
+    blank: History,
+    observations: Vec<Wanted<'a>>,
+    actions: Vec<Wanted<'a>>,
+    /// The part of the action that masks apply to.
+    masked_part: Option<usize>,
+}
+
+impl<'a> Target<'a> {
+    fn new(spaces: &'a Spaces) -> Self {
+        let is_masked =
+            |(_, part): &(_, &Space)| spaces.masked && matches!(part, Space::Discrete(_));
+        Self {
+            blank: History::new(spaces),
+            observations: Wanted::observations(&spaces.observation),
+            actions: Wanted::actions(&spaces.action),
+            masked_part: spaces.action.parts().iter().position(is_masked),
+        }
+    }
+}
+
+/// The rows of one episode.
+struct Span {
+    /// Among all episodes.
+    number: usize,
+    /// Within its table.
+    index: usize,
+    rows: Range<usize>,
+    /// The steps that its history keeps.
+    steps: usize,
+    end: Done,
+}
+
+impl Span {
+    fn of(table: &Table, index: usize, Episode { rows, end }: &Episode, number: usize) -> Self {
+        let end = if *end == End::Terminated { Done::Terminated } else { Done::Truncated };
+        // A time limit bootstraps from the last observation, so without it the step must go.
+        // Nothing is learned from what follows a termination, so any observation can stand there.
+        let dropped =
+            table.last_observation() == LastObservation::Missing && end == Done::Truncated;
+        Self { number, index, rows: rows.clone(), steps: rows.len() - usize::from(dropped), end }
+    }
+
+    /// Its rows in an array that may have an extra one after each episode.
+    fn rows_in(&self, table: &Table, array: Option<&Array>) -> Range<usize> {
+        if array.is_some_and(|array| array.rows() > table.steps) {
+            self.rows.start + self.index..self.rows.end + self.index + 1
+        } else {
+            self.rows.clone()
+        }
+    }
+
+    fn last_row(&self) -> usize {
+        self.rows.end - 1
+    }
+}
+
+/// A table whose shapes suit the spaces.
+struct Matched<'a> {
+    table: &'a Table,
+    target: &'a Target<'a>,
+    observations: Vec<Part<'a>>,
+    /// This and the actions are empty if the table lacks them.
+    next_observations: Vec<Part<'a>>,
+    actions: Vec<Part<'a>>,
+    masks: Option<&'a Array>,
+    next_masks: Option<&'a Array>,
+}
+
+impl<'a> Matched<'a> {
+    fn new(table: &'a Table, target: &'a Target<'a>) -> Result<Self, Mismatch> {
+        let mut problems = Vec::new();
+        let seen = &target.observations;
+        let observations =
+            part::find(table, (Role::Observations, "observations"), seen, &mut problems);
+        let actions = part::find(table, (Role::Actions, "actions"), &target.actions, &mut problems);
+        // They have the shapes of the observations, so their problems would only be repeats.
+        let next_observations =
+            part::find(table, (Role::NextObservations, ""), seen, &mut Vec::new());
+
+        let choices = target.blank.masks.width();
+        let [masks, next_masks] =
+            [Role::Masks, Role::NextMasks].map(|role| table.get(role).filter(|_| choices > 0));
+        for Array { name, width, .. } in masks.into_iter().chain(next_masks) {
+            if *width != choices {
+                problems
+                    .push(format!("`{name}` has {width} flags in a row, for {choices} actions"));
+            }
+        }
+        if !problems.is_empty() {
+            return Err(Mismatch::Listed(problems));
+        }
+        Ok(Self { table, target, observations, next_observations, actions, masks, next_masks })
+    }
+
+    fn observed_rows(&self, span: &Span) -> Range<usize> {
+        span.rows_in(self.table, self.table.get(Role::Observations))
+    }
+
+    fn check(&self, span: &Span, faults: &mut Faults) {
+        let mask_rows = span.rows_in(self.table, self.masks);
+        for (step, observed_row) in self.observed_rows(span).enumerate() {
+            let row = span.rows.start + step;
+            let place = |row| Place { table: self.table, episode: span.number, step, row };
+            for part in &self.observations {
+                faults.add(place(observed_row), part.fault(observed_row));
+            }
+            if row == span.last_row() {
+                self.next_observations
+                    .iter()
+                    .for_each(|part| faults.add(place(row), part.fault(row)));
+            }
+            if row <= span.last_row() {
+                self.actions.iter().for_each(|part| faults.add(place(row), part.fault(row)));
+                faults.add(place(row), self.masked_action(row, mask_rows.start + step));
+            }
+        }
+    }
+
+    fn masked_action(&self, row: usize, mask_row: usize) -> Option<impl FnOnce() -> String> {
+        let masks = self.masks?;
+        let action = self.actions.get(self.target.masked_part?)?.choice(row)?;
+        let forbidden = masks.number(mask_row * masks.width + action) == 0.0;
+        forbidden.then_some(move || format!("action {action} is not allowed by `{}`", masks.name))
+    }
+
+    fn history(&self, span: &Span) -> History {
+        let mut history = self.target.blank.clone();
+        let observed = self.observed_rows(span);
+        for (index, column) in history.observations.iter_mut().enumerate() {
+            let now = &self.observations[index];
+            now.append(observed.clone(), column);
+            if column.rows() == span.steps {
+                let last = self.next_observations.get(index).unwrap_or(now);
+                last.append(span.last_row()..span.rows.end, column);
+            }
+        }
+        self.append_masks(span, &mut history.masks);
+
+        let rows = span.rows.start..span.rows.start + span.steps;
+        for (index, column) in history.actions.iter_mut().enumerate() {
+            if let Some(part) = self.actions.get(index) {
+                part.append(rows.clone(), column);
+            } else if self.target.masked_part == Some(index) {
+                let legal = |step| history.masks.row::<u8>(step).iter().position(|&flag| flag == 1);
+                let actions = (0..span.steps).map(|step| legal(step).unwrap_or(0) as i32);
+                *column = Column::new(1, actions.collect());
+            } else {
+                self.target.actions[index].append_constant(span.steps, column);
+            }
+        }
+        let rewards = self.table.get(Role::Rewards);
+        let reward = |row| rewards.map_or(0.0, |rewards| rewards.number(row));
+        history.rewards = Column::new(1, rows.clone().map(reward).collect());
+        let done = |row| if row + 1 == rows.end { span.end } else { Done::No } as u8;
+        history.dones = Column::new(1, rows.clone().map(done).collect());
+        history
+    }
+
+    /// Where no mask is known, every action is legal.
+    fn append_masks(&self, span: &Span, column: &mut Column) {
+        let known = self.masks.into_iter().flat_map(|masks| {
+            let rows = span.rows_in(self.table, Some(masks)).flat_map(|row| masks.row(row));
+            rows.chain(self.next_masks.into_iter().flat_map(|next| next.row(span.last_row())))
+        });
+        let flags = known.map(|flag| flag as u8).chain(std::iter::repeat(1));
+        column.push(&flags.take((span.steps + 1) * column.width()).collect::<Vec<_>>());
+    }
+}
+
+struct Place<'a> {
+    table: &'a Table,
+    episode: usize,
+    step: usize,
+    row: usize,
+}
+
+/// The first few values that do not fit, and the number of all.
+#[derive(Default)]
+struct Faults {
+    listed: Vec<String>,
+    count: usize,
+}
+
+const MOST_LISTED: usize = 20;
+
+impl Faults {
+    fn add(&mut self, place: Place, fault: Option<impl FnOnce() -> String>) {
+        let Some(describe) = fault else {
+            return;
+        };
+        self.count += 1;
+        if self.listed.len() < MOST_LISTED {
+            let Place { table: Table { origin, .. }, episode, step, row } = place;
+            let of = if origin.is_empty() { "" } else { " of " };
+            let fault = describe();
+            self.listed
+                .push(format!("episode {episode}, step {step} (row {row}{of}{origin}): {fault}"));
+        }
+    }
+
+    fn into_mismatch(mut self) -> Mismatch {
+        if self.count > MOST_LISTED {
+            self.listed.push(format!("and {} more", self.count - MOST_LISTED));
+        }
+        Mismatch::Listed(self.listed)
+    }
+}

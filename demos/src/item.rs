@@ -1,0 +1,106 @@
+//! Decodes the number types that binary formats share.
+
+use crate::array::{Layout, Values, allocate};
+use crate::error::ReadProblem;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Unsigned,
+    Signed,
+    Float,
+}
+
+/// How one number is stored.
+#[derive(Clone, Copy)]
+pub(crate) struct Item {
+    pub(crate) bytes: usize,
+    /// Takes an item's bytes, least significant first.
+    decode: fn(&[u8]) -> f32,
+    is_byte: bool,
+    big_endian: bool,
+}
+
+impl Item {
+    pub(crate) fn little_endian(kind: Kind, bytes: usize) -> Option<Self> {
+        macro_rules! via {
+            ($type:ty) => {
+                |bytes| <$type>::from_le_bytes(sized(bytes)) as f32
+            };
+        }
+        let decode: fn(&[u8]) -> f32 = match (kind, bytes) {
+            (Kind::Unsigned, 1) => via!(u8),
+            (Kind::Unsigned, 2) => via!(u16),
+            (Kind::Unsigned, 4) => via!(u32),
+            (Kind::Unsigned, 8) => via!(u64),
+            (Kind::Signed, 1) => via!(i8),
+            (Kind::Signed, 2) => via!(i16),
+            (Kind::Signed, 4) => via!(i32),
+            (Kind::Signed, 8) => via!(i64),
+            (Kind::Float, 2) => |bytes| half(u16::from_le_bytes(sized(bytes))),
+            (Kind::Float, 4) => |bytes| f32::from_le_bytes(sized(bytes)),
+            (Kind::Float, 8) => via!(f64),
+            _ => return None,
+        };
+        let is_byte = matches!((kind, bytes), (Kind::Unsigned, 1));
+        Some(Self { bytes, decode, is_byte, big_endian: false })
+    }
+
+    pub(crate) fn big_endian(kind: Kind, bytes: usize) -> Option<Self> {
+        Some(Self { big_endian: true, ..Self::little_endian(kind, bytes)? })
+    }
+
+    pub(crate) fn layout(self, shape: Vec<usize>) -> Layout {
+        Layout { shape, value_bytes: if self.is_byte { size_of::<u8>() } else { size_of::<f32>() } }
+    }
+
+    pub(crate) fn allocate(self, name: &str, len: usize) -> Result<Values, ReadProblem> {
+        if self.is_byte {
+            allocate(name, len).map(Values::Bytes)
+        } else {
+            allocate(name, len).map(Values::Floats)
+        }
+    }
+
+    /// Appends stored items to values that this item allocated.
+    pub(crate) fn append(self, stored: &[u8], values: &mut Values) {
+        let items = stored.chunks_exact(self.bytes);
+        match values {
+            Values::Bytes(values) => values.extend_from_slice(stored),
+            Values::Floats(values) if self.big_endian => values.extend(items.map(|item| {
+                let swapped = &mut [0; 8][..item.len()];
+                swapped.copy_from_slice(item);
+                swapped.reverse();
+                (self.decode)(swapped)
+            })),
+            Values::Floats(values) => values.extend(items.map(self.decode)),
+        }
+    }
+}
+
+fn sized<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes.try_into().expect("a decoder is chosen by the size of its items")
+}
+
+/// IEEE 754 half precision, which stable Rust lacks.
+fn half(bits: u16) -> f32 {
+    let fraction = f32::from(bits & 0x3ff);
+    let magnitude = match (bits >> 10) & 0x1f {
+        0 => fraction * 2.0,
+        0x1f if fraction == 0.0 => f32::INFINITY,
+        0x1f => f32::NAN,
+        exponent => (1024.0 + fraction) * (1u32 << exponent) as f32,
+    } / (1u32 << 25) as f32;
+    if bits >> 15 == 0 { magnitude } else { -magnitude }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_precision_covers_its_whole_range() {
+        let bits = [0x0000, 0x0001, 0x3c00, 0xc100, 0x7bff, 0xfc00];
+        assert_eq!(bits.map(half), [0.0, 5.9604645e-8, 1.0, -2.5, 65504.0, f32::NEG_INFINITY]);
+        assert!(half(0x7e00).is_nan());
+    }
+}

@@ -1,0 +1,47 @@
+//! A zip archive with an `.npy` entry for each array.
+
+use std::fs::File;
+use std::io::BufReader;
+
+use zip::ZipArchive;
+use zip::read::ZipFile;
+
+use super::npy::{self, Npy};
+use crate::array::{Layout, Source, Values};
+use crate::error::{ReadProblem, damaged, damaged_file};
+
+pub(super) struct Archive(ZipArchive<BufReader<File>>);
+
+impl Archive {
+    pub(super) fn open(file: File) -> Result<Self, ReadProblem> {
+        let archive = Self(ZipArchive::new(BufReader::new(file)).map_err(damaged_file)?);
+        if archive.names().is_empty() && !archive.0.is_empty() {
+            let what = "a zip file without NumPy arrays, such as a workbook or a PyTorch file";
+            return Err(ReadProblem::OtherFormat(what));
+        }
+        Ok(archive)
+    }
+
+    pub(super) fn is_pickled(&mut self, name: &str) -> Result<bool, ReadProblem> {
+        npy::is_pickled(name, self.entry(name)?)
+    }
+
+    fn entry(&mut self, name: &str) -> Result<ZipFile<'_, BufReader<File>>, ReadProblem> {
+        self.0.by_name(&format!("{name}.npy")).map_err(damaged(name))
+    }
+}
+
+impl Source for Archive {
+    fn names(&self) -> Vec<String> {
+        let arrays = self.0.file_names().filter_map(|name| name.strip_suffix(".npy"));
+        arrays.map(str::to_owned).collect()
+    }
+
+    fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem> {
+        Ok(Npy::open(name, self.entry(name)?)?.layout)
+    }
+
+    fn load(&mut self, name: &str) -> Result<Values, ReadProblem> {
+        Npy::open(name, self.entry(name)?)?.load()
+    }
+}

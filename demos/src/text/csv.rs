@@ -1,0 +1,174 @@
+//! CSV with a header, as programs and spreadsheets save it.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use csv::{ByteRecord, Reader, ReaderBuilder};
+
+use super::columns::{Columns, Field, Record};
+use super::number::Numbers;
+use crate::array::Values;
+use crate::error::ReadProblem;
+use crate::limits::{self, Usage};
+use crate::roles::Role;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How far down a title and the like may push the header.
+const HEADER_ROWS: usize = 100;
+
+pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
+    let header = find_header(path)?;
+    let mut columns =
+        Columns::new(header.names.iter().map(|name| Field::numbered(name)).collect())?;
+    let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+
+    let mut rows = Rows::open(path, header.separator)?;
+    let mut line = Line { cells: ByteRecord::new(), numbers: Numbers::default() };
+    for _ in 0..=header.row {
+        rows.next(&mut line.cells)?;
+    }
+    let mut ambiguous_at = None;
+    while rows.next(&mut line.cells)? {
+        let is_filled = |&field: &usize| !line.cell(field).is_empty();
+        let Some(last) = (0..line.cells.len()).rev().find(is_filled) else {
+            continue;
+        };
+        // Files that were joined repeat their header.
+        if line.cells == header.cells {
+            continue;
+        }
+        let found = if last < width { line.cells.len().min(width) } else { last + 1 };
+        let pushed = if found == width {
+            columns.push(&mut line)
+        } else {
+            Err(format!(
+                "its number of fields is {found}, but the header has {width}. Below the header \
+                 every line must be a step, and a number with a comma needs quotes"
+            ))
+        };
+        if let Err(problem) = pushed {
+            return Err(at_line(path, rows.end(), problem));
+        }
+        if ambiguous_at.is_none() && line.numbers.ambiguity().is_some() {
+            ambiguous_at = Some(rows.end());
+        }
+        columns.check_limits(usage)?;
+    }
+    match ambiguous_at.zip(line.numbers.ambiguity()) {
+        Some((end, problem)) => Err(at_line(path, end, problem)),
+        None => Ok(columns),
+    }
+}
+
+struct Header {
+    separator: u8,
+    row: usize,
+    cells: ByteRecord,
+    names: Vec<String>,
+}
+
+/// The row and separator that give the most names with a role.
+fn find_header(path: &Path) -> Result<Header, ReadProblem> {
+    let (mut best, mut most) = (None, 0);
+    for separator in SEPARATORS {
+        let mut rows = Rows::open(path, separator)?;
+        let mut cells = ByteRecord::new();
+        for row in 0..HEADER_ROWS {
+            // With the wrong separator a quote may never close. The real pass reports faults.
+            if !rows.next(&mut cells).unwrap_or(false) {
+                break;
+            }
+            // `numpy.savetxt` writes the header as a comment.
+            let name = |cell| text(cell).trim_start_matches('#').trim().to_owned();
+            let names: Vec<_> = cells.iter().map(name).collect();
+            let is_known =
+                |name: &&String| name.starts_with(char::is_alphabetic) && Role::of(name).is_some();
+            let known = names.iter().filter(is_known).count();
+            if known > most {
+                (best, most) =
+                    (Some(Header { separator, row, cells: cells.clone(), names }), known);
+            }
+        }
+    }
+    best.ok_or(ReadProblem::NoHeader(HEADER_ROWS))
+}
+
+/// Reads records, each within the limit of a line.
+struct Rows(Reader<io::Take<File>>);
+
+impl Rows {
+    fn open(path: &Path, separator: u8) -> io::Result<Self> {
+        let mut builder = ReaderBuilder::new();
+        builder.delimiter(separator).has_headers(false).flexible(true);
+        Ok(Self(builder.from_reader(File::open(path)?.take(0))))
+    }
+
+    fn next(&mut self, cells: &mut ByteRecord) -> Result<bool, ReadProblem> {
+        let allowed = limits::LINE_BYTES.most + 1;
+        self.0.get_mut().set_limit(allowed);
+        let more = self.0.read_byte_record(cells).map_err(io::Error::from)?;
+        limits::LINE_BYTES.check(allowed - self.0.get_ref().limit())?;
+        Ok(more)
+    }
+
+    /// The offset after the last record read.
+    fn end(&self) -> u64 {
+        self.0.position().byte()
+    }
+}
+
+/// Counts the lines before `end`, as the parser's own count is off with some line ends.
+fn at_line(path: &Path, end: u64, problem: String) -> ReadProblem {
+    let count = || {
+        let (mut line, mut previous) = (1, 0);
+        for byte in BufReader::new(File::open(path)?.take(end.saturating_sub(1))).bytes() {
+            let byte = byte?;
+            line += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
+            previous = byte;
+        }
+        Ok(line)
+    };
+    count().map_or_else(ReadProblem::Unopenable, |line| ReadProblem::Line { line, problem })
+}
+
+/// The parser keeps the quotes of a cell that starts with a space.
+fn text(cell: &[u8]) -> Cow<'_, str> {
+    let cell = cell.trim_ascii();
+    let unquoted = cell.strip_prefix(b"\"").and_then(|cell| cell.strip_suffix(b"\""));
+    String::from_utf8_lossy(unquoted.unwrap_or(cell))
+}
+
+struct Line {
+    cells: ByteRecord,
+    numbers: Numbers,
+}
+
+impl Line {
+    fn cell(&self, field: usize) -> Cow<'_, str> {
+        text(&self.cells[field])
+    }
+}
+
+impl Record for Line {
+    fn numbers(&mut self, field: usize, values: &mut Values) -> Result<Vec<usize>, String> {
+        let cell = text(&self.cells[field]);
+        let is_list = cell.starts_with('[') || (cell.starts_with('(') && cell.contains(", "));
+        if !is_list {
+            values.push(self.numbers.parse(&cell)?);
+            return Ok(Vec::new());
+        }
+        // pandas writes a list, tuple or NumPy array as Python prints it.
+        let before = values.len();
+        let items = cell.split(|letter: char| letter.is_whitespace() || "[](),".contains(letter));
+        for item in items.filter(|item| !item.is_empty()) {
+            values.push(self.numbers.parse(item)?);
+        }
+        Ok(vec![values.len() - before])
+    }
+
+    fn text(&self, field: usize) -> Result<Cow<'_, str>, String> {
+        Some(self.cell(field)).filter(|cell| !cell.is_empty()).ok_or_else(|| "is empty".to_owned())
+    }
+}
