@@ -74,7 +74,7 @@ services:
 
   actor:
     <<: [*role, *container]
-    command: actor --replay replay:7450
+    command: actor --replay replay:7450 ${UNDERSTUDY_ACTOR_FLAGS:-}
     volumes: [secrets:/secrets:ro]
     deploy: { replicas: 2 }
     depends_on: [replay]

@@ -12,7 +12,8 @@ pub(super) fn describe(path: &Path, env: Option<Recipe>, common: Common) -> Resu
     let demos = understudy_demos::read(path)?;
     let summary = demos.summary();
     // It comes before any mismatch, which it helps to explain.
-    common.report(&summary, format_args!("{}: {summary}", path.display()))?;
+    common
+        .report(&summary, format_args!("{}: {}", path.display(), summary.to_string().trim_end()))?;
     let Some(env) = env else { return Ok(()) };
     demos.fit(env.open(1)?.spaces())?;
     if common.json { Ok(()) } else { print(format_args!("fits {}", env.id)) }

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(240);
+const PYTHON: &str = "UNDERSTUDY_PYTHON";
 const BINARY: &str = env!("CARGO_BIN_EXE_understudy");
 pub(crate) const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 
@@ -63,9 +64,15 @@ impl Sandbox {
         self.spawn(shell, line)
     }
 
+    pub(crate) fn python(&self, script: &str) {
+        let interpreter = std::env::var_os(PYTHON).unwrap_or("python3".into());
+        self.spawn(Command::new(interpreter), script).succeeds();
+    }
+
     fn spawn(&self, mut command: Command, line: &str) -> Process {
         command.current_dir(self.0.path());
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("UNDERSTUDY_")) {
+        let is_setting = |name: &str| name.starts_with("UNDERSTUDY_") && name != PYTHON;
+        for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
             command.env_remove(name);
         }
         let words = line.split_whitespace();

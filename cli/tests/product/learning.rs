@@ -102,6 +102,33 @@ fn a_recording_teaches_and_the_weights_that_scored_are_saved() {
 }
 
 #[test]
+fn observations_alone_teach_through_the_state_only_discriminator() {
+    let sandbox = Sandbox::new();
+    let envs = understudy_envs::Recipe::named("Pendulum-v1").open(1).unwrap();
+    let episodes = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz"))
+        .unwrap()
+        .fit(envs.spaces())
+        .unwrap();
+    let mut table = "episode,obs_0,obs_1,obs_2\n".to_owned();
+    for (index, episode) in episodes.iter().enumerate() {
+        for row in episode.observations[0].values::<f32>().chunks(3) {
+            table += &format!("{index},{},{},{}\n", row[0], row[1], row[2]);
+        }
+    }
+    sandbox.write("seen.csv", table);
+    let train = "train --env Pendulum-v1 --demos seen.csv --out run --stop-at-return -209";
+    assert_says(
+        &sandbox.refusal(&format!("{train} --set imitation.discriminator=state-action")),
+        "no actions",
+    );
+    assert_eq!(sandbox.json(train)["stopped_by"], "return");
+    assert_says(&String::from_utf8(sandbox.read("run/config.toml")).unwrap(), "state-only");
+
+    sandbox.json("eval run --episodes 1 --gif swing.gif");
+    assert_eq!(gif::Decoder::new(&sandbox.read("swing.gif")[..]).unwrap().into_iter().count(), 201);
+}
+
+#[test]
 fn both_algorithms_learn_from_rewards() {
     let sandbox = Sandbox::new();
     for (env, target) in [("CartPole-v1", 300), ("Pendulum-v1", -250)] {

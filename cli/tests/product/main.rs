@@ -12,6 +12,7 @@ mod input;
 mod learning;
 mod mock;
 mod monitoring;
+mod python;
 mod shards;
 mod snapshots;
 mod supervision;
