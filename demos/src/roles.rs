@@ -31,7 +31,7 @@ const SPELLINGS: [(Role, &[&str]); 12] = [
     ),
     (Role::Actions, &["action", "act", "acs"]),
     (Role::Rewards, &["reward", "rew"]),
-    (Role::Masks, &["actionmask", "infoactionmask", "infosactionmask"]),
+    (Role::Masks, &["actionmask", "infosactionmask"]),
     (Role::NextMasks, &["nextactionmask"]),
     (Role::Terminations, &["termination", "terminated"]),
     (Role::Truncations, &["truncation", "truncated", "timeout"]),

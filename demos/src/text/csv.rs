@@ -9,6 +9,7 @@ use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use super::columns::{Columns, Field, Record};
 use super::number::Numbers;
+use super::quoted;
 use crate::array::Values;
 use crate::error::ReadProblem;
 use crate::limits::{self, Usage};
@@ -20,9 +21,9 @@ const HEADER_ROWS: usize = 100;
 
 pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
     let header = find_header(path)?;
-    let mut columns =
-        Columns::new(header.names.iter().map(|name| Field::numbered(name)).collect())?;
-    let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let names: Vec<_> = header.cells.iter().map(column_name).collect();
+    let mut columns = Columns::new(names.iter().map(|name| Field::numbered(name)).collect())?;
+    let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
 
     let mut rows = Rows::open(path, header.separator)?;
     let mut line = Line { cells: ByteRecord::new(), numbers: Numbers::default() };
@@ -43,9 +44,10 @@ pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
         let pushed = if found == width {
             columns.push(&mut line)
         } else {
+            let start = quoted(&line.cell(0));
             Err(format!(
-                "its number of fields is {found}, but the header has {width}. Below the header \
-                 every line must be a step, and a number with a comma needs quotes"
+                "the header has {width} fields, but this line, which starts with {start}, has \
+                 {found}. Every line below it must be a step, and a number with a comma needs quotes"
             ))
         };
         if let Err(problem) = pushed {
@@ -66,7 +68,6 @@ struct Header {
     separator: u8,
     row: usize,
     cells: ByteRecord,
-    names: Vec<String>,
 }
 
 /// The row and separator that give the most names with a role.
@@ -80,19 +81,20 @@ fn find_header(path: &Path) -> Result<Header, ReadProblem> {
             if !rows.next(&mut cells).unwrap_or(false) {
                 break;
             }
-            // `numpy.savetxt` writes the header as a comment.
-            let name = |cell| text(cell).trim_start_matches('#').trim().to_owned();
-            let names: Vec<_> = cells.iter().map(name).collect();
-            let is_known =
-                |name: &&String| name.starts_with(char::is_alphabetic) && Role::of(name).is_some();
-            let known = names.iter().filter(is_known).count();
+            let may_be_name = |cell: &&[u8]| cell.iter().any(u8::is_ascii_alphabetic);
+            let names = cells.iter().filter(may_be_name).map(column_name);
+            let known = names.filter(|name| Role::of(name).is_some()).count();
             if known > most {
-                (best, most) =
-                    (Some(Header { separator, row, cells: cells.clone(), names }), known);
+                (best, most) = (Some(Header { separator, row, cells: cells.clone() }), known);
             }
         }
     }
     best.ok_or(ReadProblem::NoHeader(HEADER_ROWS))
+}
+
+/// `numpy.savetxt` writes the header as a comment.
+fn column_name(cell: &[u8]) -> String {
+    text(cell).trim_start_matches('#').trim().to_owned()
 }
 
 /// Reads records, each within the limit of a line.

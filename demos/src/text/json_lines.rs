@@ -53,7 +53,8 @@ pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
 }
 
 const SAME_KEYS: &str = "Give every step the same keys";
-const ONE_OBJECT: &str = "Each line must be one JSON object, with no comment, NaN or Infinity";
+const ONE_OBJECT: &str =
+    "Each line must be one JSON object and end in LF or CRLF, with no comment, NaN or Infinity";
 
 /// The key of a dictionary space may itself end in a number.
 fn field(name: &str) -> Field {

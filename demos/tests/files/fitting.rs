@@ -1,15 +1,16 @@
 //! Sound files against the spaces of an environment.
 
-use understudy_common::{BoxSpace, DType, Space, Spaces};
+use understudy_common::{Space, Spaces};
+use understudy_demos::read;
 
-use crate::support::{Archive, assert_says, walk_spaces};
+use crate::support::{Archive, assert_says, dict, fixture, image, saved, walk_spaces};
 
 #[test]
 fn discrete_actions_must_be_whole_and_in_range() {
     for action in [2.0, -1.0, 0.5] {
         let archive = Archive::walk().with("actions", "(3,)", &[0.0, 1.0, action]);
         let expected = format!(
-            "`actions` is {action} at row 2, but the environment expects a whole number from 0 to 1"
+            "step 2 (row 2): `actions` is {action}, but must be a whole number from 0 to 1"
         );
         assert_says(&archive.fit(&walk_spaces()).unwrap_err(), &expected);
     }
@@ -24,7 +25,7 @@ fn continuous_actions_may_miss_their_own_bounds_only_by_rounding() {
     assert_eq!(rounded[0].actions[0].values::<f32>(), [1.0, 4.0, -1.0, 0.0, 0.5, 5.0]);
     assert_says(
         &fit([0.0, 4.0, 1.1, 4.0, 0.0, 4.0]).unwrap_err(),
-        "`actions` is 1.1 at row 1, but the environment expects a number from -1 to 1",
+        "(row 1): `actions`[0] is 1.1, but must be a number from -1 to 1",
     );
 }
 
@@ -50,14 +51,69 @@ fn every_part_of_a_dictionary_must_be_there() {
 
 #[test]
 fn pixels_must_fit_a_byte() {
-    let pixel = BoxSpace { dtype: DType::U8, shape: vec![1], low: vec![0.0], high: vec![255.0] };
-    let spaces = Spaces { observation: Space::Box(pixel), ..walk_spaces() };
+    let spaces = Spaces { observation: image(&[1]), ..walk_spaces() };
     let archive = Archive::walk().with("next_observations", "(3,)", &[1.0, 2.0, 256.0]);
-    assert_says(&archive.fit(&spaces).unwrap_err(), "`next_observations` is 256 at row 2");
+    assert_says(&archive.fit(&spaces).unwrap_err(), "(row 2): `next_observations` is 256");
 }
 
 #[test]
 fn masks_allow_every_action() {
     let episodes = Archive::walk().fit(&Spaces { masked: true, ..walk_spaces() }).unwrap();
     assert_eq!(episodes[0].masks.values::<u8>(), [1; 8]);
+}
+
+#[test]
+fn an_action_that_its_mask_forbids_is_a_mismatch() {
+    let archive = Archive::walk().with("action_masks", "(3, 2)", &[1.0, 0.0, 1.0, 0.0, 0.0, 1.0]);
+    let masked = Spaces { masked: true, ..walk_spaces() };
+    assert_says(&archive.fit(&masked).unwrap_err(), "step 1 (row 1): action 1 is not allowed");
+    assert_eq!(archive.fit(&walk_spaces()).unwrap().len(), 1);
+
+    let filled = archive.without("actions").fit(&masked).unwrap();
+    assert_eq!(filled[0].actions[0].values::<i32>(), [0, 0, 1]);
+}
+
+#[test]
+fn missing_actions_become_a_legal_constant() {
+    let spaces = Spaces { action: Space::vector(&[2.0, -1.0], &[3.0, 1.0]), ..walk_spaces() };
+    let episodes = Archive::walk().without("actions").fit(&spaces).unwrap();
+    assert_eq!(episodes[0].actions[0].values::<f32>(), [2.0, 0.0].repeat(3));
+}
+
+#[test]
+fn mismatches_are_listed_by_episode_and_row_and_the_rest_counted() {
+    let file = saved(&format!("obs,action,terminated\n0,0,0\n0,0,1\n{}", "0,5,0\n".repeat(23)));
+    let error = read(file.path()).unwrap().fit(&walk_spaces()).unwrap_err();
+    assert_says(&error, "\n  episode 1, step 0 (row 2): `action` is 5, but");
+    assert_says(
+        &error,
+        "(row 21): `action` is 5, but must be a whole number from 0 to 1\n  and 3 more",
+    );
+}
+
+#[test]
+fn axes_in_another_order_do_not_fit() {
+    let spaces = Spaces::new(image(&[3, 2]), Space::Discrete(3));
+    let error = read(&fixture("steps.jsonl")).unwrap().fit(&spaces).unwrap_err();
+    assert_says(&error, "has shape [2, 3], but the environment expects shape [3, 2]");
+}
+
+#[test]
+fn a_flat_row_fills_a_tuple_but_not_a_dictionary() {
+    let file = saved("{\"obs\": [2, [1, 3]], \"terminated\": true}");
+    let fit = |[first, second]: [&str; 2]| {
+        let parts = [(first, Space::Discrete(3)), (second, Space::MultiDiscrete(vec![2, 4]))];
+        read(file.path()).unwrap().fit(&Spaces { observation: dict(parts), ..walk_spaces() })
+    };
+    // Columns are in the order of their names, where 10 is before 9.
+    let observations = &fit(["9", "10"]).unwrap()[0].observations;
+    assert_eq!((observations[0].row(0), observations[1].row(0)), (&[1, 3][..], &[2][..]));
+    assert_says(&fit(["a", "b"]).unwrap_err(), "expects `observations/a` to hold Discrete(3)");
+}
+
+#[test]
+fn steps_that_lead_nowhere_are_not_enough() {
+    let file = saved("obs,truncated\n0,1\n1,1\n");
+    let error = read(file.path()).unwrap().fit(&walk_spaces()).unwrap_err();
+    assert_says(&error, "every episode is a single step");
 }

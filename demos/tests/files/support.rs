@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::Write;
 
 use tempfile::NamedTempFile;
-use understudy_common::{History, Space, Spaces};
-use understudy_demos::DemoError;
+use understudy_common::{BoxSpace, DType, Done, History, Space, Spaces};
+use understudy_demos::{DemoError, read};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
@@ -52,12 +52,39 @@ impl Archive {
     }
 
     pub(crate) fn fit(&self, spaces: &Spaces) -> Result<Vec<History>, DemoError> {
-        understudy_demos::read(self.save().path()).unwrap().fit(spaces)
+        read(self.save().path()).unwrap().fit(spaces)
     }
 }
 
 pub(crate) fn walk_spaces() -> Spaces {
     Spaces::new(Space::vector(&[0.0], &[9.0]), Space::Discrete(2))
+}
+
+pub(crate) fn grid_episodes(name: &str) -> Vec<History> {
+    let grid =
+        BoxSpace { dtype: DType::F32, shape: vec![2, 3], low: vec![0.0; 6], high: vec![9.0; 6] };
+    read(&fixture(name)).unwrap().fit(&Spaces::new(Space::Box(grid), Space::Discrete(3))).unwrap()
+}
+
+pub(crate) fn ends(episodes: &[History]) -> Vec<(usize, Done)> {
+    episodes.iter().map(|episode| (episode.len(), episode.done(episode.len() - 1))).collect()
+}
+
+/// A file with no extension to hint at its format.
+pub(crate) fn saved(text: &str) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    file
+}
+
+pub(crate) fn dict<const N: usize>(parts: [(&str, Space); N]) -> Space {
+    Space::Dict(parts.map(|(name, part)| (name.to_owned(), part)).into())
+}
+
+pub(crate) fn image(shape: &[usize]) -> Space {
+    let len = shape.iter().product();
+    let (low, high) = (vec![0.0; len], vec![255.0; len]);
+    Space::Box(BoxSpace { dtype: DType::U8, shape: shape.to_vec(), low, high })
 }
 
 pub(crate) fn fixture(name: &str) -> std::path::PathBuf {

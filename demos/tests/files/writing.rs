@@ -3,13 +3,13 @@
 use std::fs;
 
 use tempfile::tempdir;
-use understudy_common::{BoxSpace, DType, Done, History, Space, Spaces};
+use understudy_common::{Done, History, Space, Spaces};
 use understudy_demos::{read, write};
 
-use crate::support::assert_says;
+use crate::support::{assert_says, dict, image};
 
 #[test]
-fn dictionaries_survive_a_round_trip() {
+fn dictionaries_and_masks_survive_a_round_trip() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("demos.npz");
     let episodes = [episode(3, Done::Terminated), episode(2, Done::Truncated)];
@@ -19,11 +19,15 @@ fn dictionaries_survive_a_round_trip() {
     assert_eq!(demonstrations.fit(&spaces()).unwrap(), episodes);
     let arrays = [
         ("observations/clock", vec![1]),
+        ("observations/dials", vec![2]),
         ("observations/screen", vec![2, 2]),
         ("actions/gear", vec![]),
         ("actions/steer", vec![1]),
     ];
-    assert_eq!(demonstrations.summary().arrays, arrays.map(|(name, row)| (name.to_owned(), row)));
+    assert_eq!(
+        demonstrations.summary().shapes,
+        arrays.map(|(name, row)| (name.to_owned(), row)).into()
+    );
     let archive = zip::ZipArchive::new(fs::File::open(&path).unwrap()).unwrap();
     assert!(archive.file_names().any(|name| name == "format_version.npy"));
 }
@@ -58,22 +62,22 @@ fn a_refused_write_leaves_the_folder_as_it_was() {
 }
 
 fn spaces() -> Spaces {
-    let dict = |parts: [(&str, Space); 2]| {
-        Space::Dict(parts.map(|(name, part)| (name.to_owned(), part)).into())
-    };
-    let screen =
-        BoxSpace { dtype: DType::U8, shape: vec![2, 2], low: vec![0.0; 4], high: vec![255.0; 4] };
-    Spaces::new(
-        dict([("clock", Space::vector(&[0.0], &[9.0])), ("screen", Space::Box(screen))]),
-        dict([("gear", Space::Discrete(4)), ("steer", Space::vector(&[-1.0], &[1.0]))]),
-    )
+    let observation = dict([
+        ("clock", Space::vector(&[0.0], &[9.0])),
+        ("dials", Space::MultiDiscrete(vec![2, 5])),
+        ("screen", image(&[2, 2])),
+    ]);
+    let action = dict([("gear", Space::Discrete(4)), ("steer", Space::vector(&[-1.0], &[1.0]))]);
+    Spaces { masked: true, ..Spaces::new(observation, action) }
 }
 
 fn episode(steps: u8, end: Done) -> History {
     let mut history = History::new(&spaces());
     for step in 0..=steps {
         history.observations[0].push(&[f32::from(step)]);
-        history.observations[1].push(&[step, 10, 200, 255 - step]);
+        history.observations[1].push(&[1, i32::from(step)]);
+        history.observations[2].push(&[step, 10, 200, 255 - step]);
+        history.masks.push(&[step % 2, 1, 1, 1]);
     }
     for step in 1..=steps {
         history.actions[0].push(&[i32::from(step)]);

@@ -1,0 +1,89 @@
+//! The same steps as other tools save them.
+
+use understudy_common::{Done, Space, Spaces};
+use understudy_demos::read;
+
+use crate::support::{dict, ends, fixture, grid_episodes, image};
+
+#[test]
+fn formats_that_state_everything_give_the_same_episodes() {
+    let cases = [
+        ("d4rl.hdf5", "d4rl"),
+        ("minari-hdf5", "minari-hdf5"),
+        ("minari-hdf5/data", "minari-hdf5"),
+        ("minari-hdf5/data/main_data.hdf5", "minari-hdf5"),
+        ("minari-arrow", "minari-arrow"),
+        ("minari-arrow/data/metadata.json", "minari-arrow"),
+        ("columns.csv", "csv"),
+        ("cells.csv", "csv"),
+        ("steps.jsonl", "jsonl"),
+    ];
+    for (name, format) in cases {
+        assert_eq!(grid_episodes(name), grid_episodes("plain.npz"), "{name}");
+        let summary = read(&fixture(name)).unwrap().summary();
+        assert_eq!((&*summary.format, summary.steps, summary.mean_return), (format, 7, Some(7.0)));
+    }
+    assert_eq!(grid_episodes("minari-arrow/data/1/part-0.arrow"), grid_episodes("plain.npz")[1..2]);
+}
+
+#[test]
+fn imitation_keeps_last_observations_and_an_unfinished_episode_is_truncated() {
+    let (episodes, plain) = (grid_episodes("imitation.npz"), grid_episodes("plain.npz"));
+    for (episode, plain) in episodes.iter().zip(&plain) {
+        assert_eq!(
+            (&episode.observations, &episode.actions),
+            (&plain.observations, &plain.actions)
+        );
+    }
+    assert_eq!(
+        ends(&episodes),
+        [(3, Done::Terminated), (2, Done::Terminated), (2, Done::Truncated)]
+    );
+    let summary = read(&fixture("imitation.npz")).unwrap().summary();
+    assert_eq!(
+        (&*summary.format, summary.notes.last().unwrap().as_str()),
+        ("imitation", "ignored `infos`")
+    );
+}
+
+#[test]
+fn stable_baselines_marks_where_episodes_start() {
+    let episodes = grid_episodes("stable-baselines.npz");
+    assert_eq!(ends(&episodes), [3, 2, 2].map(|steps| (steps, Done::Terminated)));
+    assert_eq!(episodes[1].actions, grid_episodes("plain.npz")[1].actions);
+    assert_eq!(
+        read(&fixture("stable-baselines.npz")).unwrap().summary().format,
+        "stable-baselines"
+    );
+}
+
+#[test]
+fn baselines_stacks_episodes_and_its_pickled_rewards_are_skipped() {
+    let episodes = grid_episodes("baselines.npz");
+    assert_eq!(ends(&episodes), [(1, Done::Truncated); 2]);
+    assert_eq!(episodes[1].observations[0].row::<f32>(1)[0], 21.0);
+    let summary = read(&fixture("baselines.npz")).unwrap().summary();
+    assert_eq!((&*summary.format, summary.steps, summary.mean_return), ("baselines", 4, None));
+    assert_eq!(summary.notes.last().unwrap(), "ignored `pickled rews`");
+}
+
+#[test]
+fn minari_holds_jpeg_images_tuples_and_masks() {
+    let pair = dict([("0", Space::Discrete(3)), ("1", Space::MultiDiscrete(vec![2, 4]))]);
+    let parts = [("colour", image(&[32, 40, 3])), ("grey", image(&[32, 32])), ("pair", pair)];
+    let spaces = Spaces { masked: true, ..Spaces::new(dict(parts), Space::Discrete(3)) };
+    for name in ["images-hdf5", "images-arrow"] {
+        let episode = &read(&fixture(name)).unwrap().fit(&spaces).unwrap()[0];
+        let [colour, grey, first, second] = &episode.observations[..] else {
+            panic!("four parts were asked for");
+        };
+        let last_frame = colour.row::<u8>(1);
+        let corners = last_frame[..3].iter().chain(&last_frame[last_frame.len() - 3..]);
+        for (found, drawn) in corners.zip([200, 100, 50, 0, 50, 250]) {
+            assert!(found.abs_diff(drawn) <= 3, "{found} for {drawn} in {name}");
+        }
+        assert_eq!(grey.values::<u8>(), [77; 2 * 32 * 32]);
+        assert_eq!((first.values(), second.values()), (&[1, 2][..], &[0, 3, 1, 2][..]));
+        assert_eq!(episode.masks.values::<u8>(), [0, 1, 1, 1, 0, 0]);
+    }
+}
