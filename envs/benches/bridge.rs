@@ -1,5 +1,6 @@
 //! `bridge [ID [COPIES [SECONDS]]]` prints the steps a second of an environment under random
-//! actions, resets included. `benchmarks/bridge.py` compares that with Gymnasium's own.
+//! actions, resets included and masks ignored. `benchmarks/bridge.py` compares that with
+//! Gymnasium's own.
 
 use std::env;
 use std::error::Error;

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 Vector = NDArray[np.float32]
 
 STEP_SECONDS = 0.1
-PORT_RADIUS = 0.1
-DOCKING_SPEED = 0.1
+PORT_RADIUS = 0.15
+DOCKING_SPEED = 0.2
 LOST_DISTANCE = 2.0
 
 
@@ -64,9 +64,9 @@ class Docking(gymnasium.Env[Vector, Vector]):
         picture[rows, columns] = (190, 200, 230)  # stars
         disc((-1.3, -2.1), 1.25, (70, 130, 190))  # a planet's air
         disc((-1.3, -2.1), 1.2, (36, 84, 150))
-        picture[(abs(y) < 0.06) & (abs(x) < 0.45)] = (200, 160, 60)  # solar panels
-        disc((0, 0), PORT_RADIUS + 0.09, (170, 180, 195))
-        disc((0, 0), PORT_RADIUS + 0.05, (24, 60, 60))
+        picture[(abs(y) < 0.06) & (abs(x) < 0.55)] = (200, 160, 60)  # solar panels
+        disc((0, 0), PORT_RADIUS + 0.07, (170, 180, 195))
+        disc((0, 0), PORT_RADIUS + 0.03, (24, 60, 60))
         for point in self.trail[::3]:
             disc(point, 0.012, (90, 150, 170))
         for reach in (0.08, 0.12, 0.16):
