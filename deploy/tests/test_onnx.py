@@ -32,7 +32,7 @@ def questions(env):
     for seed in range(100):
         observation, info = env.reset(seed=seed)
         observation, *_, info = env.step(env.action_space.sample(*info.values()))
-        yield {"observation": observation} | {"mask": mask for mask in info.values()}
+        yield {"observation": observation} | dict(zip(["mask"], info.values()))
 
 
 def part(question, name):
