@@ -29,6 +29,11 @@ pub(crate) fn random_actions(
                     column.push(&[(0..*choices).filter(legal).choose(random).unwrap_or(0) as i32]);
                 }
             }
+            Space::MultiDiscrete(choices) => {
+                for &count in (0..rows).flat_map(|_| choices) {
+                    column.push(&[random.random_range(0..count) as i32]);
+                }
+            }
             Space::Dict(_) => unreachable!("parts are not nested"),
         }
     }
