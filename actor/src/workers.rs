@@ -123,10 +123,12 @@ fn score(
     let player = Player::new(load(spec, &job.weights, compute)?, &spec.spaces.action, job.seed);
     let mut player = Watched(player, activity);
     let play = |envs: &mut Box<dyn Environments>| {
-        evaluate(&mut **envs, &mut player, job.episodes, job.seed)
+        let started = Instant::now();
+        let score = evaluate(&mut **envs, &mut player, job.episodes, job.seed)?;
+        let milliseconds = started.elapsed().as_millis() as u64;
+        Ok(Evaluation { weights_version: job.weights.version, score, milliseconds })
     };
-    let score = stages.attempt(parallel_episodes(job.episodes), activity, Ok, play)?;
-    Ok(Evaluation { weights_version: job.weights.version, score })
+    stages.attempt(parallel_episodes(job.episodes), activity, Ok, play)
 }
 
 fn load(spec: &RunSpec, weights: &Weights, compute: &Compute) -> Result<Option<Agent>, ActorError> {

@@ -184,6 +184,8 @@ pub struct EvaluationJob {
 pub struct Evaluation {
     pub weights_version: u64,
     pub score: Score,
+    /// The time that the actor spent playing.
+    pub milliseconds: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

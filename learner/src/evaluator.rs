@@ -22,7 +22,6 @@ pub(crate) struct Evaluator {
     /// The shard that has the pending job.
     shard: Option<usize>,
     last_sent_at: u64,
-    submitted_at: Instant,
     rested_at: Instant,
 }
 
@@ -34,8 +33,7 @@ pub(crate) struct Candidate {
 
 impl Evaluator {
     pub(crate) fn new(settings: EvaluationSettings) -> Self {
-        let (submitted_at, rested_at) = (Instant::now(), Instant::now());
-        Self { settings, pending: None, shard: None, last_sent_at: 0, submitted_at, rested_at }
+        Self { settings, pending: None, shard: None, last_sent_at: 0, rested_at: Instant::now() }
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
@@ -50,7 +48,7 @@ impl Evaluator {
 
     /// Replaces any job that is still out. `weights` is the candidate's policy, encoded.
     pub(crate) fn submit(&mut self, candidate: Candidate, weights: Weights) {
-        (self.last_sent_at, self.submitted_at) = (candidate.updates, Instant::now());
+        self.last_sent_at = candidate.updates;
         let job =
             EvaluationJob { weights, episodes: self.settings.episodes, seed: self.settings.seed };
         (self.pending, self.shard) = (Some((job, candidate)), None);
@@ -78,7 +76,8 @@ impl Evaluator {
         let settled =
             self.pending.take_if(|(job, _)| job.weights.version == evaluation.weights_version);
         let (_, candidate) = settled?;
-        let rest = REST_FACTOR * self.submitted_at.elapsed().saturating_sub(QUICK);
+        let excess = Duration::from_millis(evaluation.milliseconds).saturating_sub(QUICK);
+        let rest = excess.saturating_mul(REST_FACTOR);
         self.rested_at = Instant::now() + rest.min(LONGEST_REST);
         Some(candidate)
     }

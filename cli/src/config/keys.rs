@@ -140,7 +140,7 @@ impl Keys {
             .keys()
             .map(|key| (likeness(key), key))
             .filter(|((name, _), _)| *name >= LIKELY_TYPO);
-        match rated.max_by(|((a, b), _), ((c, d), _)| (a + b).total_cmp(&(c + d))) {
+        match rated.max_by(|((a, b), _), ((c, d), _)| a.total_cmp(c).then(b.total_cmp(d))) {
             Some((_, nearest)) => {
                 bail!("there is no config key `{spelling}`. Did you mean `{nearest}`?")
             }

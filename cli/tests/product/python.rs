@@ -67,7 +67,7 @@ fn an_environment_that_breaks_once_is_restarted_and_the_run_ends_well() {
     for (fault, cause) in faults {
         let sandbox = with_toys();
         let kwargs = format!(
-            "--set env_kwargs.fault={fault} --set env_kwargs.step=500 --set env_kwargs.once=once"
+            "--set env_kwargs.fault='{fault}' --set env_kwargs.step=500 --set env_kwargs.once=once"
         );
         let flags = "--out run --steps 4000 --actors 1 --set actor.step_timeout_seconds=3 --json";
         let mut train = sandbox.start(&format!("train --env gym:toys:Faulty-v0 {kwargs} {flags}"));
