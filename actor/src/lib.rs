@@ -3,6 +3,7 @@
 mod agent;
 mod game;
 mod play;
+mod player;
 mod policy;
 mod restarts;
 mod rollout;
@@ -10,8 +11,9 @@ mod service;
 mod watchdog;
 mod workers;
 
-pub use agent::{Agent, Player};
+pub use agent::Agent;
 pub use play::{evaluate, parallel_episodes, record};
+pub use player::{Player, Strategy};
 pub use policy::Decision;
 pub use service::{Options, run};
 

@@ -78,7 +78,7 @@ fn play(
         if watched.iter().all(Option::is_none) {
             return Ok(());
         }
-        let actions = controller.act(envs.timestep());
+        let actions = controller.act(envs.timestep())?;
         envs.step(&actions)?;
         let timestep = envs.timestep();
         for game in watched.iter_mut().flatten().flat_map(|(_, games)| games) {

@@ -12,7 +12,7 @@ use understudy_envs::{EnvError, Environments};
 
 use crate::Agent;
 use crate::game::Game;
-use crate::policy::random_actions;
+use crate::policy::{Decision, Explorer, uniform};
 use crate::watchdog::Activity;
 
 /// Fewer steps than this are not worth a round trip, unless they have waited for `LONGEST_WAIT`.
@@ -29,9 +29,9 @@ pub(crate) struct Behaviour {
 pub(crate) struct Rollout {
     spec: Arc<RunSpec>,
     envs: Box<dyn Environments>,
-    /// One for each row of the timestep, as are the `rungs` of the exploration ladder.
+    /// One for each row of the timestep, as are the `explorers`.
     games: Vec<Game>,
-    rungs: Vec<f32>,
+    explorers: Vec<Explorer>,
     random: Random,
 }
 
@@ -45,7 +45,8 @@ impl Rollout {
         let games =
             (0..rows).map(|row| Game::begin(&spec.spaces, envs.timestep(), row, 0)).collect();
         let all: Vec<usize> = (0..rows / spec.spaces.seats).collect();
-        let mut rollout = Self { spec, envs, games, rungs: vec![0.0; rows], random };
+        let explorers = vec![Explorer::new(0); rows];
+        let mut rollout = Self { spec, envs, games, explorers, random };
         rollout.restart(&all)?;
         Ok(rollout)
     }
@@ -77,15 +78,9 @@ impl Rollout {
         activity: &Activity,
     ) -> Result<(), EnvError> {
         let (spec, now) = (&self.spec, self.envs.timestep());
-        let actions = match &behaviour.agent {
-            Some(agent) => {
-                agent
-                    .act(&now.observations, &now.masks, Some(&self.rungs), &mut self.random)
-                    .actions
-            }
-            None => {
-                random_actions(&spec.spaces.action, self.games.len(), &now.masks, &mut self.random)
-            }
+        let Decision { actions, .. } = match &behaviour.agent {
+            Some(agent) => agent.decide(&now.observations, &now.masks, Some(&mut self.explorers)),
+            None => uniform(&spec.spaces.action, &now.masks, &mut self.explorers),
         };
         self.envs.step(&actions)?;
         activity.advance();
@@ -112,7 +107,7 @@ impl Rollout {
             for row in env * spaces.seats..(env + 1) * spaces.seats {
                 // The seed names the episode, so its start can be played again.
                 self.games[row] = Game::begin(spaces, self.envs.timestep(), row, seed);
-                self.rungs[row] = self.random.random();
+                self.explorers[row] = Explorer::new(self.random.random());
             }
         }
         Ok(())

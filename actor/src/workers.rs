@@ -10,13 +10,13 @@ use rand::RngExt;
 use understudy_common::message::{Evaluation, EvaluationJob, Push, Weights};
 use understudy_common::settings::{MAX_EPISODES, within};
 use understudy_common::{Column, Random, RunSpec, random_stream};
-use understudy_envs::{Controller, Environments, Recipe, Timestep};
+use understudy_envs::{Controller, EnvError, Environments, Recipe, Timestep};
 use understudy_model::{Archive, Compute};
 
 use crate::restarts::{Open, Restarts};
 use crate::rollout::{Behaviour, Rollout};
 use crate::watchdog::{Activity, Watchdog};
-use crate::{ActorError, Agent, Options, Player, evaluate, parallel_episodes};
+use crate::{ActorError, Agent, Options, Player, Strategy, evaluate, parallel_episodes};
 
 pub(crate) const ROLLOUT: &str = "rollout";
 pub(crate) const EVALUATION: &str = "evaluation";
@@ -28,7 +28,7 @@ pub(crate) struct Workers {
     pub(crate) pushes: Receiver<Result<Push, ActorError>>,
     pub(crate) evaluations: Receiver<Result<Evaluation, ActorError>>,
     behaviour: Arc<ArcSwap<Behaviour>>,
-    /// Sent on when the first weights are in place.
+    /// Sent on when the first weights are in place, if the run needs experience.
     go: Sender<()>,
     jobs: (Sender<EvaluationJob>, Receiver<EvaluationJob>),
     compute: Compute,
@@ -94,7 +94,9 @@ impl Workers {
     pub(crate) fn use_weights(&self, weights: &Weights) -> Result<(), ActorError> {
         let agent = load(&self.spec, weights, &self.compute)?;
         self.behaviour.store(Arc::new(Behaviour { version: weights.version, agent }));
-        let _ = self.go.try_send(());
+        if self.spec.algo.needs_experience() {
+            let _ = self.go.try_send(());
+        }
         Ok(())
     }
 
@@ -106,7 +108,7 @@ impl Workers {
 }
 
 impl Controller for Watched<'_> {
-    fn act(&mut self, timestep: &Timestep) -> Vec<Column> {
+    fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError> {
         self.1.advance();
         self.0.act(timestep)
     }
@@ -120,7 +122,8 @@ fn score(
     activity: &Activity,
 ) -> Result<Evaluation, ActorError> {
     within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
-    let player = Player::new(load(spec, &job.weights, compute)?, &spec.spaces.action, job.seed);
+    let strategy = load(spec, &job.weights, compute)?.map_or(Strategy::Random, Strategy::Best);
+    let player = Player::new(strategy, &spec.spaces.action, job.seed);
     let mut player = Watched(player, activity);
     let play = |envs: &mut Box<dyn Environments>| {
         let started = Instant::now();

@@ -146,16 +146,23 @@ pub(crate) enum Command {
     /// Answer each JSON line {"observation": [...]} on standard input with an action
     Act {
         #[command(flatten)]
-        policy: PolicyFlags,
-        /// Draw actions as in training, instead of taking the best
-        #[arg(long)]
+        player: PlayerFlags,
+        /// Draw a run's actions as in training, instead of taking the best
+        #[arg(long, conflicts_with = "env")]
         stochastic: bool,
-        /// Makes --stochastic repeatable
+        /// Makes random actions repeatable
         #[arg(long, value_name = "N")]
         seed: Option<u64>,
     },
     /// Write demonstrations from a run's policy or a built-in one
     Record(RecordFlags),
+    /// Give each episode in a file the mean reward of a run's discriminator
+    Score {
+        #[command(flatten)]
+        policy: PolicyFlags,
+        /// Episodes in any format that `demos` reads
+        path: PathBuf,
+    },
     /// Check and describe demonstrations
     Demos {
         path: PathBuf,
@@ -184,9 +191,12 @@ pub(crate) struct RunFlags {
     /// Demonstrations to imitate. Without them, the run learns from the environment's reward
     #[arg(long, value_name = "PATH")]
     pub(crate) demos: Option<String>,
-    /// dqn or sac [default: by the action space]
+    /// dqn, soft-q, sac, ddpg or bc [default: dqn for discrete actions, else sac]
     #[arg(long, value_name = "NAME")]
     pub(crate) algo: Option<String>,
+    /// Begin with the latest policy of this other run
+    #[arg(long, value_name = "RUN")]
+    pub(crate) start_from: Option<String>,
     /// The folder for the policy, checkpoints and metrics
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<String>,
@@ -196,7 +206,7 @@ pub(crate) struct RunFlags {
     /// Fixes initial weights and random streams, but not the timing between processes [default: 0]
     #[arg(long, value_name = "N")]
     pub(crate) seed: Option<String>,
-    /// End after this many environment steps in all
+    /// End after this many environment steps in all or, for bc, demonstration steps
     #[arg(long, value_name = "N")]
     pub(crate) steps: Option<String>,
     /// End after training for this long in all
@@ -260,8 +270,9 @@ pub(crate) struct PolicyFlags {
     pub(crate) device: DeviceChoice,
 }
 
+/// A trained policy or a built-in one.
 #[derive(Args)]
-pub(crate) struct RecordFlags {
+pub(crate) struct PlayerFlags {
     /// The --out folder of a run
     #[arg(required_unless_present = "env", conflicts_with_all = ["env", "policy"])]
     pub(crate) run: Option<PathBuf>,
@@ -273,6 +284,15 @@ pub(crate) struct RecordFlags {
     pub(crate) env: Option<String>,
     #[arg(long, default_value = "scripted", ignore_case = true)]
     pub(crate) policy: BuiltInPolicy,
+    /// auto, cpu or wgpu
+    #[arg(long, default_value_t)]
+    pub(crate) device: DeviceChoice,
+}
+
+#[derive(Args)]
+pub(crate) struct RecordFlags {
+    #[command(flatten)]
+    pub(crate) player: PlayerFlags,
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = up_to(MAX_RECORDED_EPISODES))]
     pub(crate) episodes: usize,
     /// Episode i starts from seed N + i
@@ -286,6 +306,7 @@ pub(crate) struct RecordFlags {
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum BuiltInPolicy {
     Scripted,
+    Solver,
     Random,
 }
 
@@ -300,7 +321,7 @@ pub(crate) enum Bench {
         #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
         seconds: usize,
     },
-    /// The learner's update, on CartPole's shapes for dqn and Pendulum's for sac
+    /// The learner's update, on CartPole's shapes or, for sac and ddpg, Pendulum's
     Update {
         #[arg(long, value_name = "NAME", default_value = "dqn")]
         algo: Algorithm,

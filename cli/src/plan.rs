@@ -6,6 +6,7 @@ use anyhow::Result;
 use understudy_common::{History, RunSpec};
 use understudy_demos::Demonstrations;
 use understudy_learner::{Claim, RunFolder};
+use understudy_model::Archive;
 
 use crate::arguments::RunFlags;
 use crate::config::{Config, IfOccupied, Resolved};
@@ -18,11 +19,13 @@ pub(crate) struct Plan {
     pub(crate) demo_return: Option<f64>,
     /// What was assumed or left out in reading them.
     pub(crate) demo_notes: Vec<String>,
+    pub(crate) start_from: Option<Archive>,
 }
 
 impl Plan {
     pub(crate) fn new(flags: &RunFlags, if_occupied: IfOccupied) -> Result<Self> {
-        let Resolved { config, spaces, demos: file } = Config::resolve(flags, if_occupied)?;
+        let Resolved { config, spaces, demos: file, start_from } =
+            Config::resolve(flags, if_occupied)?;
         let summary = file.as_ref().map(Demonstrations::summary);
         let demos = file.as_ref().map(|file| file.fit(&spaces)).transpose()?.unwrap_or_default();
         config.device()?.check()?;
@@ -38,6 +41,7 @@ impl Plan {
             demos: demos.into(),
             demo_return: summary.as_ref().and_then(|summary| summary.mean_return),
             demo_notes: summary.map(|summary| summary.notes).unwrap_or_default(),
+            start_from,
         })
     }
 

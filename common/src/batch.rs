@@ -19,8 +19,6 @@ pub struct Window {
 }
 
 impl Window {
-    pub const ONE_STEP: Self = Self { context: 0, steps: 1 };
-
     pub fn span(self) -> usize {
         self.context.saturating_add(self.steps)
     }

@@ -25,7 +25,10 @@ pub struct RunSpec {
 #[serde(rename_all = "kebab-case")]
 pub enum Algorithm {
     Dqn,
+    SoftQ,
     Sac,
+    Ddpg,
+    Bc,
 }
 
 impl RunSpec {
@@ -44,23 +47,26 @@ impl RunSpec {
 
     /// The windows that the policy is trained on.
     pub fn window(&self) -> Window {
-        Window { context: 0, steps: self.settings.learner.n_step }
+        Window { context: self.settings.context(), steps: self.settings.learner.n_step }
     }
 }
 
 impl Algorithm {
-    const ALL: [Self; 2] = [Self::Dqn, Self::Sac];
+    const ALL: [Self; 5] = [Self::Dqn, Self::SoftQ, Self::Sac, Self::Ddpg, Self::Bc];
 
-    /// The default for an action space, if any algorithm can act in it.
-    pub fn default_for(action: &Space) -> Option<Self> {
-        Self::ALL.into_iter().find(|algo| algo.supports(action))
+    /// Those that can act in a space, with the default first.
+    pub fn acting_in(action: &Space) -> Vec<Self> {
+        let fits = |algo: &Self| match algo {
+            Self::Dqn | Self::SoftQ => matches!(action, Space::Discrete(_)),
+            Self::Sac | Self::Ddpg => matches!(action, Space::Box(_)),
+            Self::Bc => matches!(action, Space::Discrete(_) | Space::Box(_)),
+        };
+        Self::ALL.into_iter().filter(fits).collect()
     }
 
-    pub fn supports(self, action: &Space) -> bool {
-        match self {
-            Self::Dqn => matches!(action, Space::Discrete(_)),
-            Self::Sac => matches!(action, Space::Box(_)),
-        }
+    /// Whether it learns from what actors collect. If not, they only evaluate.
+    pub fn needs_experience(self) -> bool {
+        self != Self::Bc
     }
 }
 
@@ -68,7 +74,13 @@ impl FromStr for Algorithm {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|algo| algo.to_string().eq_ignore_ascii_case(name));
+        let wanted = name.to_lowercase().replace('_', "-");
+        if ["random", "scripted", "solver"].contains(&wanted.as_str()) {
+            return Err(format!(
+                "`{name}` learns nothing; `record` and `act` play it as --policy {wanted}"
+            ));
+        }
+        let found = Self::ALL.into_iter().find(|algo| algo.to_string() == wanted);
         let known = Self::ALL.map(|algo| algo.to_string()).join(", ");
         found.ok_or_else(|| format!("there is no algorithm `{name}`; use one of {known}"))
     }

@@ -63,6 +63,11 @@ impl Demonstrations {
     /// Valid histories, at least one, in the types of `spaces`. What the files lack is filled in:
     /// rewards are zero, actions are a legal constant, and masks allow everything.
     pub fn fit(&self, spaces: &Spaces) -> Result<Vec<History>, DemoError> {
+        Ok(self.fit_each(spaces)?.into_iter().flatten().collect())
+    }
+
+    /// The same, with `None` in the place of each episode that is too short to hold a whole step.
+    pub fn fit_each(&self, spaces: &Spaces) -> Result<Vec<Option<History>>, DemoError> {
         fit::histories(&self.tables, spaces).map_err(|problem| DemoError::Mismatch {
             path: self.path.clone(),
             problem: problem.to_string(),

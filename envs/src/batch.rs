@@ -1,8 +1,9 @@
 //! Runs a task, or its controller, over a batch of rows.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use understudy_common::{Column, Done, Spaces};
+use understudy_common::{Column, DType, Done, Spaces};
 
 use crate::canvas::Canvas;
 use crate::checks::{check_reset, check_step};
@@ -32,9 +33,10 @@ impl<T: Task> Batch<T> {
     fn show(&mut self, index: usize, reward: f32, done: Done) {
         let observation = T::observe(&self.episodes[index].state);
         let observation = observation.as_ref();
-        let row = &mut self.timestep.observations[0].values_mut()[index * observation.len()..];
-        for (slot, &value) in row.iter_mut().zip(observation) {
-            *slot = value as f32;
+        let (column, start) = (&mut self.timestep.observations[0], index * observation.len());
+        match column.dtype() {
+            DType::U8 => store(observation, &mut column.values_mut()[start..], |value| value as u8),
+            _ => store(observation, &mut column.values_mut()[start..], |value| value as f32),
         }
         self.timestep.rewards[index] = reward;
         self.timestep.dones[index] = done;
@@ -95,11 +97,23 @@ impl<T> Scripted<T> {
 }
 
 impl<T: Task> Controller for Scripted<T> {
-    fn act(&mut self, timestep: &Timestep) -> Vec<Column> {
+    fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError> {
         let observations = &timestep.observations[0];
-        let actions = (0..observations.rows()).map(|row| T::control(observations.row(row)));
-        vec![Column::new(1, actions.collect())]
+        let actions = (0..observations.rows()).map(|row| T::control(&numbers(observations, row)));
+        Ok(vec![Column::new(1, actions.collect())])
     }
+}
+
+/// A row of a task's observations, which are bytes or floats.
+pub(crate) fn numbers(observations: &Column, row: usize) -> Cow<'_, [f32]> {
+    match observations.dtype() {
+        DType::U8 => observations.row::<u8>(row).iter().map(|&byte| f32::from(byte)).collect(),
+        _ => observations.row(row).into(),
+    }
+}
+
+fn store<T>(values: &[f64], slots: &mut [T], convert: impl Fn(f64) -> T) {
+    slots.iter_mut().zip(values).for_each(|(slot, &value)| *slot = convert(value));
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use understudy_common::Spaces;
 
 use crate::batch::{Batch, Scripted};
-use crate::tasks::{Acrobot, CartPole, MountainCar, MountainCarContinuous, Pendulum, Task};
+use crate::solver::Planner;
+use crate::tasks::{Acrobot, CartPole, Maze, MountainCar, MountainCarContinuous, Pendulum, Task};
 use crate::{Controller, EnvError, Environments};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +30,7 @@ static BUILT_IN: &[BuiltIn] = &[
     BuiltIn::of::<Acrobot>(),
     BuiltIn::of::<MountainCar>(),
     BuiltIn::of::<MountainCarContinuous>(),
+    BuiltIn::of::<Maze>(),
 ];
 
 pub(crate) struct BuiltIn {
@@ -37,6 +39,7 @@ pub(crate) struct BuiltIn {
     spaces: fn() -> Spaces,
     pub(crate) open: fn(usize) -> Box<dyn Environments>,
     pub(crate) scripted: fn() -> Box<dyn Controller>,
+    pub(crate) planner: Option<Planner>,
 }
 
 impl BuiltIn {
@@ -47,6 +50,7 @@ impl BuiltIn {
             spaces: T::spaces,
             open: |count| Box::new(Batch::<T>::new(count)),
             scripted: || Box::new(Scripted::<T>::new()),
+            planner: T::SOLVER,
         }
     }
 }

@@ -21,6 +21,10 @@ pub enum EnvError {
          or the random policy, or write the demonstrations from Python"
     )]
     NoController { id: String },
+    #[error("{id} has no solver, as only Maze does; use --policy {others}")]
+    NoSolver { id: String, others: &'static str },
+    #[error("cannot solve this {id}: {reason}")]
+    Unsolvable { id: &'static str, reason: &'static str },
     #[error("cannot open {id}: {reason}")]
     CannotOpen { id: String, reason: String },
     #[error("{id} failed: {reason}")]

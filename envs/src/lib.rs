@@ -8,13 +8,14 @@ mod error;
 mod gym;
 mod numpy_random;
 mod recipe;
+mod solver;
 mod tasks;
 
 use understudy_common::{Column, DType, Done, Spaces};
 
 pub use catalog::{Entry, catalog};
 pub use error::EnvError;
-pub use recipe::{Recipe, canonical_id, scripted};
+pub use recipe::{Recipe, canonical_id, scripted, solver};
 
 /// Copies of one environment that step together. None resets by itself, so an episode's last
 /// observation is never overwritten before the caller has seen it.
@@ -79,5 +80,5 @@ pub struct Picture {
 /// A hand-written player.
 pub trait Controller {
     /// A column for each part of the action, with a row for each row of `timestep`.
-    fn act(&mut self, timestep: &Timestep) -> Vec<Column>;
+    fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError>;
 }

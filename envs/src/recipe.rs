@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use understudy_common::RunSpec;
 
 use crate::gym::{Bridge, GymId, Rendering};
+use crate::solver::Solver;
 use crate::{Controller, EnvError, Environments, catalog};
 
 /// All that it takes to open an environment.
@@ -79,6 +80,18 @@ pub fn scripted(id: &str) -> Result<Box<dyn Controller>, EnvError> {
     match GymId::parse(id)? {
         Some(_) => Err(EnvError::NoController { id: id.to_owned() }),
         None => Ok((catalog::find(id)?.scripted)()),
+    }
+}
+
+/// A controller that plans each episode at its start.
+pub fn solver(id: &str) -> Result<Box<dyn Controller>, EnvError> {
+    let built_in = GymId::parse(id)?.is_none().then(|| catalog::find(id)).transpose()?;
+    match built_in.and_then(|built_in| Some((built_in.id, built_in.planner?))) {
+        Some((id, planner)) => Ok(Box::new(Solver { id, planner, plans: Vec::new() })),
+        None => {
+            let others = if built_in.is_some() { "scripted or random" } else { "random" };
+            Err(EnvError::NoSolver { id: id.to_owned(), others })
+        }
     }
 }
 

@@ -11,6 +11,7 @@ fn every_controller_is_an_expert() {
         ("Acrobot-v1", -95.0),
         ("MountainCar-v0", -130.0),
         ("MountainCarContinuous-v0", 93.0),
+        ("Maze", 0.85),
     ];
     assert!(understudy_envs::catalog().iter().map(|entry| entry.id).eq(floors.map(|(id, _)| id)));
     for (id, floor) in floors {
@@ -31,7 +32,7 @@ fn play(id: &str, seed: u64) -> (f64, Done) {
     environments.reset(&[(0, seed)]).unwrap();
     let mut total = 0.0;
     while environments.timestep().dones == [Done::No] {
-        let actions = controller.act(environments.timestep());
+        let actions = controller.act(environments.timestep()).unwrap();
         environments.step(&actions).unwrap();
         total += f64::from(environments.timestep().rewards[0]);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use understudy_common::Done;
 use understudy_envs::{Picture, Recipe, catalog, scripted};
 
 #[test]
@@ -12,7 +13,9 @@ fn every_built_in_draws_its_motion_in_few_colours() {
         envs.reset(&[(0, 1)]).unwrap();
         let first = envs.draw().unwrap();
         for _ in 0..30 {
-            envs.step(&controller.act(envs.timestep())).unwrap();
+            if envs.timestep().dones[0] == Done::No {
+                envs.step(&controller.act(envs.timestep()).unwrap()).unwrap();
+            }
         }
         let Picture { width, height, rgb, .. } = envs.draw().unwrap();
         assert_eq!(rgb.len(), 3 * width * height);

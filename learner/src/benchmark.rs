@@ -56,20 +56,24 @@ impl Synthetic {
             };
             (0..BATCHES).map(batch).collect()
         };
-        let imitation = spec.settings.imitation.as_ref();
+        let (imitation, cloning) =
+            (spec.settings.imitation.as_ref(), !spec.algo.needs_experience());
         Self {
             spec: spec.clone(),
-            demos: imitation.map(|_| demonstration).into_iter().collect(),
-            batches: batches(spec.window(), spec.settings.replay_windows()),
+            demos: (imitation.is_some() || cloning).then_some(demonstration).into_iter().collect(),
+            batches: batches(
+                spec.window(),
+                if cloning { 0 } else { spec.settings.replay_windows() },
+            ),
             uniform: batches(
-                Window::ONE_STEP,
+                Window { steps: 1, ..spec.window() },
                 imitation.map_or(1, |imitation| imitation.batch_size),
             ),
         }
     }
 
     pub(crate) fn trainer(&self, compute: &Compute) -> Trainer {
-        Trainer::start(&self.spec, self.demos.clone(), &self.uniform[0], compute)
+        Trainer::start(&self.spec, self.demos.clone(), Some(&self.uniform[0]), compute)
     }
 
     pub(crate) fn update(&self, trainer: &mut Trainer) -> Result<(), LearnerError> {

@@ -11,7 +11,7 @@ const SPACING: f64 = 1.0 / 300.0;
 const COLOURS: [RGBColor; 3] =
     [RGBColor(170, 190, 215), RGBColor(20, 80, 170), RGBColor(210, 110, 0)];
 
-/// Each point is the environment steps and a return.
+/// Each point is a count of steps and a return.
 #[derive(Default)]
 pub(crate) struct Curve {
     training: Vec<(f64, f64)>,
@@ -21,6 +21,8 @@ pub(crate) struct Curve {
 #[derive(Deserialize)]
 struct Line {
     env_steps: f64,
+    #[serde(default)]
+    cloned_steps: f64,
     train_return: Option<f64>,
     mean_return: Option<f64>,
 }
@@ -34,21 +36,24 @@ impl Curve {
     }
 
     pub(crate) fn add(&mut self, line: &[u8]) {
-        let Ok(Line { env_steps, train_return, mean_return }) = serde_json::from_slice(line) else {
+        let Ok(Line { env_steps, cloned_steps, train_return, mean_return }) =
+            serde_json::from_slice(line)
+        else {
             return;
         };
+        let now = env_steps + cloned_steps;
         for (points, value) in
             [(&mut self.training, train_return), (&mut self.evaluation, mean_return)]
         {
             let Some(value) = value else { continue };
             // After a crash the count steps back, and what came later no longer happened.
-            points.truncate(points.partition_point(|&(steps, _)| steps < env_steps));
+            points.truncate(points.partition_point(|&(steps, _)| steps < now));
             if let [.., (before, _), (last, _)] = points[..]
                 && last - before < SPACING * last
             {
                 points.pop();
             }
-            points.push((env_steps, value));
+            points.push((now, value));
         }
     }
 
@@ -81,7 +86,7 @@ impl Curve {
             .x_labels(8)
             .x_label_formatter(&|steps| format!("{steps:.0}"))
             .label_style(("sans-serif", 15))
-            .x_desc("environment steps")
+            .x_desc("steps")
             .y_desc("mean return")
             .draw()?;
         let names = ["training", "evaluation", "demonstrations"];

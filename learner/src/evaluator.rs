@@ -6,6 +6,7 @@ use understudy_common::message::{Evaluation, EvaluationJob, Request, Weights};
 use understudy_common::settings::EvaluationSettings;
 use understudy_model::Archive;
 
+use crate::Ledger;
 use crate::shards::Shards;
 
 /// Long runs are evaluated at most once in this share of their updates so far.
@@ -27,8 +28,8 @@ pub(crate) struct Evaluator {
 
 pub(crate) struct Candidate {
     pub(crate) policy: Archive,
-    pub(crate) updates: u64,
-    pub(crate) env_steps: u64,
+    /// As it stood for this policy.
+    pub(crate) ledger: Ledger,
 }
 
 impl Evaluator {
@@ -48,7 +49,7 @@ impl Evaluator {
 
     /// Replaces any job that is still out. `weights` is the candidate's policy, encoded.
     pub(crate) fn submit(&mut self, candidate: Candidate, weights: Weights) {
-        self.last_sent_at = candidate.updates;
+        self.last_sent_at = candidate.ledger.updates;
         let job =
             EvaluationJob { weights, episodes: self.settings.episodes, seed: self.settings.seed };
         (self.pending, self.shard) = (Some((job, candidate)), None);

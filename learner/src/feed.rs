@@ -47,7 +47,7 @@ impl Feed {
         let draw = |purpose: Purpose, size: usize| Draw {
             tag: purpose as u32,
             sampler: Sampler::Uniform,
-            window: Window::ONE_STEP,
+            window: Window { context: 0, steps: 1 },
             size,
             batches: (WINDOWS_PER_DRAW / size).clamp(1, MAX_BATCHES_PER_DRAW),
         };
@@ -58,6 +58,10 @@ impl Feed {
         };
         let discriminator_size =
             settings.imitation.as_ref().map_or(1, |imitation| imitation.batch_size);
+        let discriminator = Draw {
+            window: Window { steps: 1, ..spec.window() },
+            ..draw(Purpose::Discriminator, discriminator_size)
+        };
         let queue = |draw: Draw, draws: usize| Queue {
             draw,
             depth: draws * draw.batches,
@@ -69,7 +73,7 @@ impl Feed {
             queues: [
                 queue(draw(Purpose::Normalizer, NORMALIZER_WINDOWS), 1),
                 queue(policy, DRAWS_AHEAD),
-                queue(draw(Purpose::Discriminator, discriminator_size), DRAWS_AHEAD),
+                queue(discriminator, DRAWS_AHEAD),
             ],
             beta: settings.replay.beta,
             unit_priorities: vec![f64::INFINITY; shards],

@@ -77,6 +77,10 @@ impl RunFolder {
         self.0.join(IDENTITY).exists()
     }
 
+    pub fn has_checkpoint(&self) -> bool {
+        [CHECKPOINT, PREVIOUS_CHECKPOINT].iter().any(|name| self.0.join(name).exists())
+    }
+
     /// The resolved config of the run, if there is one.
     pub fn config(&self) -> Option<PathBuf> {
         Some(self.0.join(CONFIG)).filter(|path| self.holds_run() && path.exists())
@@ -192,7 +196,7 @@ impl Claim {
     }
 
     pub(crate) fn has_checkpoint(&self) -> bool {
-        [CHECKPOINT, PREVIOUS_CHECKPOINT].iter().any(|name| self.path(name).exists())
+        self.folder.has_checkpoint()
     }
 
     pub(crate) fn save_checkpoint(

@@ -25,6 +25,8 @@ pub(crate) enum Record<'a> {
     Progress(&'a Progress),
     Evaluation {
         env_steps: u64,
+        #[serde(skip_serializing_if = "crate::ledger::is_zero")]
+        cloned_steps: u64,
         updates: u64,
         seconds: f64,
         #[serde(flatten)]
@@ -41,10 +43,10 @@ struct AppendOnly {
 }
 
 impl Journal {
-    pub(crate) fn open(folder: &Claim, env_steps: u64) -> Result<Self, FolderError> {
+    pub(crate) fn open(folder: &Claim, steps: u64) -> Result<Self, FolderError> {
         let open = |name, file| AppendOnly { name, file, failing: false };
         let mut events = open("TensorBoard's events", folder.open_events()?);
-        events.append(&Summaries::opening(env_steps));
+        events.append(&Summaries::opening(steps));
         let metrics = open("metrics.jsonl", folder.open_metrics()?);
         let written = metrics.file.metadata().map_or(0, |file| file.len());
         let curve = Curve::read(BufReader::new((&metrics.file).take(written)));
@@ -64,7 +66,7 @@ impl Journal {
         let fields = fields.as_object().into_iter().flatten();
         let scalars: Vec<_> =
             fields.filter_map(|(name, value)| Some((name.as_str(), value.as_f64()?))).collect();
-        self.events.append(&self.summaries.record(progress.ledger.env_steps, &scalars, histograms));
+        self.events.append(&self.summaries.record(progress.ledger.steps(), &scalars, histograms));
     }
 }
 

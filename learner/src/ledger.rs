@@ -16,11 +16,16 @@ pub struct Limits {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub env_steps: u64,
+    /// The demonstration steps that behaviour cloning has trained on, repeats included.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cloned_steps: u64,
     pub updates: u64,
     pub seconds: f64,
     /// The mean return of the latest evaluation.
     pub eval_return: Option<f64>,
     pub best_return: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_out_loss: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -40,6 +45,17 @@ pub enum StopReason {
     Signal,
 }
 
+impl Ledger {
+    /// What a step limit counts. A run has only one of the two kinds.
+    pub fn steps(&self) -> u64 {
+        self.env_steps.saturating_add(self.cloned_steps)
+    }
+}
+
+pub(crate) fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl Limits {
     pub(crate) fn reached_by(&self, ledger: &Ledger) -> Option<StopReason> {
         if self
@@ -48,7 +64,7 @@ impl Limits {
             .is_some_and(|(wanted, found)| found >= wanted)
         {
             Some(StopReason::Return)
-        } else if ledger.updates > 0 && self.steps.is_some_and(|steps| ledger.env_steps >= steps) {
+        } else if ledger.updates > 0 && self.steps.is_some_and(|steps| ledger.steps() >= steps) {
             Some(StopReason::Steps)
         } else {
             self.seconds
@@ -59,7 +75,7 @@ impl Limits {
 
     /// The share of the nearest limit that is used up.
     pub(crate) fn share_used(&self, ledger: &Ledger) -> f64 {
-        let steps = self.steps.map_or(0.0, |steps| ledger.env_steps as f64 / steps as f64);
+        let steps = self.steps.map_or(0.0, |steps| ledger.steps() as f64 / steps as f64);
         steps.max(self.seconds.map_or(0.0, |seconds| ledger.seconds / seconds)).min(1.0)
     }
 }

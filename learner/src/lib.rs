@@ -3,6 +3,7 @@
 mod algorithms;
 mod benchmark;
 mod curve;
+mod demos;
 mod evaluator;
 mod feed;
 mod folder;
@@ -23,7 +24,7 @@ pub use report::Progress;
 pub use service::{Job, run};
 
 use understudy_common::link::LinkError;
-use understudy_model::DeviceError;
+use understudy_model::{ArchiveError, DeviceError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LearnerError {
@@ -33,6 +34,8 @@ pub enum LearnerError {
     Device(#[from] DeviceError),
     #[error(transparent)]
     Folder(#[from] FolderError),
+    #[error("cannot use the policy in `start_from`: {0}")]
+    Start(ArchiveError),
     #[error(
         "training diverged at update {updates}: {cause}. The last checkpoint is untouched; try a lower learning rate"
     )]

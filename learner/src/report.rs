@@ -65,8 +65,13 @@ impl Progress {
 
     /// What replay passes on to `status` and Prometheus.
     pub(crate) fn for_replay(&self) -> message::Progress {
-        let Ledger { updates, env_steps, eval_return, best_return, .. } = self.ledger;
-        let returns = [("eval_return", eval_return), ("best_return", best_return)];
+        let Ledger { updates, env_steps, eval_return, best_return, held_out_loss, .. } =
+            self.ledger;
+        let returns = [
+            ("held_out_loss", held_out_loss),
+            ("eval_return", eval_return),
+            ("best_return", best_return),
+        ];
         let returns = returns.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let metrics = returns.chain(self.metrics.clone()).map(|(name, value)| (name.into(), value));
         message::Progress { updates, env_steps, metrics: metrics.collect() }
@@ -91,6 +96,16 @@ impl fmt::Display for Progress {
         let known = |value: Option<f64>, digits: usize| {
             value.map_or("-".to_owned(), |value| format!("{value:.digits$}"))
         };
+        if let Some(&loss) = self.metrics.get("cloning_loss") {
+            let Ledger { cloned_steps, updates, held_out_loss, eval_return, .. } = self.ledger;
+            write!(
+                f,
+                "{cloned_steps} steps cloned | {updates} updates ({:.0} updates/s) | ",
+                self.updates_per_s
+            )?;
+            write!(f, "loss {loss:.4}, held out {} | ", known(held_out_loss, 4))?;
+            return write!(f, "return {} eval", known(eval_return, 1));
+        }
         write!(f, "{} steps ({:.0} steps/s) | ", self.ledger.env_steps, self.env_steps_per_s)?;
         write!(f, "{} updates ({:.0} updates/s) | ", self.ledger.updates, self.updates_per_s)?;
         write!(f, "actors {} | replay {:.0}% | ", self.actors, 100.0 * self.replay_fill)?;
@@ -103,6 +118,9 @@ impl fmt::Display for Progress {
         )?;
         if let Some(accuracy) = self.metrics.get("discriminator_accuracy") {
             write!(f, "discriminator accuracy {:.0}% | ", 100.0 * accuracy)?;
+        }
+        if let Some(epsilon) = self.metrics.get("epsilon") {
+            write!(f, "epsilon {epsilon:.3} | ")?;
         }
         write!(f, "bottleneck: {}", self.bottleneck)
     }

@@ -4,11 +4,12 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::softplus;
 use pulp::Arch;
 use rand::RngExt;
-use understudy_common::{Algorithm, Random, RunSpec, Space, Spaces, random_stream};
+use understudy_common::{Algorithm, Column, Random, RunSpec, Space, Spaces, random_stream};
 
+use crate::continuous::{Gaussian, critic_network};
 use crate::convolution::tests::bytes;
-use crate::sac::{self, SquashedGaussian};
-use crate::{Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, Trainable, dqn, to_vec};
+use crate::lstm::Sequences;
+use crate::{Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, Trainable, lstm, to_vec};
 
 fn spec(action: Space) -> RunSpec {
     RunSpec::new(
@@ -37,11 +38,11 @@ fn wgpu() -> Compute {
 fn run_networks() -> Vec<MlpConfig> {
     let (discrete, continuous) = (spec(Space::Discrete(3)), spec(Space::vector(&[-1.0], &[1.0])));
     let imitation = discrete.settings.imitation.as_ref().unwrap();
-    let discriminator = Discriminator::config(&discrete, imitation);
+    let discriminator = Discriminator::configs(&discrete, imitation).remove(0).1;
     vec![
-        dqn::q_network(&discrete),
-        sac::policy_network(&continuous),
-        sac::critic_network(&continuous),
+        MlpConfig::policy(&discrete),
+        MlpConfig::policy(&continuous),
+        critic_network(&continuous),
         discriminator,
         MlpConfig::observing(&bytes(&[9, 8, 2]), 3, &[3, 4], &[7], 2),
     ]
@@ -125,7 +126,8 @@ fn every_device_trains_a_squashed_gaussian_alike() {
         let mut policy = Trainable::new(MlpConfig::new(3, &[19], 4).init(random, compute), 1e-3);
         let observations = noise(random, [7, 3], compute);
         let mut loss = |network: &Mlp| {
-            let sample = SquashedGaussian::new(network, observations.clone()).sample(random);
+            let sample = Gaussian::new(network, observations.clone())
+                .squashed(|_| random.random_range(-2.0..2.0));
             sample.log_probs.mean() - sample.actions.mean()
         };
         let losses: Vec<f32> = (0..5).map(|_| policy.descend(&mut loss)).collect();
@@ -133,6 +135,28 @@ fn every_device_trains_a_squashed_gaussian_alike() {
     };
     for compute in [tuned(), vec![wgpu()]].concat() {
         assert_close(&train(&compute), &train(&plain()), &format!("{compute:?}"));
+    }
+}
+
+#[test]
+fn every_device_agrees_on_an_lstm() {
+    let results = |rows: usize, width: usize, compute: &Compute| {
+        let random = &mut random_stream(&[5]);
+        let mut column =
+            || Column::new(3, (0..3 * rows).map(|_| random.random_range(-4f32..4.0)).collect());
+        let steps = (0..4).map(|_| column()).collect();
+        let sequences = Sequences { steps, lengths: (0..rows).map(|row| 4 - row % 5).collect() };
+        let gates = lstm::gates_network(3, width).init(random, compute);
+        let gates = gates.with_parameters(gates.parameters.clone().autodiff().require_grad());
+        let outputs = lstm::last_outputs(&gates, &sequences);
+        let gradients = (outputs.clone() * noise(random, [rows, width], compute)).sum().backward();
+        [to_vec(outputs), to_vec(gates.parameters.grad(&gradients).unwrap())].concat()
+    };
+    for compute in [tuned(), vec![wgpu()]].concat() {
+        for (rows, width) in [(1, 32), (3, 7), (256, 19)] {
+            let expected = results(rows, width, &plain());
+            assert_close(&results(rows, width, &compute), &expected, &format!("{compute:?}"));
+        }
     }
 }
 
@@ -148,8 +172,9 @@ fn large_logits_stay_finite_on_every_device() {
             "{found:?}"
         );
 
-        let far = SquashedGaussian::from_output(compute.tensor(vec![20.0, 0.0], [1, 2]), &compute)
-            .centre();
+        let unit_deviation = (1.5f32 / 3.5).atanh();
+        let output = compute.tensor(vec![20.0, unit_deviation], [1, 2]);
+        let far = Gaussian::from_output(output, &compute).squashed(|_| 0.0);
         assert!((to_vec(far.log_probs)[0] - 37.69).abs() < 0.01);
         assert_eq!(to_vec(far.actions), [1.0]);
     }

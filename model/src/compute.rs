@@ -54,7 +54,7 @@ impl Compute {
 
     /// The device for passing `rows` rows at a time through a run's networks. Logs the choice.
     pub fn open(choice: DeviceChoice, spec: &RunSpec, rows: usize) -> Result<Self, DeviceError> {
-        let work = rows * MlpConfig::of_run(spec, 0, spec.spaces.action.features()).multiply_adds();
+        let work = rows * MlpConfig::policy(spec).multiply_adds();
         let (compute, reason) = match choice {
             DeviceChoice::Wgpu => return find_adapter().map(Self::on_adapter),
             DeviceChoice::Cpu => (Self::cpu(), ""),

@@ -53,7 +53,7 @@ impl Image {
 }
 
 impl Stem {
-    /// The stems for an observation and `more` numbers after it. None if it has no image.
+    /// The stems for an observation and `more` numbers after it. None without an image or filters.
     pub(crate) fn all(observation: &Space, more: usize, filters: &[usize]) -> Vec<Self> {
         let parts = observation.parts().into_iter();
         let parts = parts.map(|(_, part)| (part.features(), Image::of(part))).chain([(more, None)]);
@@ -74,7 +74,7 @@ impl Stem {
             stems.push(Self { inputs: first..first + width, image, layers });
             first += width;
         }
-        if stems.iter().any(|stem| stem.image.is_some()) { stems } else { Vec::new() }
+        if stems.iter().any(|stem| !stem.layers.is_empty()) { stems } else { Vec::new() }
     }
 
     pub(crate) fn outputs(&self) -> usize {

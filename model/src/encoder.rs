@@ -108,12 +108,12 @@ impl Encoder {
         self.action.encode(columns, rows)
     }
 
-    /// Continuous actions from [-1, 1] back in the environment's units.
+    /// Continuous actions clamped to [-1, 1], and back in the environment's units.
     pub fn decode_actions(&self, mut actions: Vec<f32>) -> Column {
         let Features { centre, spread, .. } = &self.action;
         for (action, (centre, spread)) in actions.iter_mut().zip(centre.iter().zip(spread).cycle())
         {
-            *action = centre + spread * *action;
+            *action = centre + spread * action.clamp(-1.0, 1.0);
         }
         Column::new(centre.len(), actions)
     }

@@ -4,20 +4,22 @@
 mod agreement;
 mod archive;
 mod compute;
+pub mod continuous;
 mod convolution;
+pub mod discrete;
 mod discriminator;
-pub mod dqn;
 mod encoder;
 mod kernels;
+mod lstm;
 mod mlp;
 mod onnx;
-pub mod sac;
+mod reward;
 mod trainable;
 mod transitions;
 
 pub use archive::{Archive, ArchiveError};
 pub use compute::{Compute, DeviceChoice, DeviceError, to_vec};
-pub use discriminator::Discriminator;
+pub use discriminator::{Discriminator, Examples};
 pub use encoder::Encoder;
 pub use mlp::{Mlp, MlpConfig};
 pub use onnx::to_onnx;

@@ -116,6 +116,10 @@ impl Mlp {
         Ok(())
     }
 
+    pub(crate) fn outputs(&self) -> usize {
+        self.config.outputs()
+    }
+
     pub(crate) fn with_parameters(&self, parameters: Tensor<1>) -> Self {
         Self { config: self.config.clone(), parameters, compute: self.compute.clone() }
     }
@@ -176,6 +180,15 @@ impl MlpConfig {
     pub(crate) fn of_run(spec: &RunSpec, more: usize, outputs: usize) -> Self {
         let NetworkSettings { hidden, filters } = &spec.settings.network;
         Self::observing(&spec.spaces.observation, more, filters, hidden, outputs)
+    }
+
+    /// The network that chooses actions. It gives a value or logit for each discrete action, or the
+    /// means and then the deviations of continuous ones. Algorithms share it, so one can start from
+    /// another's.
+    pub fn policy(spec: &RunSpec) -> Self {
+        let action = &spec.spaces.action;
+        let per_feature = if matches!(action, Space::Box(_)) { 2 } else { 1 };
+        Self::of_run(spec, 0, per_feature * action.features())
     }
 
     /// Draws each parameter from ±1/√inputs, on the host, so that a seed means the same on any device.

@@ -38,10 +38,21 @@ impl Trainable {
 
     /// Takes one step down the loss that `loss` computes with the network, and returns that loss.
     pub fn descend(&mut self, loss: impl FnOnce(&Mlp) -> Tensor<1>) -> f32 {
-        let parameters = self.network.parameters.clone().autodiff().require_grad();
-        let loss = loss(&self.network.with_parameters(parameters.clone()));
-        let gradient = parameters.grad_remove(&mut loss.backward());
-        self.step(gradient.expect("a loss depends on its network"));
+        Self::descend_together(std::slice::from_mut(self), |networks| loss(&networks[0]))
+    }
+
+    /// The same for a loss that depends on several networks.
+    pub fn descend_together(parts: &mut [Self], loss: impl FnOnce(&[Mlp]) -> Tensor<1>) -> f32 {
+        let track = |Self { network, .. }: &Self| {
+            network.with_parameters(network.parameters.clone().autodiff().require_grad())
+        };
+        let tracked: Vec<Mlp> = parts.iter().map(track).collect();
+        let loss = loss(&tracked);
+        let mut gradients = loss.backward();
+        for (part, network) in parts.iter_mut().zip(tracked) {
+            let gradient = network.parameters.grad_remove(&mut gradients);
+            part.step(gradient.expect("a loss depends on its networks"));
+        }
         to_vec(loss)[0]
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use burn::tensor::Tensor;
+use burn::tensor::{Tensor, TensorData};
 use understudy_common::{Batch, Column, NStep};
 
 use crate::{Compute, Encoder};
@@ -17,8 +17,9 @@ pub struct Transitions {
     pub next_masks: Column,
     /// Importance weights, `[rows, 1]`.
     pub weights: Tensor<2>,
-    /// The rows whose actions the policy should also learn to copy.
+    /// The rows from demonstrations, whose actions a cloning loss copies.
     pub cloned: Range<usize>,
+    masks: Column,
     rewards: Tensor<2>,
     bootstraps: Tensor<2>,
 }
@@ -39,14 +40,18 @@ impl Transitions {
                 (folded.reward, folded.bootstrap)
             })
             .unzip();
-        let mut next_masks = batch.rows.masks.copy_rows(0..0);
-        ends.iter().for_each(|&row| next_masks.extend_from(&batch.rows.masks, row..row + 1));
+        let masks_at = |rows: &[usize]| {
+            let mut masks = batch.rows.masks.copy_rows(0..0);
+            rows.iter().for_each(|&row| masks.extend_from(&batch.rows.masks, row..row + 1));
+            masks
+        };
         Self {
             observations: compute.matrix(&encoder.observations(&batch.rows.observations, &starts)),
             actions: compute.matrix(&encoder.actions(&batch.rows.actions, &steps)),
             next_observations: compute
                 .matrix(&encoder.observations(&batch.rows.observations, &ends)),
-            next_masks,
+            masks: masks_at(&starts),
+            next_masks: masks_at(&ends),
             weights: compute.column(batch.weights.clone()),
             cloned: 0..0,
             rewards: compute.column(rewards),
@@ -57,6 +62,17 @@ impl Transitions {
     /// The n-step targets, given the values of `next_observations`. Both are `[rows, 1]`.
     pub fn targets(&self, next_values: Tensor<2>) -> Tensor<2> {
         self.rewards.clone() + self.bootstraps.clone() * next_values
+    }
+
+    /// Logits for `observations`, with those of illegal actions so low that they have no chance.
+    pub fn masked(&self, logits: Tensor<2>) -> Tensor<2> {
+        if self.masks.is_absent() {
+            return logits;
+        }
+        let flags = self.masks.values::<u8>().iter();
+        let shifts: Vec<f32> = flags.map(|&flag| if flag == 0 { -1e9 } else { 0.0 }).collect();
+        let shifts = TensorData::new(shifts, logits.dims());
+        logits + Tensor::<2>::from_data(shifts, &self.actions.device())
     }
 
     /// The `cloned` rows of a tensor.

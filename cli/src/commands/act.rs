@@ -6,19 +6,17 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::warn;
-use understudy_actor::Agent;
-use understudy_common::{BoxSpace, Column, DType, Random, Space, Spaces, random_stream};
+use understudy_actor::Player;
+use understudy_common::{BoxSpace, Column, DType, Done, Space, Spaces};
+use understudy_envs::Timestep;
 
-use crate::arguments::PolicyFlags;
 use crate::output::print;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 
-/// Draws actions if there is a `seed`. A bad line gets an error for its answer, so that the caller
-/// stays in step, and fails the command at the end.
-pub(super) fn serve(policy: &PolicyFlags, seed: Option<u64>) -> Result<()> {
-    let (spec, agent) = super::play::load(policy)?;
-    let mut random = seed.map(|seed| random_stream(&[seed]));
+/// A bad line gets an error for its answer, so that the caller stays in step, and fails the command
+/// at the end.
+pub(super) fn serve(mut player: Player, spaces: &Spaces) -> Result<()> {
     let (mut input, mut line, mut refused) = (io::stdin().lock(), Vec::new(), 0);
     for number in 1u64.. {
         line.clear();
@@ -32,7 +30,7 @@ pub(super) fn serve(policy: &PolicyFlags, seed: Option<u64>) -> Result<()> {
         if line.trim_ascii().is_empty() {
             continue;
         }
-        match answer(&line, &spec.spaces, &agent, random.as_mut()) {
+        match answer(&line, spaces, &mut player) {
             Ok(answer) => print(serde_json::to_string(&answer)?)?,
             Err(error) => {
                 refused += 1;
@@ -52,9 +50,7 @@ struct Question {
     mask: Option<Vec<Value>>,
     peek: Option<bool>,
     seat: Option<usize>,
-    /// No policy has a memory to clear.
-    #[serde(rename = "reset")]
-    _reset: Option<bool>,
+    reset: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -65,12 +61,7 @@ struct Answer {
     log_prob: f32,
 }
 
-fn answer(
-    line: &[u8],
-    spaces: &Spaces,
-    agent: &Agent,
-    random: Option<&mut Random>,
-) -> Result<Answer> {
+fn answer(line: &[u8], spaces: &Spaces, player: &mut Player) -> Result<Answer> {
     let expected =
         |cause: &dyn std::fmt::Display| anyhow!("expected {{\"observation\": [...]}}, but {cause}");
     let object = serde_json::from_slice(line)
@@ -81,17 +72,25 @@ fn answer(
     let seat = question.seat.unwrap_or(0);
     ensure!(seat < spaces.seats, "`seat` is {seat}, but must be below {}", spaces.seats);
     let observations = read(&question.observation, &spaces.observation, "observation")?;
-    let mask = question
+    let masks = question
         .mask
         .map(|flags| read_mask(&flags, &spaces.action))
         .transpose()?
         .unwrap_or_default();
 
-    let mut spare = random.as_deref().filter(|_| question.peek == Some(true)).cloned();
-    let decision = agent.decide(&observations, &mask, spare.as_mut().or(random));
+    let timestep = Timestep { observations, masks, rewards: vec![0.0], dones: vec![Done::No] };
+    let ask = |player: &mut Player| {
+        if question.reset == Some(true) {
+            player.begin_episode();
+        }
+        player.decide(&timestep)
+    };
+    let decision = if question.peek == Some(true) { player.peek(ask) } else { ask(player) }?;
+    let numbers = decision.actions.iter().filter(|part| part.dtype() == DType::F32);
     let log_prob = decision.log_probs[0];
     ensure!(
-        log_prob.is_finite(),
+        log_prob.is_finite()
+            && !numbers.flat_map(Column::values::<f32>).any(|value| value.is_nan()),
         "the observation is too far from anything that the policy has seen"
     );
     let action = write(&mut decision.actions.iter(), &spaces.action);

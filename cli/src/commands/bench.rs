@@ -20,8 +20,8 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
         }
         Bench::Update { algo, hidden, batch, imitate, device, seconds } => {
             let env = match algo {
-                Algorithm::Dqn => "CartPole-v1",
-                Algorithm::Sac => "Pendulum-v1",
+                Algorithm::Dqn | Algorithm::SoftQ | Algorithm::Bc => "CartPole-v1",
+                Algorithm::Sac | Algorithm::Ddpg => "Pendulum-v1",
             };
             let mut spec = RunSpec::new(
                 env,

@@ -47,7 +47,7 @@ pub(super) fn film(
             show(&picture, unshown as u16)?;
             (frames, unshown) = (frames + 1, unshown.fract());
         }
-        env.step(&player.act(env.timestep()))?;
+        env.step(&player.act(env.timestep())?)?;
         picture = env.draw()?;
     }
     show(&picture, LAST_FRAME)?;

@@ -25,7 +25,7 @@ pub(super) fn run(
 ) -> Result<()> {
     let plan = Plan::new(flags, IfOccupied::Continue)?;
     let folder = plan.claim_folder()?;
-    let Plan { config, spec, demos, demo_return, demo_notes } = plan;
+    let Plan { config, spec, demos, demo_return, demo_notes, start_from } = plan;
     demo_notes.iter().for_each(|note| info!("demonstrations: {note}"));
     let limits =
         Limits { steps: config.steps, seconds: config.time, stop_at_return: config.stop_at_return };
@@ -33,6 +33,7 @@ pub(super) fn run(
         spec,
         demos,
         demo_return,
+        start_from,
         config: config.to_stored()?,
         limits,
         device: config.device()?,
@@ -47,7 +48,7 @@ pub(super) fn run(
         let score =
             ledger.eval_return.map_or(String::new(), |score| format!(", return {score:.1}"));
         bar.set_position((progress.share_done * BAR_LENGTH as f64) as u64);
-        bar.set_message(format!("{} steps, {:.0} s{score}", ledger.env_steps, ledger.seconds));
+        bar.set_message(format!("{} steps, {:.0} s{score}", ledger.steps(), ledger.seconds));
     };
     let outcome = understudy_learner::run(folder, job, stop, watch)?;
     let report = Report { outcome, demo_return, out: &config.out };
@@ -68,13 +69,18 @@ impl fmt::Display for Report<'_> {
         write!(
             f,
             "Stopped by {stopped_by}: {} steps and {} updates in {:.1} s",
-            ledger.env_steps, ledger.updates, ledger.seconds
+            ledger.steps(),
+            ledger.updates,
+            ledger.seconds
         )?;
         if let Some(policy) = ledger.eval_return {
             write!(f, "\nMean return: policy {policy:.1}")?;
             if let Some(demos) = self.demo_return {
                 write!(f, ", demonstrations {demos:.1}")?;
             }
+        }
+        if let Some(loss) = ledger.held_out_loss {
+            write!(f, "\nHeld-out loss: {loss:.4}")?;
         }
         let out = self.out.display();
         match (ledger.updates, stopped_by) {

@@ -7,10 +7,12 @@ mod film;
 mod learner;
 mod play;
 mod replay;
+mod score;
 mod status;
 
 use anyhow::Result;
 use serde_json::json;
+use understudy_actor::Strategy;
 
 use crate::arguments::{Arguments, Command, Common};
 use crate::config::IfOccupied;
@@ -63,9 +65,13 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
             play::eval(&policy, episodes, seed, gif.as_deref(), common)
         }
         Command::Export { run, best, onnx } => play::export(&run, best, &onnx, common),
-        Command::Act { policy, stochastic, seed } => {
-            act::serve(&policy, stochastic.then(|| seed.unwrap_or_else(rand::random)))
+        Command::Act { player, stochastic, seed } => {
+            let strategy = if stochastic { Strategy::Stochastic } else { Strategy::Best };
+            let (_, spaces, player) =
+                play::open(player, strategy, seed.unwrap_or_else(rand::random))?;
+            act::serve(player, &spaces)
         }
+        Command::Score { policy, path } => score::score(&policy, &path, common),
         Command::Record(flags) => play::record(flags, common),
         Command::Demos { path, env, set } => {
             let recipe = env.map(|env| config::recipe_from_flags(&env, set)).transpose()?;

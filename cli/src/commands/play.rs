@@ -5,14 +5,14 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use understudy_actor::{Agent, Player, parallel_episodes};
-use understudy_common::RunSpec;
-use understudy_envs::{Controller, Recipe};
+use understudy_actor::{Agent, Player, Strategy, parallel_episodes};
+use understudy_common::{RunSpec, Spaces};
+use understudy_envs::{Recipe, scripted, solver};
 use understudy_learner::{RunFolder, Which};
-use understudy_model::{Compute, DeviceChoice, to_onnx};
+use understudy_model::{Compute, to_onnx};
 
 use super::film::film;
-use crate::arguments::{BuiltInPolicy, Common, PolicyFlags, RecordFlags};
+use crate::arguments::{BuiltInPolicy, Common, PlayerFlags, PolicyFlags, RecordFlags};
 use crate::output::{prepare_file, write_file};
 
 pub(super) fn eval(
@@ -25,7 +25,7 @@ pub(super) fn eval(
     let (spec, agent) = load(policy)?;
     let defaults = &spec.settings.evaluation;
     let (episodes, seed) = (episodes.unwrap_or(defaults.episodes), seed.unwrap_or(defaults.seed));
-    let mut player = Player::new(Some(agent), &spec.spaces.action, seed);
+    let mut player = Player::new(Strategy::Best(agent), &spec.spaces.action, seed);
     let recipe = Recipe::of(&spec);
     if let Some(path) = gif {
         write_file(path, "gif", |file| film(&recipe, &mut player, seed, file))?;
@@ -40,19 +40,11 @@ pub(super) fn eval(
 }
 
 pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
-    let RecordFlags { run, best, env, policy, episodes, seed, out } = flags;
+    let RecordFlags { player, episodes, seed, out } = flags;
     prepare_file(&out, "npz")?;
-    let trained =
-        run.map(|run| load(&PolicyFlags { run, best, device: DeviceChoice::Auto })).transpose()?;
-    let (spec, agent) = trained.unzip();
-    let recipe =
-        spec.map_or_else(|| Recipe::named(&env.unwrap_or_default()), |spec| Recipe::of(&spec));
+    let (recipe, _, mut player) = open(player, Strategy::Best, seed)?;
     let mut envs = recipe.open(parallel_episodes(episodes))?;
-    let mut controller: Box<dyn Controller> = match (agent, policy) {
-        (None, BuiltInPolicy::Scripted) => understudy_envs::scripted(&recipe.id)?,
-        (agent, _) => Box::new(Player::new(agent, &envs.spaces().action, seed)),
-    };
-    let played = understudy_actor::record(&mut *envs, &mut *controller, episodes, seed)?;
+    let played = understudy_actor::record(&mut *envs, &mut player, episodes, seed)?;
     understudy_demos::write(&out, envs.spaces(), &played)?;
     super::demos::describe(&out, None, common)
 }
@@ -65,6 +57,32 @@ pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Res
     let (observation, action) = (&spec.spaces.observation, &spec.spaces.action);
     let text = format!("Wrote {}: from {observation} to {action}", onnx.display());
     common.report(&json!({ "onnx": onnx.to_string_lossy(), "bytes": bytes.len() }), text)
+}
+
+/// `trained` says how to play a run's policy.
+pub(super) fn open(
+    PlayerFlags { run, best, env, policy, device }: PlayerFlags,
+    trained: fn(Agent) -> Strategy,
+    seed: u64,
+) -> Result<(Recipe, Spaces, Player)> {
+    let (recipe, spaces, strategy) = match run {
+        Some(run) => {
+            let (spec, agent) = load(&PolicyFlags { run, best, device })?;
+            (Recipe::of(&spec), spec.spaces, trained(agent))
+        }
+        None => {
+            let recipe = Recipe::named(&env.unwrap_or_default());
+            let strategy = match policy {
+                BuiltInPolicy::Scripted => Strategy::BuiltIn(scripted(&recipe.id)?),
+                BuiltInPolicy::Solver => Strategy::BuiltIn(solver(&recipe.id)?),
+                BuiltInPolicy::Random => Strategy::Random,
+            };
+            let spaces = recipe.open(1)?.spaces().clone();
+            (recipe, spaces, strategy)
+        }
+    };
+    let player = Player::new(strategy, &spaces.action, seed);
+    Ok((recipe, spaces, player))
 }
 
 fn which(best: bool) -> Which {

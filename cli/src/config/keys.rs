@@ -11,7 +11,7 @@ use toml::{Table, Value};
 use crate::arguments::RunFlags;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const PATHS: [&str; 2] = ["demos", "out"];
+const PATHS: [&str; 3] = ["demos", "start_from", "out"];
 /// The section whose keys are the environment's, and not ours to check or respell.
 pub(super) const KWARGS: &str = "env_kwargs";
 /// Below this Jaro-Winkler likeness, a suggestion would mislead.
@@ -80,7 +80,12 @@ impl Keys {
         for (key, text) in named.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?))) {
             keys.insert(key, parse(key, text, template.look_up(key)?.1)?);
         }
-        for (key, text) in [("env", &flags.env), ("demos", &flags.demos), ("out", &flags.out)] {
+        for (key, text) in [
+            ("env", &flags.env),
+            ("demos", &flags.demos),
+            ("start_from", &flags.start_from),
+            ("out", &flags.out),
+        ] {
             text.iter().for_each(|text| keys.insert(key, text.as_str()));
         }
         Ok(keys)

@@ -1,5 +1,6 @@
 //! A run's config: defaults, under what its folder stores, under a file, under flags.
 
+mod combination;
 mod keys;
 
 use std::path::{Path, PathBuf};
@@ -7,29 +8,30 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
-use understudy_common::settings::{DiscriminatorKind, Settings, within};
+use understudy_common::settings::{NetworkSettings, Settings, within};
 use understudy_common::{Algorithm, Spaces};
 use understudy_demos::Demonstrations;
 use understudy_envs::Recipe;
 use understudy_learner::RunFolder;
-use understudy_model::DeviceChoice;
+use understudy_model::{Archive, DeviceChoice};
 
+use self::combination::Ingredients;
 use self::keys::{KWARGS, Keys};
 use crate::arguments::RunFlags;
 
 const VERSION: u32 = 1;
 const MAX_ACTORS: usize = 1_024;
-const IMITATION_STEPS: u64 = 200_000;
-const REWARD_STEPS: u64 = 400_000;
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
 /// The keys that a checkpoint's networks depend on.
-const FIXED: [&str; 6] = [
+const FIXED: [&str; 8] = [
     "env",
     "algo",
     "network.hidden",
     "network.filters",
     "imitation.hidden",
     "imitation.discriminator",
+    "imitation.trajectory_steps",
+    "imitation.lstm_width",
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,6 +39,7 @@ pub(crate) struct Config {
     version: u32,
     pub(crate) env: String,
     pub(crate) demos: Option<PathBuf>,
+    start_from: Option<PathBuf>,
     pub(crate) algo: Algorithm,
     pub(crate) out: PathBuf,
     pub(crate) device: String,
@@ -56,6 +59,8 @@ pub(crate) struct Resolved {
     pub(crate) config: Config,
     pub(crate) spaces: Spaces,
     pub(crate) demos: Option<Demonstrations>,
+    /// The policy to begin with, unless the run has begun.
+    pub(crate) start_from: Option<Archive>,
 }
 
 /// What to do if the output folder holds a run and `--resume` was not given.
@@ -100,6 +105,11 @@ impl Config {
         if keys.get("demos").is_some() && stored.get("demos").is_none() {
             return Err(another_run("without demonstrations".to_owned()));
         }
+        let [ours, theirs] =
+            [&keys, &stored].map(|keys| keys.text("start_from").map(std::path::absolute));
+        if folder.has_checkpoint() && ours.transpose()? != theirs.transpose()? {
+            return Err(another_run("that has begun without this start_from".to_owned()));
+        }
         if let Some(env) = keys.text("env") {
             keys.insert("env", understudy_envs::canonical_id(env)?);
         }
@@ -121,8 +131,10 @@ impl Config {
 
     /// The text kept in the run's folder. It holds wherever that folder is moved to.
     pub(crate) fn to_stored(&self) -> Result<String> {
-        let demos = self.demos.as_deref().map(std::path::absolute).transpose()?;
-        Ok(toml::to_string(&Self { demos, out: ".".into(), ..self.clone() })?)
+        let absolute =
+            |path: &Option<PathBuf>| path.as_deref().map(std::path::absolute).transpose();
+        let (demos, start_from) = (absolute(&self.demos)?, absolute(&self.start_from)?);
+        Ok(toml::to_string(&Self { demos, start_from, out: ".".into(), ..self.clone() })?)
     }
 
     /// Flags that give another process this very config.
@@ -136,28 +148,27 @@ impl Config {
         })?;
         let env = understudy_envs::canonical_id(env)?;
         let spaces = recipe(&env, given)?.open(1)?.spaces().clone();
-        let fitting = Algorithm::default_for(&spaces.action)
-            .ok_or_else(|| anyhow!("no algorithm can act in {env}"))?;
-        let algo =
-            given.text("algo").map_or(Ok(fitting), str::parse).map_err(anyhow::Error::msg)?;
-        ensure!(
-            algo.supports(&spaces.action),
-            "{algo} cannot act in {env}, whose actions are {}; use --algo {fitting}",
-            spaces.action
-        );
-
         let demos =
             given.text("demos").map(|path| understudy_demos::read(path.as_ref())).transpose()?;
-        let (imitating, lacks_actions) =
-            (demos.is_some(), demos.as_ref().is_some_and(|demos| !demos.summary().has_actions));
-        let mut config = Self::defaults(algo, imitating);
-        if let Some(imitation) = config.settings.imitation.as_mut().filter(|_| lacks_actions) {
-            (imitation.discriminator, imitation.demo_fraction) =
-                (DiscriminatorKind::StateOnly, 0.0);
+        let summary = demos.as_ref().map(Demonstrations::summary);
+        let ingredients = Ingredients { env: &env, spaces: &spaces, demos: summary.as_ref() };
+        let algo = ingredients.algorithm(given.text("algo"))?;
+        let mut config = Self::defaults(algo, demos.is_some());
+        ingredients.adapt(&mut config.settings);
+
+        let has_begun = given.text("out").is_some_and(|out| RunFolder::new(out).has_checkpoint());
+        let source = given.text("start_from").filter(|_| !has_begun);
+        let source = source.map(|run| ingredients.source(run)).transpose()?;
+        if let Some((network, _)) = &source {
+            config.settings.network = network.clone();
         }
         for (key, value) in given.iter() {
-            if key.starts_with("imitation.") && !imitating {
-                bail!("`{key}` applies only to imitation; add --demos PATH, or leave the key out");
+            if key.starts_with("imitation.") && config.settings.imitation.is_none() {
+                let remedy =
+                    if demos.is_some() { "use another --algo" } else { "add --demos PATH" };
+                bail!(
+                    "`{key}` applies only to imitation with a discriminator; {remedy}, or leave the key out"
+                );
             }
             // One key at a time, so that an error can name it.
             let mut keys = config.keys()?;
@@ -166,19 +177,21 @@ impl Config {
                 anyhow!("`{key}` cannot be {value}: {}", error.message())
             })?;
         }
-        config.env = env;
         if config.steps.is_none() && config.time.is_none() {
-            config.steps = Some(if imitating { IMITATION_STEPS } else { REWARD_STEPS });
+            config.steps = Some(ingredients.default_steps(algo));
         }
         config.validate()?;
-        if let Some(imitation) = config.settings.imitation.as_ref().filter(|_| lacks_actions) {
-            ensure!(
-                !imitation.discriminator.reads_actions() && imitation.demo_fraction == 0.0,
-                "the demonstrations have no actions, so imitation.discriminator must be \
-                 state-only and imitation.demo_fraction 0; leave both keys out"
+        ingredients.check(&config.settings)?;
+        if let Some((NetworkSettings { hidden, filters }, _)) =
+            source.as_ref().filter(|(network, _)| *network != config.settings.network)
+        {
+            bail!(
+                "the policy in start_from has network.hidden = {hidden:?} and network.filters = \
+                 {filters:?}; leave both keys out"
             );
         }
-        Ok(Resolved { config, spaces, demos })
+        config.env = env;
+        Ok(Resolved { config, spaces, demos, start_from: source.map(|(_, policy)| policy) })
     }
 
     fn validate(&self) -> Result<()> {
@@ -200,6 +213,7 @@ impl Config {
             version: VERSION,
             env: String::new(),
             demos: None,
+            start_from: None,
             algo,
             out: PathBuf::new(),
             device: DeviceChoice::default().to_string(),
@@ -218,6 +232,7 @@ impl Config {
         let defaults = Self::defaults(Algorithm::Dqn, true);
         Self {
             demos: Some(PathBuf::new()),
+            start_from: Some(PathBuf::new()),
             steps: Some(0),
             time: Some(0.0),
             stop_at_return: Some(0.0),

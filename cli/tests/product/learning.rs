@@ -37,6 +37,7 @@ fn the_example_imitates_and_prints_its_return_beside_the_demonstrations() {
 #[test]
 fn every_example_config_runs() {
     let sandbox = Sandbox::new();
+    sandbox.json("record --env Maze --policy solver --out mazes.npz");
     let files = fs::read_dir(EXAMPLES)
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap());
@@ -47,17 +48,6 @@ fn every_example_config_runs() {
             "steps"
         );
     }
-}
-
-#[test]
-fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
-    let sandbox = Sandbox::new();
-    sandbox.json("train --env CartPole-v1 --demos demos/CartPole-v1.always-left.npz --out left --steps 50000");
-    assert!(number(&sandbox.json("eval left")["mean_length"]) < 15.0);
-    sandbox.json(
-        "train --env CartPole-v1 --demos demos/CartPole-v1.npz --out up --stop-at-return 476",
-    );
-    assert!(number(&sandbox.json("eval up")["mean_length"]) > 450.0);
 }
 
 #[test]
@@ -126,14 +116,4 @@ fn observations_alone_teach_through_the_state_only_discriminator() {
 
     sandbox.json("eval run --episodes 1 --gif swing.gif");
     assert_eq!(gif::Decoder::new(&sandbox.read("swing.gif")[..]).unwrap().into_iter().count(), 201);
-}
-
-#[test]
-fn both_algorithms_learn_from_rewards() {
-    let sandbox = Sandbox::new();
-    for (env, target) in [("CartPole-v1", 300), ("Pendulum-v1", -250)] {
-        let result =
-            sandbox.json(&format!("train --env {env} --out {env} --stop-at-return {target}"));
-        assert!(result["stopped_by"] == "return" && result["demo_return"].is_null(), "{result}");
-    }
 }

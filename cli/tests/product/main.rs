@@ -3,6 +3,7 @@
 mod access;
 mod act;
 mod actors;
+mod algorithms;
 mod checkpoints;
 mod cluster;
 mod devices;

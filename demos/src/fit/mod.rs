@@ -13,7 +13,10 @@ use crate::roles::Role;
 use crate::table::{LastObservation, Table};
 use part::{Part, Wanted};
 
-pub(crate) fn histories(tables: &[Table], spaces: &Spaces) -> Result<Vec<History>, Mismatch> {
+pub(crate) fn histories(
+    tables: &[Table],
+    spaces: &Spaces,
+) -> Result<Vec<Option<History>>, Mismatch> {
     let target = Target::new(spaces);
     let (mut histories, mut faults) = (Vec::new(), Faults::default());
     let mut episodes_before = 0;
@@ -22,10 +25,12 @@ pub(crate) fn histories(tables: &[Table], spaces: &Spaces) -> Result<Vec<History
         for (index, episode) in table.episodes.iter().enumerate() {
             let span = Span::of(table, index, episode, episodes_before + index);
             matched.check(&span, &mut faults);
-            if faults.count == 0 && span.steps > 0 {
+            if span.steps == 0 {
+                histories.push(None);
+            } else if faults.count == 0 {
                 let history = matched.history(&span);
                 history.validate(spaces).map_err(|error| Mismatch::Invalid(span.number, error))?;
-                histories.push(history);
+                histories.push(Some(history));
             }
         }
         episodes_before += table.episodes.len();
@@ -33,7 +38,7 @@ pub(crate) fn histories(tables: &[Table], spaces: &Spaces) -> Result<Vec<History
     if faults.count > 0 {
         return Err(faults.into_mismatch());
     }
-    if histories.is_empty() { Err(Mismatch::NoTransitions) } else { Ok(histories) }
+    if histories.iter().all(Option::is_none) { Err(Mismatch::NoTransitions) } else { Ok(histories) }
 }
 
 /// What the spaces ask for, worked out once for all tables.

@@ -1,7 +1,8 @@
-//! The classic control tasks, with Gymnasium's spaces, dynamics, rewards and time limits.
+//! The built-in tasks. Those of classic control have Gymnasium's spaces, dynamics and rewards.
 
 mod acrobot;
 mod cart_pole;
+mod maze;
 mod mountain_car;
 mod pendulum;
 #[cfg(test)]
@@ -13,18 +14,21 @@ use understudy_common::{Element, Space, Spaces};
 
 pub(crate) use acrobot::Acrobot;
 pub(crate) use cart_pole::CartPole;
+pub(crate) use maze::Maze;
 pub(crate) use mountain_car::{MountainCar, MountainCarContinuous};
 pub(crate) use pendulum::Pendulum;
 
 use crate::canvas::Canvas;
 use crate::numpy_random::NumpyRandom;
+use crate::solver::Planner;
 
-/// The rules of an environment with one seat, a vector to observe and one number as its action.
+/// The rules of an environment with one seat, an array to observe and one number as its action.
 pub(crate) trait Task: 'static {
     const ID: &'static str;
     const MAX_STEPS: usize;
     /// How long a film shows each step.
     const FRAME_SECONDS: f64;
+    const SOLVER: Option<Planner> = None;
     type State: Clone + Default + Send;
     type Action: Element;
 

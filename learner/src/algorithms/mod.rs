@@ -1,10 +1,17 @@
 //! A file for each algorithm's update. The loop around them is shared.
 
-mod dqn;
+mod bc;
+mod ddpg;
+mod q_learning;
 mod sac;
 
+use burn::tensor::Tensor;
 use understudy_common::{Algorithm, Random, RunSpec};
-use understudy_model::{Archive, ArchiveError, Compute, Mlp, Transitions};
+use understudy_model::{Archive, ArchiveError, Mlp, Transitions};
+
+use self::q_learning::{Backup, QLearning};
+
+pub(crate) use bc::cloning_loss;
 
 pub(crate) trait Update {
     fn update(&mut self, batch: &Transitions, random: &mut Random) -> Updated;
@@ -21,14 +28,23 @@ pub(crate) trait Update {
 }
 
 pub(crate) struct Updated {
-    /// Each transition's target less its value.
+    /// Each transition's target less its value, if the algorithm has values.
     pub(crate) errors: Vec<f32>,
     pub(crate) metrics: Vec<(&'static str, f32)>,
 }
 
-pub(crate) fn create(spec: &RunSpec, random: &mut Random, compute: &Compute) -> Box<dyn Update> {
+/// `policy` has the weights to start from.
+pub(crate) fn create(spec: &RunSpec, policy: Mlp, random: &mut Random) -> Box<dyn Update> {
+    let soft = Backup::Soft { temperature: spec.settings.soft_q.temperature as f32 };
     match spec.algo {
-        Algorithm::Dqn => Box::new(dqn::Dqn::new(spec, random, compute)),
-        Algorithm::Sac => Box::new(sac::Sac::new(spec, random, compute)),
+        Algorithm::Dqn => Box::new(QLearning::new(spec, policy, Backup::Double)),
+        Algorithm::SoftQ => Box::new(QLearning::new(spec, policy, soft)),
+        Algorithm::Sac => Box::new(sac::Sac::new(spec, policy, random)),
+        Algorithm::Ddpg => Box::new(ddpg::Ddpg::new(spec, policy, random)),
+        Algorithm::Bc => Box::new(bc::Cloning::new(spec, policy)),
     }
+}
+
+fn with_cloning(loss: Tensor<1>, weight: f64, cloning: impl FnOnce() -> Tensor<1>) -> Tensor<1> {
+    if weight > 0.0 { loss + cloning() * weight } else { loss }
 }

@@ -1,16 +1,17 @@
-//! Soft actor-critic with two critics, n-step targets and a fixed temperature (Haarnoja et al., 2018).
+//! Soft actor-critic with two critics and n-step targets (Haarnoja et al., 2018).
 
 use burn::tensor::Tensor;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use understudy_common::settings::SacSettings;
 use understudy_common::{Random, RunSpec};
-use understudy_model::sac::{
-    CRITIC, SquashedGaussian, critic_input, critic_network, policy_network,
-};
-use understudy_model::{
-    Archive, ArchiveError, Compute, Mlp, POLICY, Trainable, Transitions, to_vec,
-};
+use understudy_model::continuous::{CRITIC, Gaussian, Sample, critic_input, critic_network};
+use understudy_model::{Archive, ArchiveError, Mlp, POLICY, Trainable, Transitions, to_vec};
 
-use super::{Update, Updated};
+use super::bc::squared_error;
+use super::{Update, Updated, with_cloning};
 
+const TEMPERATURE: &str = "temperature";
 /// The names of each critic and its target.
 const NAMES: [(&str, &str); 2] = [(CRITIC, "critic_target"), ("twin", "twin_target")];
 
@@ -19,37 +20,42 @@ pub(super) struct Sac {
     critics: [Trainable; 2],
     targets: [Mlp; 2],
     temperature: f64,
+    settings: SacSettings,
     target_mix: f64,
     cloning_weight: f64,
 }
 
 impl Sac {
-    pub(super) fn new(spec: &RunSpec, random: &mut Random, compute: &Compute) -> Self {
+    pub(super) fn new(spec: &RunSpec, policy: Mlp, random: &mut Random) -> Self {
         let settings = &spec.settings.learner;
-        let targets = NAMES.map(|_| critic_network(spec).init(random, compute));
+        let targets = NAMES.map(|_| critic_network(spec).init(random, policy.compute()));
         Self {
-            policy: Trainable::new(
-                policy_network(spec).init(random, compute),
-                settings.learning_rate,
-            ),
+            policy: Trainable::new(policy, settings.learning_rate),
             critics: targets.clone().map(|critic| Trainable::new(critic, settings.learning_rate)),
             targets,
             temperature: spec.settings.sac.temperature,
+            settings: spec.settings.sac.clone(),
             target_mix: settings.target_mix,
             cloning_weight: spec.settings.cloning_weight(),
         }
     }
+
+    /// Moves ln α towards the value at which the policy's entropy is -1 for each dimension. The gap
+    /// is clipped, so that the rate bounds each step.
+    fn adapt_temperature(&mut self, entropy: f32, dimensions: usize) {
+        let shortfall = (-(dimensions as f64) - f64::from(entropy)).clamp(-1.0, 1.0);
+        let next = self.temperature * (self.settings.temperature_rate * shortfall).exp();
+        self.temperature = next.clamp(1e-6, 1e3);
+    }
 }
 
-/// min(Q₁, Q₂)(s, a) - α ln π(a | s), for an action drawn from the policy.
+/// min(Q₁, Q₂)(s, a) - α ln π(a | s), for actions drawn from the policy.
 fn soft_values(
-    policy: SquashedGaussian,
+    sample: Sample,
     critics: [&Mlp; 2],
     observations: &Tensor<2>,
     temperature: f64,
-    random: &mut Random,
 ) -> Tensor<2> {
-    let sample = policy.sample(random);
     let input = critic_input(observations.clone(), sample.actions);
     let [first, second] = critics.map(|critic| critic.forward(input.clone()));
     first.min_pair(second) - sample.log_probs * temperature
@@ -57,14 +63,10 @@ fn soft_values(
 
 impl Update for Sac {
     fn update(&mut self, batch: &Transitions, random: &mut Random) -> Updated {
-        let next = &batch.next_observations;
-        let next_values = soft_values(
-            SquashedGaussian::new(self.policy.network(), next.clone()),
-            self.targets.each_ref(),
-            next,
-            self.temperature,
-            random,
-        );
+        let (next, mut noise) = (&batch.next_observations, |_| random.sample(StandardNormal));
+        let sample = Gaussian::new(self.policy.network(), next.clone()).squashed(&mut noise);
+        let entropy = -to_vec(sample.log_probs.clone().mean())[0];
+        let next_values = soft_values(sample, self.targets.each_ref(), next, self.temperature);
         let targets = batch.targets(next_values);
 
         let taken = critic_input(batch.observations.clone(), batch.actions.clone());
@@ -83,20 +85,22 @@ impl Update for Sac {
 
         let critics = self.critics.each_ref().map(Trainable::network);
         let policy_loss = self.policy.descend(|policy| {
-            let policy = SquashedGaussian::new(policy, batch.observations.clone());
-            let cloning = (!batch.cloned.is_empty()).then(|| {
-                let shown = batch.cloned_rows(batch.actions.clone());
-                (policy.best_actions(batch.cloned.clone()) - shown).square().mean()
-                    * self.cloning_weight
-            });
+            let policy = Gaussian::new(policy, batch.observations.clone());
             let values =
-                soft_values(policy, critics, &batch.observations, self.temperature, random);
-            cloning.into_iter().fold(-batch.weighted_mean(values), |loss, more| loss + more)
+                soft_values(policy.squashed(noise), critics, &batch.observations, self.temperature);
+            let cloning = || squared_error(policy.best_actions(), batch);
+            with_cloning(-batch.weighted_mean(values), self.cloning_weight, cloning)
         });
-        Updated {
-            errors,
-            metrics: vec![("value_loss", value_loss / 2.0), ("policy_loss", policy_loss)],
+        if self.settings.learn_temperature {
+            self.adapt_temperature(entropy, batch.actions.dims()[1]);
         }
+        let metrics = vec![
+            ("value_loss", value_loss / 2.0),
+            ("policy_loss", policy_loss),
+            ("entropy", entropy),
+            (TEMPERATURE, self.temperature as f32),
+        ];
+        Updated { errors, metrics }
     }
 
     fn policy(&self) -> &Mlp {
@@ -108,6 +112,7 @@ impl Update for Sac {
     }
 
     fn save(&self, archive: &mut Archive) {
+        archive.set_note(TEMPERATURE, self.temperature);
         self.policy.save(POLICY, archive);
         for (index, (critic, target)) in NAMES.into_iter().enumerate() {
             self.critics[index].save(critic, archive);
@@ -119,6 +124,9 @@ impl Update for Sac {
         for (index, (critic, target)) in NAMES.into_iter().enumerate() {
             self.critics[index].restore(critic, archive)?;
             self.targets[index].restore(target, archive)?;
+        }
+        if self.settings.learn_temperature {
+            self.temperature = archive.note::<f64>(TEMPERATURE)?.max(1e-6);
         }
         self.policy.restore(POLICY, archive)
     }

@@ -1,6 +1,7 @@
 //! The training loop: the learner's side of the conversation with replay, from start to end.
 
 mod ending;
+mod updating;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,15 +11,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use understudy_common::access::Servers;
 use understudy_common::link::{Event, Links, Outbox};
-use understudy_common::message::{
-    Errors, Evaluation, Reply, Request, Role, VERSIONS_PER_EPOCH, Weights,
-};
-use understudy_common::{History, LOG_EVERY, RunSpec, pulse};
+use understudy_common::message::{Evaluation, Reply, Request, Role, VERSIONS_PER_EPOCH, Weights};
+use understudy_common::settings::DqnSettings;
+use understudy_common::{Algorithm, History, LOG_EVERY, RunSpec, pulse};
 use understudy_model::{Archive, Compute, DeviceChoice};
 
 use self::ending::{OUTAGE_PATIENCE, PATIENCE};
 use crate::evaluator::{Candidate, Evaluator};
-use crate::feed::{Feed, Purpose};
+use crate::feed::Feed;
 use crate::journal::{Journal, Record};
 use crate::ledger::Ledger;
 use crate::pace::Pace;
@@ -34,9 +34,11 @@ const METRICS_EVERY: Duration = Duration::from_secs(1);
 pub struct Job {
     /// Its id is replaced by the one that the folder holds.
     pub spec: RunSpec,
-    /// Not empty if the spec has imitation settings.
+    /// Not empty if the run imitates or clones.
     pub demos: Arc<[History]>,
     pub demo_return: Option<f64>,
+    /// The policy to begin with, if the folder has no checkpoint.
+    pub start_from: Option<Archive>,
     /// The resolved config, to keep in the folder.
     pub config: String,
     pub limits: Limits,
@@ -109,14 +111,20 @@ impl Learner {
                 let ledger: Ledger = serde_json::from_str(&checkpoint.note::<String>(LEDGER)?)?;
                 Ok((Trainer::resume(spec, job.demos.clone(), checkpoint, &compute)?, ledger))
             })?;
-        let (trainer, ledger) = resumed.unzip();
+        let (mut trainer, ledger) = resumed.unzip();
         let ledger = ledger.unwrap_or_default();
         match trainer {
             Some(_) => info!(
                 "resuming run {} at {} steps and {} updates",
-                spec.id, ledger.env_steps, ledger.updates
+                spec.id,
+                ledger.steps(),
+                ledger.updates
             ),
             None => info!("starting run {}: {} on {}", spec.id, spec.algo, spec.env),
+        }
+        if let Some(policy) = job.start_from.take().filter(|_| trainer.is_none()) {
+            let started = Trainer::start_from(spec, job.demos.clone(), &policy, &compute);
+            trainer = Some(started.map_err(LearnerError::Start)?);
         }
         let epoch = folder.next_epoch()?;
         let shards = job.replay.addresses.len();
@@ -127,7 +135,7 @@ impl Learner {
             pace: Pace::new(shards, feed.updates_per_draw()),
             feed,
             evaluator: Evaluator::new(spec.settings.evaluation.clone()),
-            journal: Journal::open(&folder, ledger.env_steps)?,
+            journal: Journal::open(&folder, ledger.steps())?,
             means: BTreeMap::new(),
             best: None,
             winner: None,
@@ -194,43 +202,6 @@ impl Learner {
         self.progress().log();
         self.journal.append(&Record::End(Outcome { ledger: self.ledger, stopped_by }));
         Ok(stopped_by)
-    }
-
-    /// Does what the batches in hand allow, and says whether that was anything.
-    fn update(&mut self) -> Result<bool, LearnerError> {
-        let (feed, shards) = (&mut self.feed, &self.shards);
-        let allowed = self.pace.allows_update(shards);
-        let Some(trainer) = &mut self.trainer else {
-            feed.has(Purpose::Normalizer, shards);
-            let Some((_, warm_up)) = feed.take(Purpose::Normalizer) else { return Ok(false) };
-            self.trainer = Some(Trainer::start(
-                &self.job.spec,
-                self.job.demos.clone(),
-                &warm_up,
-                &self.compute,
-            ));
-            return self.publish().map(|()| true);
-        };
-        let wants_uniform = trainer.wants_uniform_batch();
-        let has_uniform = !wants_uniform || feed.has(Purpose::Discriminator, shards);
-        let ready = feed.has(Purpose::Policy, shards) && has_uniform && allowed;
-        let Some((shard, mut batch)) = ready.then(|| feed.take(Purpose::Policy)).flatten() else {
-            return Ok(false);
-        };
-        let uniform = wants_uniform.then(|| feed.take(Purpose::Discriminator)).flatten();
-        let (ids, incarnation) = (std::mem::take(&mut batch.ids), batch.incarnation);
-        let errors = trainer.update(batch, uniform.as_ref().map(|(_, uniform)| uniform))?;
-        self.pace.spend();
-        feed.prioritize(shard, Errors { incarnation, ids, errors }, shards);
-
-        self.ledger.updates = trainer.updates();
-        if self.ledger.updates.is_multiple_of(self.job.spec.settings.learner.publish_every) {
-            self.publish()?;
-        }
-        if self.evaluator.is_due(self.ledger.updates) {
-            self.submit_evaluation()?;
-        }
-        Ok(true)
     }
 
     /// Handles the events that have arrived, waiting up to `wait` for the first.
@@ -303,21 +274,19 @@ impl Learner {
         let Some(trainer) = &self.trainer else { return Ok(()) };
         let policy = trainer.policy();
         let weights = self.encode(trainer, &policy)?;
-        let candidate =
-            Candidate { policy, updates: trainer.updates(), env_steps: self.ledger.env_steps };
-        self.evaluator.submit(candidate, weights);
+        self.evaluator.submit(Candidate { policy, ledger: self.ledger }, weights);
         Ok(())
     }
 
     fn settle(&mut self, evaluation: &Evaluation) {
-        let Some(Candidate { policy, updates, env_steps }) = self.evaluator.settle(evaluation)
-        else {
+        let Some(Candidate { policy, ledger }) = self.evaluator.settle(evaluation) else {
             return;
         };
         let score = evaluation.score;
         self.journal.append(&Record::Evaluation {
-            env_steps,
-            updates,
+            env_steps: ledger.env_steps,
+            cloned_steps: ledger.cloned_steps,
+            updates: ledger.updates,
             seconds: self.ledger.seconds,
             score,
         });
@@ -337,6 +306,7 @@ impl Learner {
             warn!("the warm-up is not complete, so there is no policy to save");
             return Ok(());
         };
+        self.ledger.held_out_loss = trainer.held_out_loss();
         let (spec, mut checkpoint) = (&self.job.spec, trainer.checkpoint());
         checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
         if !self.folder.has_checkpoint() {
@@ -359,9 +329,17 @@ impl Learner {
     }
 
     fn record_progress(&mut self) {
-        let means = self.trainer.as_mut().map(Trainer::take_metrics).unwrap_or_default();
+        self.ledger.held_out_loss = self.trainer.as_ref().and_then(Trainer::held_out_loss);
+        let mut means = self.trainer.as_mut().map(Trainer::take_metrics).unwrap_or_default();
         let trainer = self.trainer.as_ref().filter(|_| !means.is_empty());
         let histograms: Vec<_> = trainer.into_iter().flat_map(Trainer::histograms).collect();
+        if self.job.spec.algo == Algorithm::Dqn {
+            let settings = &self.job.spec.settings.dqn;
+            means.insert(
+                "epsilon",
+                settings.epsilon(DqnSettings::MIDDLE_RUNG, self.ledger.env_steps),
+            );
+        }
         self.means.extend(&means);
         let mut progress = self.progress();
         progress.metrics = means;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use understudy_common::{Batch, History, NStep, RunSpec, random_stream};
 use understudy_model::{
-    Archive, ArchiveError, Compute, Discriminator, Encoder, Mlp, POLICY, Transitions,
+    Archive, ArchiveError, Compute, Encoder, Mlp, MlpConfig, POLICY, Transitions,
 };
 
 use crate::LearnerError;
 use crate::algorithms::{self, Update};
+use crate::demos::Demos;
 use crate::imitation::Imitation;
 
 const AVERAGE: &str = "average";
@@ -17,12 +18,15 @@ const UPDATES: &str = "updates";
 /// Names of random streams.
 const INITIAL_WEIGHTS: u64 = 0;
 const UPDATE_NOISE: u64 = 1;
+const MOST_HELD_OUT_STEPS: usize = 4_096;
 
 pub(crate) struct Trainer {
     spec: RunSpec,
     encoder: Encoder,
     algorithm: Box<dyn Update>,
     imitation: Option<Imitation>,
+    demos: Demos,
+    held_out: Demos,
     /// A moving average of the policy. It is what is evaluated and saved, because a policy that
     /// chases a changing reward swings around the demonstrations.
     average: Mlp,
@@ -39,15 +43,26 @@ impl Trainer {
     pub(crate) fn start(
         spec: &RunSpec,
         demos: Arc<[History]>,
-        warm_up: &Batch,
+        warm_up: Option<&Batch>,
         compute: &Compute,
     ) -> Self {
-        let mut sources = vec![vec![&warm_up.rows.observations[..]]];
-        if !demos.is_empty() {
-            sources.push(demos.iter().map(|episode| &episode.observations[..]).collect());
-        }
+        let warm_up = warm_up.map(|batch| &batch.rows.observations[..]).into_iter().collect();
+        let mut sources: Vec<Vec<_>> =
+            vec![warm_up, demos.iter().map(|episode| &episode.observations[..]).collect()];
+        sources.retain(|source| !source.is_empty());
         let encoder = Encoder::fit(&spec.spaces, &sources);
-        Self::new(spec, demos, encoder, compute)
+        Self::new(spec, demos, encoder, None, compute)
+    }
+
+    /// Takes over the weights and normaliser of another run's policy. All else is new.
+    pub(crate) fn start_from(
+        spec: &RunSpec,
+        demos: Arc<[History]>,
+        policy: &Archive,
+        compute: &Compute,
+    ) -> Result<Self, ArchiveError> {
+        let network = MlpConfig::policy(spec).load(POLICY, policy, compute)?;
+        Ok(Self::new(spec, demos, Encoder::load(&spec.spaces, policy)?, Some(network), compute))
     }
 
     pub(crate) fn resume(
@@ -56,25 +71,35 @@ impl Trainer {
         checkpoint: &Archive,
         compute: &Compute,
     ) -> Result<Self, ArchiveError> {
-        let mut trainer = Self::new(spec, demos, Encoder::load(&spec.spaces, checkpoint)?, compute);
+        let mut trainer = Self::start_from(spec, demos, checkpoint, compute)?;
         trainer.algorithm.restore(checkpoint)?;
         trainer.average.restore(AVERAGE, checkpoint)?;
         if let Some(imitation) = &mut trainer.imitation {
-            imitation.discriminator.restore(Discriminator::NAME, checkpoint)?;
+            imitation.restore(checkpoint)?;
         }
         trainer.updates = checkpoint.note(UPDATES)?;
         Ok(trainer)
     }
 
-    fn new(spec: &RunSpec, demos: Arc<[History]>, encoder: Encoder, compute: &Compute) -> Self {
+    fn new(
+        spec: &RunSpec,
+        demos: Arc<[History]>,
+        encoder: Encoder,
+        policy: Option<Mlp>,
+        compute: &Compute,
+    ) -> Self {
         let random = &mut random_stream(&[spec.seed, INITIAL_WEIGHTS]);
-        let algorithm = algorithms::create(spec, random, compute);
+        let policy = policy.unwrap_or_else(|| MlpConfig::policy(spec).init(random, compute));
+        let share = if spec.algo.needs_experience() { 0.0 } else { spec.settings.bc.held_out };
+        let [demos, held_out] = Demos::split(&demos, share);
         Self {
             spec: spec.clone(),
             encoder,
-            average: algorithm.policy().clone(),
-            algorithm,
-            imitation: Imitation::new(spec, demos, random, compute),
+            average: policy.clone(),
+            algorithm: algorithms::create(spec, policy, random),
+            imitation: Imitation::new(spec, random, compute),
+            demos,
+            held_out,
             updates: 0,
             metrics: BTreeMap::new(),
             errors: Vec::new(),
@@ -91,7 +116,8 @@ impl Trainer {
         self.imitation.as_ref().is_some_and(|imitation| imitation.trains_at(self.updates))
     }
 
-    /// Returns the size of the new error of each window of `batch`.
+    /// Fills `batch` up with demonstrations, and returns the size of the new error of each window
+    /// that it came with.
     pub(crate) fn update(
         &mut self,
         mut batch: Batch,
@@ -100,22 +126,23 @@ impl Trainer {
         // A stream for each update leaves no generator state for a checkpoint to hold.
         let random = &mut random_stream(&[self.spec.seed, UPDATE_NOISE, self.updates]);
         let (settings, windows) = (&self.spec.settings.learner, batch.len());
-        let mut n_step = NStep { discount: settings.discount as f32, absorbing_reward: 0.0 };
-        let mut metrics = Vec::new();
+        // With the batch's mean weight, demonstrations get the share of the loss that they have of the rows.
+        let weight =
+            if windows == 0 { 1.0 } else { batch.weights.iter().sum::<f32>() / windows as f32 };
+        let missing =
+            if self.demos.steps() == 0 { 0 } else { settings.batch_size.saturating_sub(windows) };
+        self.demos.draw(&mut batch, missing, weight, random);
+        let (mut metrics, mut absorbing_reward) = (Vec::new(), 0.0);
         if let Some(imitation) = &mut self.imitation {
-            metrics.extend(
-                uniform
-                    .into_iter()
-                    .flat_map(|uniform| imitation.train(uniform, &self.encoder, random)),
-            );
-            n_step.absorbing_reward = imitation.rewrite(&mut batch, &self.encoder, random);
-            metrics.push(("absorbing_reward", n_step.absorbing_reward));
+            if let Some(experience) = uniform {
+                let mut shown = Batch::new(&experience.rows, experience.window, experience.len());
+                self.demos.draw(&mut shown, experience.len(), 1.0, random);
+                metrics = imitation.train([&shown, experience], &self.encoder, random);
+            }
+            absorbing_reward = imitation.relabel(&mut batch, &self.encoder);
+            metrics.push(("absorbing_reward", absorbing_reward));
         }
-        let mut transitions =
-            Transitions::new(&batch, n_step, &self.encoder, self.average.compute());
-        if self.imitation.as_ref().is_some_and(Imitation::clones) {
-            transitions.cloned = windows..batch.len();
-        }
+        let transitions = self.transitions(&batch, windows, absorbing_reward);
         let updated = self.algorithm.update(&transitions, random);
         self.average.mix(self.algorithm.policy(), settings.average_mix);
         self.updates += 1;
@@ -132,6 +159,20 @@ impl Trainer {
         Ok(self.errors[..windows].iter().map(|error| error.abs()).collect())
     }
 
+    /// The cloning loss of the averaged policy on the steps that were held out, if any.
+    pub(crate) fn held_out_loss(&self) -> Option<f64> {
+        let size = self.spec.settings.learner.batch_size;
+        let batches = self.held_out.survey(self.spec.window(), size, MOST_HELD_OUT_STEPS);
+        let totals = batches.iter().map(|batch| {
+            let transitions = self.transitions(batch, 0, 0.0);
+            let loss =
+                algorithms::cloning_loss(&self.average, &transitions, &self.spec.spaces.action);
+            f64::from(loss) * batch.len() as f64
+        });
+        let steps: usize = batches.iter().map(Batch::len).sum();
+        (steps > 0).then(|| totals.sum::<f64>() / steps as f64)
+    }
+
     pub(crate) fn histograms(&self) -> [(&'static str, &[f32]); 2] {
         [("error", &self.errors), ("reward", &self.rewards)]
     }
@@ -146,9 +187,6 @@ impl Trainer {
     pub(crate) fn acting_weights(&self) -> Archive {
         let mut archive = self.with_policy(self.algorithm.policy());
         self.algorithm.publish(&mut archive);
-        if let Some(imitation) = &self.imitation {
-            imitation.discriminator.network().save(Discriminator::NAME, &mut archive);
-        }
         archive
     }
 
@@ -163,7 +201,7 @@ impl Trainer {
         self.algorithm.save(&mut archive);
         self.average.save(AVERAGE, &mut archive);
         if let Some(imitation) = &self.imitation {
-            imitation.discriminator.save(Discriminator::NAME, &mut archive);
+            imitation.save(&mut archive);
         }
         archive.set_note(UPDATES, self.updates);
         archive
@@ -173,10 +211,21 @@ impl Trainer {
         LearnerError::Diverged { updates: self.updates, cause: cause.to_string() }
     }
 
+    /// The windows from `first_demo` on are demonstrations.
+    fn transitions(&self, batch: &Batch, first_demo: usize, absorbing_reward: f32) -> Transitions {
+        let n_step =
+            NStep { discount: self.spec.settings.learner.discount as f32, absorbing_reward };
+        let mut transitions =
+            Transitions::new(batch, n_step, &self.encoder, self.average.compute());
+        transitions.cloned = first_demo..batch.len();
+        transitions
+    }
+
     fn with_policy(&self, policy: &Mlp) -> Archive {
         let mut archive = Archive::default();
         self.encoder.save(&mut archive);
         policy.save(POLICY, &mut archive);
+        self.imitation.iter().for_each(|imitation| imitation.publish(&mut archive));
         archive
     }
 }

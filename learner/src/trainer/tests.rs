@@ -1,15 +1,35 @@
+use understudy_common::settings::DiscriminatorKind;
 use understudy_common::{Algorithm, Done, Space, Spaces, Window};
+use understudy_model::{Discriminator, to_vec};
 
 use super::*;
 use crate::benchmark::Synthetic;
 
-const ALGORITHMS: [Algorithm; 2] = [Algorithm::Dqn, Algorithm::Sac];
+const ALGORITHMS: [Algorithm; 4] =
+    [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Sac, Algorithm::Ddpg];
+
+fn spec(algo: Algorithm, imitating: bool) -> RunSpec {
+    let mut actions = [Space::Discrete(3), Space::vector(&[-2.0], &[2.0])].into_iter();
+    let action = actions.find(|action| Algorithm::acting_in(action).contains(&algo)).unwrap();
+    RunSpec::new("test", Spaces::new(Space::vector(&[-1.0; 3], &[1.0; 3]), action), algo, imitating)
+}
 
 fn synthetic(algo: Algorithm, imitating: bool) -> Synthetic {
-    let action =
-        if algo == Algorithm::Dqn { Space::Discrete(3) } else { Space::vector(&[-2.0], &[2.0]) };
-    let spaces = Spaces::new(Space::vector(&[-1.0; 3], &[1.0; 3]), action);
-    Synthetic::new(&RunSpec::new("test", spaces, algo, imitating))
+    Synthetic::new(&spec(algo, imitating))
+}
+
+/// One step from the observation 0 to itself.
+fn one_step(spaces: &Spaces, action: i32, reward: f32, done: Done) -> History {
+    let mut episode = History::new(spaces);
+    episode.observations[0].push(&[0.0f32; 2]);
+    episode.actions[0].push(&[action]);
+    episode.rewards.push(&[reward]);
+    episode.dones.push(&[done as u8]);
+    episode
+}
+
+fn outputs(trainer: &Trainer) -> Vec<f32> {
+    to_vec(trainer.algorithm.policy().forward(Compute::cpu().column(vec![0.0])))
 }
 
 fn trained(data: &Synthetic, updates: usize) -> Trainer {
@@ -42,15 +62,23 @@ fn the_environments_reward_matters_only_without_demonstrations() {
 
 #[test]
 fn resuming_from_bytes_equals_never_stopping() {
-    for algo in ALGORITHMS {
-        let data = synthetic(algo, true);
+    for algo in ALGORITHMS.into_iter().chain([Algorithm::Bc]) {
+        let mut spec = spec(algo, true);
+        spec.settings.sac.learn_temperature = true;
+        if let Some(imitation) =
+            spec.settings.imitation.as_mut().filter(|_| algo == Algorithm::Ddpg)
+        {
+            imitation.discriminator = DiscriminatorKind::Trajectory;
+        }
+        let data = Synthetic::new(&spec);
         let bytes = trained(&data, 11).checkpoint().to_bytes().unwrap();
         let checkpoint = Archive::from_bytes(&bytes).unwrap();
         let mut resumed =
             Trainer::resume(&data.spec, data.demos.clone(), &checkpoint, &Compute::cpu()).unwrap();
         (0..9).for_each(|_| data.update(&mut resumed).unwrap());
         assert!(resumed.checkpoint() == trained(&data, 20).checkpoint(), "{algo}");
-        assert_eq!(resumed.checkpoint().to_bytes().unwrap().len(), bytes.len());
+        // Notes are text, and the temperature's has more or fewer digits.
+        assert!(resumed.checkpoint().to_bytes().unwrap().len().abs_diff(bytes.len()) <= 8);
     }
 }
 
@@ -63,8 +91,11 @@ fn every_layer_learns_and_other_threads_change_nothing() {
             let threads = [(); 2].map(|()| scope.spawn(|| checkpoint(300)));
             assert!(threads.into_iter().all(|thread| thread.join().unwrap() == serial), "{algo}");
         });
-        let networks: &[&str] =
-            if algo == Algorithm::Dqn { &["target"] } else { &["critic", "twin", "twin_target"] };
+        let networks: &[&str] = match algo {
+            Algorithm::Sac => &["critic", "twin", "twin_target"],
+            Algorithm::Ddpg => &["critic", "critic_target", "policy_target"],
+            _ => &["target"],
+        };
         for network in [POLICY, AVERAGE, Discriminator::NAME].iter().chain(networks) {
             for (array, shape) in [("0.bias", &[64][..]), ("1.weight", &[64, 64])] {
                 let name = format!("{network}.{array}");
@@ -88,14 +119,10 @@ fn rewards_come_from_the_discriminator_of_the_moment() {
         let trainer =
             Trainer::resume(&data.spec, data.demos.clone(), &checkpoint, &Compute::cpu()).unwrap();
         let mut batch = data.batches[0].clone();
-        let absorbing = trainer.imitation.unwrap().rewrite(
-            &mut batch,
-            &trainer.encoder,
-            &mut random_stream(&[]),
-        );
-        assert_eq!((batch.len(), absorbing), (128, logit));
+        let absorbing = trainer.imitation.unwrap().relabel(&mut batch, &trainer.encoder);
+        assert_eq!(absorbing, logit);
         assert!(
-            (0..128)
+            (0..batch.len())
                 .all(|window| batch.rows.rewards.row::<f32>(batch.step_row(window, 0)) == [logit])
         );
     }
@@ -108,14 +135,9 @@ fn values_converge_to_the_importance_weighted_mean() {
     let spec = RunSpec::new("test", spaces.clone(), Algorithm::Dqn, false);
     let mut batch = Batch::new(&History::new(&spaces), Window { context: 0, steps: 3 }, 2);
     for (reward, weight) in [(0.0f32, 1.0), (4.0, 1.0 / 3.0)] {
-        let mut episode = History::new(&spaces);
-        episode.observations[0].push(&[0.0f32, 1.0]);
-        episode.actions[0].push(&[0]);
-        episode.rewards.push(&[reward]);
-        episode.dones.push(&[Done::Terminated as u8]);
-        batch.push(&episode, 0, weight);
+        batch.push(&one_step(&spaces, 0, reward, Done::Terminated), 0, weight);
     }
-    let mut trainer = Trainer::start(&spec, Arc::default(), &batch, &Compute::cpu());
+    let mut trainer = Trainer::start(&spec, Arc::default(), Some(&batch), &Compute::cpu());
     let errors = (0..500).map(|_| trainer.update(batch.clone(), None).unwrap()).last().unwrap();
     assert!((errors[0] - 1.0).abs() < 0.01 && (errors[1] - 3.0).abs() < 0.01, "{errors:?}");
 }
@@ -126,4 +148,59 @@ fn a_loss_that_is_not_finite_stops_training() {
     data.batches[0].rows.rewards.values_mut::<f32>().fill(1e30);
     let error = data.update(&mut data.trainer(&Compute::cpu())).unwrap_err();
     assert!(error.to_string().contains("diverged at update 1: value_loss is inf"), "{error}");
+}
+
+/// Two actions lead back to the same state and pay 0 and 1, so V = ln(1 + e) / (1 - γ) at α = 1.
+#[test]
+fn soft_q_converges_to_the_soft_values() {
+    let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2));
+    let mut spec = RunSpec::new("test", spaces.clone(), Algorithm::SoftQ, false);
+    (spec.settings.soft_q.temperature, spec.settings.learner.discount) = (1.0, 0.5);
+    let mut batch = Batch::new(&History::new(&spaces), spec.window(), 2);
+    (0..2).for_each(|action| {
+        batch.push(&one_step(&spaces, action, action as f32, Done::Truncated), 0, 1.0)
+    });
+    let mut trainer = Trainer::start(&spec, Arc::default(), Some(&batch), &Compute::cpu());
+    (0..3_000).for_each(|_| drop(trainer.update(batch.clone(), None).unwrap()));
+    let (q, future) = (outputs(&trainer), 1f32.exp().ln_1p());
+    assert!((q[0] - future).abs() < 0.01 && (q[1] - future - 1.0).abs() < 0.01, "{q:?}");
+}
+
+/// Every fourth episode is held out, and only those take action 2.
+#[test]
+fn cloning_learns_the_shares_of_actions_and_nothing_from_what_is_held_out() {
+    let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(3));
+    let mut spec = RunSpec::new("test", spaces.clone(), Algorithm::Bc, true);
+    (spec.settings.bc.held_out, spec.settings.learner.batch_size) = (0.25, 512);
+    let demos = [0, 1, 1, 2].map(|action| one_step(&spaces, action, 0.0, Done::Terminated));
+    let empty = Batch::new(&demos[0], spec.window(), 0);
+    let mut trainer = Trainer::start(&spec, demos.into(), None, &Compute::cpu());
+    (0..600).for_each(|_| drop(trainer.update(empty.clone(), None).unwrap()));
+    let logits = outputs(&trainer);
+    assert!((logits[1] - logits[0] - 2f32.ln()).abs() < 0.1, "{logits:?}");
+    assert!(trainer.held_out_loss().unwrap() > 5.0);
+}
+
+#[test]
+fn a_learned_temperature_moves_towards_the_target_entropy() {
+    for learned in [false, true] {
+        let mut spec = spec(Algorithm::Sac, false);
+        spec.settings.sac.learn_temperature = learned;
+        let mut trainer = trained(&Synthetic::new(&spec), 300);
+        let temperature: f64 = trainer.checkpoint().note("temperature").unwrap();
+        assert!(trainer.take_metrics()["entropy"] > -1.0);
+        assert!(if learned { temperature < 0.09 } else { temperature == 0.1 }, "{temperature}");
+    }
+}
+
+#[test]
+fn a_run_starts_with_another_algorithms_policy_and_normaliser() {
+    let cloned = trained(&synthetic(Algorithm::Bc, true), 50).policy();
+    let started = Trainer::start_from(
+        &spec(Algorithm::SoftQ, false),
+        Arc::default(),
+        &cloned,
+        &Compute::cpu(),
+    );
+    assert!(started.unwrap().acting_weights() == cloned);
 }

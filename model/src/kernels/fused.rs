@@ -1,4 +1,6 @@
-//! Makes a [`Network`] one operation in Burn's autodiff graph.
+//! Makes a [`Kernel`] one operation in Burn's autodiff graph.
+
+use std::fmt::Debug;
 
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
@@ -8,44 +10,64 @@ use burn::backend::flex::FlexTensor;
 use burn::backend::{Autodiff, Flex, TensorMetadata};
 use burn::tensor::{Shape, Tensor, TensorData};
 
-use super::network::{Network, Trace};
-
 const ON_CPU: &str = "kernels are chosen only for the CPU device";
 
-pub(crate) fn apply(network: Network, parameters: Tensor<1>, input: Tensor<2>) -> Tensor<2> {
-    let shape = Shape::new([input.dims()[0], network.width()]);
-    if !parameters.is_autodiff() && !input.is_autodiff() {
-        let (output, _) = network.forward(floats(&unwrap(parameters)), floats(&unwrap(input)));
+/// A function of two operands, with a row of output for each row of the second.
+pub(crate) trait Kernel: Debug + Send + Sync + 'static {
+    /// What the forward pass keeps for the gradients.
+    type Trace: Clone + Debug + Send + Sync + 'static;
+
+    /// Of a row of output.
+    fn width(&self) -> usize;
+
+    fn forward(&self, first: &[f32], second: &[f32]) -> (Vec<f32>, Self::Trace);
+
+    /// At least those of the `wanted` operands.
+    fn gradients(
+        &self,
+        first: &[f32],
+        second: &[f32],
+        trace: Self::Trace,
+        upstream: &[f32],
+        wanted: [bool; 2],
+    ) -> [Option<Vec<f32>>; 2];
+}
+
+pub(crate) fn apply<const D: usize>(
+    kernel: impl Kernel,
+    first: Tensor<D>,
+    second: Tensor<2>,
+) -> Tensor<2> {
+    let shape = Shape::new([second.dims()[0], kernel.width()]);
+    if !first.is_autodiff() && !second.is_autodiff() {
+        let (output, _) = kernel.forward(floats(&unwrap(first)), floats(&unwrap(second)));
         return Tensor::from_primitive::<Flex>(from_floats(output, shape));
     }
-    let parameters = parameters.autodiff().try_into_primitive::<Autodiff<Flex>>().expect(ON_CPU);
-    let input = input.autodiff().try_into_primitive::<Autodiff<Flex>>().expect(ON_CPU);
-    let nodes = [parameters.node(), input.node()];
-    let operands = [parameters, input].map(|operand| operand.primitive().to_contiguous());
-    let (output, trace) = network.forward(floats(&operands[0]), floats(&operands[1]));
+    let first = first.autodiff().try_into_primitive::<Autodiff<Flex>>().expect(ON_CPU);
+    let second = second.autodiff().try_into_primitive::<Autodiff<Flex>>().expect(ON_CPU);
+    let nodes = [first.node(), second.node()];
+    let operands = [first, second].map(|operand| operand.primitive().to_contiguous());
+    let (output, trace) = kernel.forward(floats(&operands[0]), floats(&operands[1]));
     let output = from_floats(output, shape);
-    let tracked = match network.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
-        OpsKind::Tracked(operation) => operation.finish(Saved { operands, trace }, output),
+    let tracked = match Fused(kernel).prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
+        OpsKind::Tracked(operation) => operation.finish((operands, trace), output),
         OpsKind::UnTracked(operation) => operation.finish(output),
     };
     Tensor::from_primitive::<Autodiff<Flex>>(tracked)
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Saved {
-    operands: [FlexTensor; 2],
-    trace: Trace,
-}
+#[derive(Debug)]
+struct Fused<K>(K);
 
-impl Backward<Flex, 2> for Network {
-    type State = Saved;
+impl<K: Kernel> Backward<Flex, 2> for Fused<K> {
+    type State = ([FlexTensor; 2], K::Trace);
 
-    fn backward(self, ops: Ops<Saved, 2>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let Saved { operands, trace } = ops.state;
+    fn backward(self, ops: Ops<Self::State, 2>, grads: &mut Gradients, _: &mut Checkpointer) {
+        let (operands, trace) = ops.state;
         let upstream = grads.consume::<Flex>(&ops.node).to_contiguous();
         let wanted = ops.parents.each_ref().map(Option::is_some);
-        let [parameters, input] = operands.each_ref().map(floats);
-        let gradients = self.gradients(parameters, input, trace, floats(&upstream), wanted);
+        let [first, second] = operands.each_ref().map(floats);
+        let gradients = self.0.gradients(first, second, trace, floats(&upstream), wanted);
         for ((parent, gradient), operand) in ops.parents.into_iter().zip(gradients).zip(&operands) {
             if let (Some(parent), Some(gradient)) = (parent, gradient) {
                 grads.register::<Flex>(parent.id, from_floats(gradient, operand.shape()));

@@ -2,6 +2,7 @@
 
 use pulp::Arch;
 
+use super::fused::Kernel;
 use super::product::{Finish, Left, product};
 use crate::MlpConfig;
 use crate::mlp::Layer;
@@ -25,22 +26,24 @@ pub(crate) enum Quantity {
 
 /// What the backward pass needs from the forward pass.
 #[derive(Clone, Debug)]
-pub(super) struct Trace {
+pub(crate) struct Trace {
     /// The output of each hidden layer.
     hidden: Vec<Vec<f32>>,
     /// For [`Quantity::InputGradient`], the gradient at each layer's sums.
     deltas: Vec<Vec<f32>>,
 }
 
-impl Network {
-    pub(super) fn width(&self) -> usize {
+impl Kernel for Network {
+    type Trace = Trace;
+
+    fn width(&self) -> usize {
         match self.quantity {
             Quantity::Output => self.config.outputs(),
             Quantity::InputGradient => self.config.inputs(),
         }
     }
 
-    pub(super) fn forward(&self, parameters: &[f32], input: &[f32]) -> (Vec<f32>, Trace) {
+    fn forward(&self, parameters: &[f32], input: &[f32]) -> (Vec<f32>, Trace) {
         let layers = self.config.layers();
         let (last, inner) = layers.split_last().expect("a network has a layer");
         let mut hidden: Vec<Vec<f32>> = Vec::with_capacity(inner.len());
@@ -71,8 +74,7 @@ impl Network {
         }
     }
 
-    /// The gradients of the parameters and of the input, each only if it is `wanted`.
-    pub(super) fn gradients(
+    fn gradients(
         &self,
         parameters: &[f32],
         input: &[f32],
@@ -116,7 +118,9 @@ impl Network {
             wanted[1].then(|| self.down(&layers[0], parameters, &deltas[0], Finish::Plain)),
         ]
     }
+}
 
+impl Network {
     /// The gradient at each layer's sums, first layer first, given that at the last.
     fn deltas(&self, parameters: &[f32], hidden: &[Vec<f32>], last: Vec<f32>) -> Vec<Vec<f32>> {
         let mut deltas = vec![last];

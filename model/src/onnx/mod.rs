@@ -2,11 +2,11 @@
 
 mod graph;
 
-use understudy_common::{Algorithm, DType, RunSpec, Space};
+use understudy_common::{DType, RunSpec, Space};
 
 use self::graph::{Graph, Type};
 use crate::convolution::{Image, Stem};
-use crate::{Archive, ArchiveError, Compute, Encoder, MlpConfig, POLICY, dqn, sac, to_vec};
+use crate::{Archive, ArchiveError, Compute, Encoder, MlpConfig, POLICY, to_vec};
 
 const OUTPUT: &str = "action";
 
@@ -21,9 +21,10 @@ pub fn to_onnx(spec: &RunSpec, policy: &Archive) -> Result<Vec<u8>, ArchiveError
     let input = graph.apply("Div", &[&centred, &spread]);
 
     let width = spaces.action.features();
-    Ok(match spec.algo {
-        Algorithm::Dqn => {
-            let mut values = network(&mut graph, &dqn::q_network(spec), policy, input)?;
+    let output = network(&mut graph, &MlpConfig::policy(spec), policy, input)?;
+    Ok(match spaces.action {
+        Space::Discrete(_) => {
+            let mut values = output;
             if spaces.masked {
                 let mask = graph.input("mask", Type::Bool, &[width]);
                 let never = graph.floats(&[], &[f32::NEG_INFINITY]);
@@ -32,8 +33,7 @@ pub fn to_onnx(spec: &RunSpec, policy: &Archive) -> Result<Vec<u8>, ArchiveError
             graph.apply_with("ArgMax", &[&values], &[("axis", &[1]), ("keepdims", &[0])]);
             graph.finish(OUTPUT, Type::Int64, &[])
         }
-        Algorithm::Sac => {
-            let output = network(&mut graph, &sac::policy_network(spec), policy, input)?;
+        _ => {
             let means = graph.columns(&output, &(0..width));
             let squashed = graph.apply("Tanh", &[&means]);
             let [centre, spread] = encoder.action_scale().map(|row| graph.floats(&[width], row));

@@ -1,11 +1,19 @@
 //! The tunable parts of a run and their defaults. `docs/config.md` explains each key.
 
+mod algorithms;
+mod imitation;
+
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Algorithm;
+
+pub use algorithms::{
+    BcSettings, DdpgSettings, DqnSettings, Exploration, Noise, SacSettings, SoftQSettings,
+};
+pub use imitation::{DiscriminatorKind, ImitationSettings, RewardForm};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -15,8 +23,11 @@ pub struct Settings {
     pub replay: ReplaySettings,
     pub evaluation: EvaluationSettings,
     pub dqn: DqnSettings,
+    pub soft_q: SoftQSettings,
     pub sac: SacSettings,
-    /// Present when the run imitates demonstrations.
+    pub ddpg: DdpgSettings,
+    pub bc: BcSettings,
+    /// Present when the run learns from a discriminator's reward.
     pub imitation: Option<ImitationSettings>,
 }
 
@@ -73,37 +84,6 @@ pub struct EvaluationSettings {
     pub seed: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DqnSettings {
-    pub ladder_epsilon: f64,
-    pub ladder_exponent: f64,
-    pub ramp_steps: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SacSettings {
-    pub temperature: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ImitationSettings {
-    pub discriminator: DiscriminatorKind,
-    pub hidden: Vec<usize>,
-    pub batch_size: usize,
-    pub learning_rate: f64,
-    pub update_every: u64,
-    pub gradient_penalty: f64,
-    pub demo_fraction: f64,
-    pub cloning_weight: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum DiscriminatorKind {
-    StateAction,
-    StateOnly,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("`{key}` is {value}, but must be {allowed}")]
 pub struct SettingError {
@@ -118,26 +98,20 @@ const MAX_LAYERS: usize = 16;
 pub const MAX_ENVS: usize = 65_536;
 pub const MAX_EPISODES: usize = 1_000_000;
 
-impl DiscriminatorKind {
-    pub fn reads_actions(self) -> bool {
-        self != Self::StateOnly
-    }
-}
-
 impl Settings {
     pub fn defaults(algo: Algorithm, imitating: bool) -> Self {
-        let (discount, target_mix, steps_per_update) = match (imitating, algo) {
-            (true, _) => (0.97, 0.02, 16.0),
-            (false, Algorithm::Dqn) => (0.99, 0.01, 8.0),
-            (false, Algorithm::Sac) => (0.99, 0.01, 8.0),
+        let (batch_size, n_step, discount, target_mix, steps_per_update) = match (algo, imitating) {
+            (Algorithm::Bc, _) => (64, 1, 0.99, 0.01, 8.0),
+            (_, true) => (128, 3, 0.97, 0.02, 16.0),
+            (_, false) => (128, 3, 0.99, 0.01, 8.0),
         };
         Self {
             network: NetworkSettings { hidden: vec![64, 64], filters: vec![16, 32] },
             learner: LearnerSettings {
-                batch_size: 128,
+                batch_size,
                 learning_rate: 1e-3,
                 discount,
-                n_step: 3,
+                n_step,
                 target_mix,
                 average_mix: 0.01,
                 steps_per_update,
@@ -161,18 +135,12 @@ impl Settings {
                 slack_steps: 512,
             },
             evaluation: EvaluationSettings { episodes: 20, every: 100, seed: 1_000 },
-            dqn: DqnSettings { ladder_epsilon: 0.4, ladder_exponent: 7.0, ramp_steps: 0 },
-            sac: SacSettings { temperature: 0.1 },
-            imitation: imitating.then(|| ImitationSettings {
-                discriminator: DiscriminatorKind::StateAction,
-                hidden: vec![64, 64],
-                batch_size: 128,
-                learning_rate: 1e-3,
-                update_every: 2,
-                gradient_penalty: 0.1,
-                demo_fraction: 0.25,
-                cloning_weight: 0.0,
-            }),
+            dqn: DqnSettings::default(),
+            soft_q: SoftQSettings { temperature: 0.1 },
+            sac: SacSettings { temperature: 0.1, learn_temperature: false, temperature_rate: 1e-3 },
+            ddpg: DdpgSettings::default(),
+            bc: BcSettings { held_out: 0.15 },
+            imitation: (imitating && algo.needs_experience()).then(ImitationSettings::default),
         }
     }
 
@@ -182,8 +150,10 @@ impl Settings {
         (self.learner.batch_size as f64 * fraction) as usize
     }
 
+    /// 0 unless batches have demonstration rows to copy.
     pub fn cloning_weight(&self) -> f64 {
-        self.imitation.as_ref().map_or(0.0, |imitation| imitation.cloning_weight)
+        let imitation = self.imitation.as_ref().filter(|_| self.demo_windows() > 0);
+        imitation.map_or(0.0, |imitation| imitation.cloning_weight)
     }
 
     /// Windows of each training batch that come from replay.
@@ -191,10 +161,15 @@ impl Settings {
         self.learner.batch_size - self.demo_windows()
     }
 
+    /// The number of steps before a window's start that training reads.
+    pub fn context(&self) -> usize {
+        self.imitation.as_ref().map_or(0, ImitationSettings::context)
+    }
+
     pub fn validate(&self) -> Result<(), SettingError> {
-        let Self { network, learner, actor, replay, evaluation, dqn, sac, imitation } = self;
-        layers("network.hidden", &network.hidden)?;
-        layers("network.filters", &network.filters)?;
+        let Self { network, learner, actor, replay, evaluation, imitation, .. } = self;
+        layers("network.hidden", &network.hidden, 1)?;
+        layers("network.filters", &network.filters, 0)?;
         within("learner.batch_size", learner.batch_size, 1..=MAX_BATCH)?;
         within("learner.learning_rate", learner.learning_rate, 0.0..=1.0)?;
         // The absorbing state's value is its reward over (1 - discount).
@@ -206,6 +181,7 @@ impl Settings {
         within("learner.steps_per_update", learner.steps_per_update, 0.001..=1e6)?;
         within("learner.publish_every", learner.publish_every, 1..=1_000_000)?;
         within("learner.checkpoint_seconds", learner.checkpoint_seconds, 0.0..=86_400.0)?;
+        imitation.iter().try_for_each(ImitationSettings::validate)?;
         within("actor.envs", actor.envs, 1..=MAX_ENVS)?;
         within("actor.slice_steps", actor.slice_steps, 1..=10_000)?;
         within("actor.step_delay_seconds", actor.step_delay_seconds, 0.0..=86_400.0)?;
@@ -215,26 +191,18 @@ impl Settings {
         within(
             "replay.capacity_steps",
             replay.capacity_steps,
-            actor.slice_steps + learner.n_step..=1 << 31,
+            self.context().saturating_add(actor.slice_steps + learner.n_step)..=1 << 31,
         )?;
         within("replay.capacity_bytes", replay.capacity_bytes, 1 << 16..=1 << 44)?;
         within("replay.warmup_steps", replay.warmup_steps, 1..=1 << 31)?;
         within("replay.slack_steps", replay.slack_steps, 0..=1 << 40)?;
         within("evaluation.episodes", evaluation.episodes, 1..=MAX_EPISODES)?;
         within("evaluation.every", evaluation.every, 1..=1 << 40)?;
-        within("dqn.ladder_epsilon", dqn.ladder_epsilon, 0.0..=1.0)?;
-        within("dqn.ladder_exponent", dqn.ladder_exponent, 0.0..=100.0)?;
-        within("sac.temperature", sac.temperature, 0.0..=1_000.0)?;
-        if let Some(imitation) = imitation {
-            layers("imitation.hidden", &imitation.hidden)?;
-            within("imitation.batch_size", imitation.batch_size, 1..=MAX_BATCH)?;
-            within("imitation.learning_rate", imitation.learning_rate, 0.0..=1.0)?;
-            within("imitation.update_every", imitation.update_every, 1..=1_000_000)?;
-            within("imitation.gradient_penalty", imitation.gradient_penalty, 0.0..=1_000.0)?;
-            within("imitation.demo_fraction", imitation.demo_fraction, 0.0..=0.99)?;
-            within("imitation.cloning_weight", imitation.cloning_weight, 0.0..=1e6)?;
-        }
-        Ok(())
+        within("soft_q.temperature", self.soft_q.temperature, 1e-6..=1_000.0)?;
+        within("bc.held_out", self.bc.held_out, 0.0..=0.9)?;
+        self.dqn.validate()?;
+        self.sac.validate()?;
+        self.ddpg.validate()
     }
 }
 
@@ -250,12 +218,12 @@ pub fn within<T: PartialOrd + Display>(
     Err(SettingError { key, value: value.to_string(), allowed })
 }
 
-fn layers(key: &'static str, widths: &[usize]) -> Result<(), SettingError> {
-    if (1..=MAX_LAYERS).contains(&widths.len())
+fn layers(key: &'static str, widths: &[usize], fewest: usize) -> Result<(), SettingError> {
+    if (fewest..=MAX_LAYERS).contains(&widths.len())
         && widths.iter().all(|width| (1..=MAX_WIDTH).contains(width))
     {
         return Ok(());
     }
-    let allowed = format!("1 to {MAX_LAYERS} widths from 1 to {MAX_WIDTH}");
+    let allowed = format!("{fewest} to {MAX_LAYERS} widths from 1 to {MAX_WIDTH}");
     Err(SettingError { key, value: format!("{widths:?}"), allowed })
 }

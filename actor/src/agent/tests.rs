@@ -1,0 +1,180 @@
+use understudy_common::settings::{Exploration, Noise, Settings};
+use understudy_common::{Algorithm, Done, History, Space, Spaces};
+
+use super::*;
+
+const ROWS: usize = 4_000;
+
+fn constant_network(archive: &mut Archive, name: &str, inputs: usize, outputs: &[f32]) {
+    archive.insert(format!("{name}.0.weight"), vec![inputs, 1], vec![0.0; inputs]);
+    archive.insert(format!("{name}.0.bias"), vec![1], vec![0.0]);
+    archive.insert(format!("{name}.1.weight"), vec![1, outputs.len()], vec![0.0; outputs.len()]);
+    archive.insert(format!("{name}.1.bias"), vec![outputs.len()], outputs.to_vec());
+}
+
+/// Two outputs are the values of two actions. Four belong to actions from 0 to 10 and from -3 to -1.
+fn spaces(outputs: &[f32]) -> Spaces {
+    let continuous = Space::vector(&[0.0, -3.0], &[10.0, -1.0]);
+    let action = if outputs.len() == 2 { Space::Discrete(2) } else { continuous };
+    Spaces::new(Space::vector(&[0.0], &[1.0]), action)
+}
+
+/// If it is set to imitate, its discriminator gives every step a logit of 2.
+fn agent(algo: Algorithm, outputs: &[f32], adjust: impl FnOnce(&mut Settings)) -> Agent {
+    let mut spec = RunSpec::new("test", spaces(outputs), algo, false);
+    spec.settings.network.hidden = vec![1];
+    (spec.settings.learner.discount, spec.settings.learner.n_step) = (0.5, 1);
+    adjust(&mut spec.settings);
+    let mut archive = Archive::default();
+    Encoder::new(&spec.spaces).save(&mut archive);
+    constant_network(&mut archive, "policy", 1, outputs);
+    constant_network(&mut archive, "discriminator", 4, &[2.0]);
+    Agent::load(&spec, &archive, &Compute::cpu()).unwrap()
+}
+
+fn explorers() -> Vec<Explorer> {
+    (0..ROWS as u64).map(Explorer::typical).collect()
+}
+
+fn decide(agent: &Agent, explorers: Option<&mut [Explorer]>) -> Decision {
+    agent.decide(&[Column::new(1, vec![0.0f32; ROWS])], &Column::default(), explorers)
+}
+
+fn share_of_zeros(decision: &Decision) -> f32 {
+    let zeros = decision.actions[0].values::<i32>().iter().filter(|&&action| action == 0);
+    zeros.count() as f32 / ROWS as f32
+}
+
+/// The mean and deviation of one dimension of the actions.
+fn moments(decision: &Decision, dimension: usize) -> (f32, f32) {
+    let values = (0..ROWS).map(|row| decision.actions[0].row::<f32>(row)[dimension]);
+    let mean = values.clone().sum::<f32>() / ROWS as f32;
+    (mean, (values.map(|value| (value - mean).powi(2)).sum::<f32>() / ROWS as f32).sqrt())
+}
+
+#[track_caller]
+fn assert_near(found: f32, expected: f32, slack: f32) {
+    assert!((found - expected).abs() <= slack, "{found} against {expected}");
+}
+
+fn first_errors(agent: Agent) -> Vec<f32> {
+    let mut history = History::new(&spaces(&[0.0; 2]));
+    history.observations[0].push(&[0.0f32; 3]);
+    history.actions[0].push(&[0, 1]);
+    history.rewards.push(&[100.0f32; 2]);
+    history.dones.push(&[0, Done::Terminated as u8]);
+    let mut slices = [HistorySlice {
+        history,
+        episode_id: 0,
+        seat: 0,
+        collect_from: 0,
+        sampleable: 0..2,
+        weights_version: 1,
+    }];
+    agent.add_errors(&mut slices);
+    slices[0].history.errors.values().to_vec()
+}
+
+#[test]
+fn first_errors_use_the_learned_reward_when_there_is_one() {
+    let plain = agent(Algorithm::Dqn, &[1.0, 8.0], |_| {});
+    assert_eq!(first_errors(plain), [100.0 + 0.5 * 8.0 - 1.0, 100.0 - 8.0]);
+    let imitation = Some(ImitationSettings { hidden: vec![1], ..ImitationSettings::default() });
+    let imitating = agent(Algorithm::Dqn, &[1.0, 8.0], |settings| settings.imitation = imitation);
+    assert_eq!(first_errors(imitating), [2.0 + 0.5 * 8.0 - 1.0, 2.0 + 0.5 * 4.0 - 8.0]);
+    let soft = first_errors(agent(Algorithm::SoftQ, &[1.0, 1.0], |_| {}));
+    assert_near(soft[0], 100.0 + 0.5 * (1.0 + 0.1 * 2f32.ln()) - 1.0, 1e-4);
+}
+
+#[test]
+fn each_row_explores_by_its_own_coin_and_the_runs_step_count() {
+    let decay = |settings: &mut Settings| settings.dqn.exploration = Exploration::Decay;
+    for (env_steps, epsilon) in [(0, 0.9), (10_000, 0.362_7), (u64::MAX, 0.05)] {
+        let agent = agent(Algorithm::Dqn, &[1.0, 8.0], decay).at_step(env_steps);
+        let decision = decide(&agent, Some(&mut explorers()));
+        assert_near(decision.probabilities.values::<f32>()[0], epsilon / 2.0, 1e-5);
+        assert_near(share_of_zeros(&decision), epsilon / 2.0, 0.025);
+        assert_eq!(share_of_zeros(&decide(&agent, None)), 0.0);
+    }
+}
+
+#[test]
+fn episodes_spread_over_the_ladder() {
+    let mut explorers: Vec<_> = (0..ROWS as u64).map(Explorer::new).collect();
+    let decision = decide(&agent(Algorithm::Dqn, &[1.0, 8.0], |_| {}), Some(&mut explorers));
+    let epsilons = (0..ROWS).map(|row| 2.0 * decision.probabilities.row::<f32>(row)[0]);
+    assert_near(epsilons.clone().fold(0.0, f32::max), 0.4, 0.01);
+    assert_near(epsilons.fold(1.0, f32::min), 0.4f32.powi(8), 1e-5);
+}
+
+#[test]
+fn softmax_policies_sample_in_training_and_take_the_best_in_evaluation() {
+    for (algo, temperature) in [(Algorithm::SoftQ, 0.1), (Algorithm::Bc, 1.0)] {
+        let agent = agent(algo, &[0.0, temperature * 3f32.ln()], |_| {});
+        let (drawn, best) = (decide(&agent, Some(&mut explorers())), decide(&agent, None));
+        assert_near(share_of_zeros(&drawn), 0.25, 0.025);
+        assert_eq!((share_of_zeros(&best), &best.probabilities), (0.0, &drawn.probabilities));
+        assert_near(best.log_probs[0], 0.75f32.ln(), 1e-6);
+    }
+}
+
+#[test]
+fn no_policy_explores_past_a_mask() {
+    let (observations, masks) =
+        ([Column::new(1, vec![0f32; ROWS])], Column::new(2, [1u8, 0].repeat(ROWS)));
+    let trained = [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Bc].map(|algo| {
+        agent(algo, &[1.0, 1.1], |_| {}).decide(&observations, &masks, Some(&mut explorers()))
+    });
+    let random = policy::uniform(&Space::Discrete(2), &masks, &mut explorers());
+    for decision in trained.iter().chain([&random]) {
+        assert_eq!((share_of_zeros(decision), decision.probabilities.row::<f32>(0)[1]), (1.0, 0.0));
+        assert_near(decision.log_probs[0], 0.0, 1e-6);
+    }
+}
+
+#[test]
+fn noise_and_bounds_are_each_dimensions_own() {
+    let deviation_of_a_fifth = ((0.2f32.ln() + 1.5) / 3.5).atanh();
+    for algo in [Algorithm::Ddpg, Algorithm::Bc] {
+        let agent = agent(algo, &[0.0, 50.0, deviation_of_a_fifth, deviation_of_a_fifth], |_| {});
+        assert_eq!(decide(&agent, None).actions[0].row::<f32>(0), [5.0, -1.0]);
+        let drawn = decide(&agent, Some(&mut explorers()));
+        assert_near(moments(&drawn, 0).0, 5.0, 0.06);
+        assert_near(moments(&drawn, 0).1, 1.0, 0.05);
+        let second = (0..ROWS).map(|row| drawn.actions[0].row::<f32>(row)[1]);
+        assert!(second.clone().all(|action| (-3.0..=-1.0).contains(&action)));
+        assert_near(second.filter(|&action| action == -1.0).count() as f32, 2_000.0, 100.0);
+    }
+}
+
+#[test]
+fn ornstein_uhlenbeck_noise_builds_up_until_its_own_episode_ends() {
+    let agent = agent(Algorithm::Ddpg, &[0.0; 4], |settings| {
+        settings.ddpg.noise = Noise::OrnsteinUhlenbeck
+    });
+    let mut explorers = explorers();
+    let late = (0..100).map(|_| decide(&agent, Some(&mut explorers))).last().unwrap();
+    let kept = 1.0f32 - 0.15 * 0.01;
+    assert_near(
+        moments(&late, 1).1,
+        0.02 * ((1.0 - kept.powi(200)) / (1.0 - kept * kept)).sqrt(),
+        0.01,
+    );
+
+    let unbroken = decide(&agent, Some(&mut explorers.clone()));
+    explorers[1..].iter_mut().for_each(Explorer::begin_episode);
+    let after = decide(&agent, Some(&mut explorers));
+    assert_near(moments(&after, 1).1, 0.02, 0.003);
+    assert_eq!(after.actions[0].row::<f32>(0), unbroken.actions[0].row::<f32>(0));
+}
+
+#[test]
+fn some_of_ddpgs_rows_act_at_random() {
+    let agent = agent(Algorithm::Ddpg, &[0.0; 4], |settings| {
+        (settings.ddpg.rnd_prob, settings.ddpg.noise_std) = (0.3, 0.0);
+    });
+    let drawn = decide(&agent, Some(&mut explorers()));
+    let random = (0..ROWS).filter(|&row| drawn.actions[0].row::<f32>(row) != [5.0, -2.0]).count();
+    assert_near(random as f32 / ROWS as f32, 0.3, 0.025);
+    assert_near(moments(&drawn, 0).1, 5.0 * 0.1f32.sqrt(), 0.08);
+}

@@ -1,0 +1,33 @@
+//! `score`: how much each episode of a file looks like a run's demonstrations.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::json;
+
+use crate::arguments::{Common, PolicyFlags};
+
+pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result<()> {
+    let (spec, agent) = super::play::load(policy)?;
+    let run = policy.run.display();
+    let judge = agent.discriminator().ok_or_else(|| {
+        anyhow!("{run} has no discriminator; train with --demos, and any algorithm but bc")
+    })?;
+    let file = understudy_demos::read(path)?;
+    ensure!(
+        file.summary().has_actions || !judge.settings.discriminator.reads_actions(),
+        "{} has no actions, which the discriminator of {run} reads; train one with \
+         --set imitation.discriminator=state-only",
+        path.display()
+    );
+    let (mut rewards, mut lines) = (Vec::new(), vec!["EPISODE     STEPS  MEAN REWARD".to_owned()]);
+    for (index, episode) in file.fit_each(&spec.spaces)?.iter().enumerate() {
+        let steps = episode.iter().flat_map(|episode| judge.score(episode)).map(f64::from);
+        let count = episode.as_ref().map_or(0, |episode| episode.len());
+        let mean = Some(steps.sum::<f64>() / count as f64).filter(|mean| mean.is_finite());
+        let shown = mean.map_or("-".to_owned(), |mean| format!("{mean:.4}"));
+        lines.push(format!("{index:7}{count:10}{shown:>13}"));
+        rewards.push(mean);
+    }
+    common.report(&json!({ "episode_rewards": rewards }), lines.join("\n"))
+}

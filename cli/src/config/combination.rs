@@ -1,0 +1,109 @@
+//! Which algorithms and settings suit an environment and its demonstrations.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use understudy_common::settings::{DiscriminatorKind, NetworkSettings, Settings};
+use understudy_common::{Algorithm, Space, Spaces};
+use understudy_demos::Summary;
+use understudy_learner::{RunFolder, Which};
+use understudy_model::Archive;
+
+const IMITATION_STEPS: u64 = 200_000;
+const REWARD_STEPS: u64 = 400_000;
+const CLONING_EPOCHS: u64 = 100;
+
+pub(super) struct Ingredients<'a> {
+    pub(super) env: &'a str,
+    pub(super) spaces: &'a Spaces,
+    pub(super) demos: Option<&'a Summary>,
+}
+
+impl Ingredients<'_> {
+    /// The one named, or the default.
+    pub(super) fn algorithm(&self, name: Option<&str>) -> Result<Algorithm> {
+        let (env, action) = (self.env, &self.spaces.action);
+        let fitting = Algorithm::acting_in(action);
+        let default = *fitting.first().ok_or_else(|| anyhow!("no algorithm can act in {env}"))?;
+        let algo = name.map_or(Ok(default), str::parse).map_err(anyhow::Error::msg)?;
+        let others =
+            fitting.iter().filter(|algo| algo.needs_experience()).map(Algorithm::to_string);
+        let others = others.collect::<Vec<_>>().join(" or ");
+        ensure!(
+            fitting.contains(&algo),
+            "{algo} cannot act in {env}, whose actions are {action}; use --algo {others}"
+        );
+        match self.demos {
+            None if !algo.needs_experience() => {
+                bail!("{algo} copies demonstrations; add --demos PATH, or use --algo {others}")
+            }
+            Some(demos) if !algo.needs_experience() && !demos.has_actions => {
+                bail!(
+                    "{algo} copies actions, and the demonstrations have none; use --algo {others}"
+                )
+            }
+            _ => Ok(algo),
+        }
+    }
+
+    /// Changes the defaults that these demonstrations cannot meet.
+    pub(super) fn adapt(&self, settings: &mut Settings) {
+        if let Some(imitation) = settings.imitation.as_mut().filter(|_| self.lacks_actions()) {
+            (imitation.discriminator, imitation.demo_fraction) =
+                (DiscriminatorKind::StateOnly, 0.0);
+        }
+    }
+
+    pub(super) fn default_steps(&self, algo: Algorithm) -> u64 {
+        match self.demos {
+            None => REWARD_STEPS,
+            Some(_) if algo.needs_experience() => IMITATION_STEPS,
+            Some(demos) => REWARD_STEPS.max(CLONING_EPOCHS * demos.steps as u64),
+        }
+    }
+
+    /// The layers and the latest policy of a run to start from.
+    pub(super) fn source(&self, run: &str) -> Result<(NetworkSettings, Archive)> {
+        let (spec, policy) = RunFolder::new(run)
+            .policy(Which::Latest)
+            .map_err(|error| anyhow!("cannot start from {run}: {error}"))?;
+        ensure!(
+            (&spec.spaces.observation, &spec.spaces.action)
+                == (&self.spaces.observation, &self.spaces.action),
+            "cannot start from {run}: it was trained on {}, whose spaces are not those of {}",
+            spec.env,
+            self.env
+        );
+        Ok((spec.settings.network, policy))
+    }
+
+    pub(super) fn check(&self, settings: &Settings) -> Result<()> {
+        let Some(imitation) = &settings.imitation else { return Ok(()) };
+        let has_demo_rows = imitation.demo_fraction > 0.0;
+        ensure!(
+            !self.lacks_actions()
+                || !(imitation.discriminator.reads_actions()
+                    || has_demo_rows
+                    || !imitation.halved_actions.is_empty()),
+            "the demonstrations have no actions, so imitation.discriminator must be state-only, \
+             imitation.demo_fraction 0 and imitation.halved_actions empty; leave those keys out"
+        );
+        let lacks_rewards = self.demos.is_some_and(|demos| demos.mean_return.is_none());
+        ensure!(
+            !(lacks_rewards && has_demo_rows && imitation.env_reward_weight > 0.0),
+            "the demonstrations have no rewards for imitation.env_reward_weight to mix in; keep \
+             their rows out of the policy's batches with --set imitation.demo_fraction=0"
+        );
+        let action = &self.spaces.action;
+        let choices = if let Space::Discrete(choices) = action { *choices } else { 0 };
+        if let Some(id) = imitation.halved_actions.iter().find(|&&id| id >= choices) {
+            bail!(
+                "imitation.halved_actions has {id}, which is no action id of {}: its actions are {action}",
+                self.env
+            );
+        }
+        Ok(())
+    }
+
+    fn lacks_actions(&self) -> bool {
+        self.demos.is_some_and(|demos| !demos.has_actions)
+    }
+}

@@ -1,0 +1,143 @@
+//! Each learner and discriminator. Targets leave room for the timing between processes.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Sandbox, assert_says, number};
+
+const LEFT: &str = "--env CartPole-v1 --demos demos/CartPole-v1.always-left.npz --steps 40000";
+const UP: &str = "--env CartPole-v1 --demos demos/CartPole-v1.npz --stop-at-return 452";
+const SWING: &str = "--env Pendulum-v1 --demos demos/Pendulum-v1.npz";
+
+fn scores(result: &Value) -> Vec<f64> {
+    result["episode_rewards"].as_array().unwrap().iter().map(number).collect()
+}
+
+#[test]
+fn every_algorithm_learns_from_rewards() {
+    let sandbox = Sandbox::new();
+    let (pole, swing) = ("CartPole-v1 --stop-at-return 300", "Pendulum-v1 --stop-at-return -250");
+    for (algo, task) in [("dqn", pole), ("soft-q", pole), ("sac", swing), ("ddpg", swing)] {
+        let result = sandbox.json(&format!("train --algo {algo} --out {algo} --env {task}"));
+        assert!(result["stopped_by"] == "return" && result["demo_return"].is_null(), "{result}");
+    }
+    assert_says(&String::from_utf8(sandbox.read("dqn/metrics.jsonl")).unwrap(), "\"epsilon\":");
+    assert_says(&sandbox.refusal("score dqn demos/CartPole-v1.npz"), "has no discriminator");
+}
+
+#[test]
+fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
+    let kinds = ["previous-action", "trajectory"]
+        .map(|kind| format!("--set imitation.discriminator={kind}"));
+    for flags in ["", "--algo soft-q", &kinds[0], &kinds[1]] {
+        let sandbox = Sandbox::new();
+        sandbox.json(&format!("train {LEFT} --out left {flags}"));
+        assert!(number(&sandbox.json("eval left")["mean_length"]) < 15.0, "{flags}");
+        sandbox.json(&format!("train {UP} --out up {flags}"));
+        assert!(number(&sandbox.json("eval up")["mean_length"]) > 450.0, "{flags}");
+    }
+}
+
+#[test]
+fn a_clone_collects_nothing_and_another_run_starts_from_it() {
+    let sandbox = Sandbox::new();
+    let cloned =
+        sandbox.json(&format!("train {SWING} --algo bc --out clone --set network.hidden=48,48"));
+    assert!(cloned["env_steps"] == 0 && cloned["cloned_steps"] == 400_000, "{cloned}");
+    assert!(
+        number(&cloned["held_out_loss"]) < 0.2 && number(&cloned["eval_return"]) > -400.0,
+        "{cloned}"
+    );
+    assert_eq!(sandbox.json("train --out clone --resume --steps 464000")["updates"], 7_250);
+
+    let start = format!("train {SWING} --algo ddpg --start-from clone --out");
+    sandbox.json(&format!("{start} frozen --steps 3000 --set learner.learning_rate=0"));
+    assert_eq!(sandbox.json("eval frozen"), sandbox.json("eval clone"));
+    assert_says(&sandbox.refusal(&format!("{start} wide --set network.hidden=64,64")), "[48, 48]");
+    assert_says(
+        &sandbox.refusal("train --env CartPole-v1 --start-from clone --out pole"),
+        "spaces",
+    );
+    assert_says(&sandbox.refusal("train --out clone --resume --start-from frozen"), "has begun");
+    assert_eq!(
+        sandbox.json(&format!("{start} tuned --stop-at-return -209"))["stopped_by"],
+        "return"
+    );
+    std::fs::remove_dir_all(sandbox.path("clone")).unwrap();
+    assert_eq!(sandbox.json("train --out frozen --resume --steps 6000")["stopped_by"], "steps");
+}
+
+#[test]
+fn scores_repeat_and_rank_scripted_episodes_above_random_ones() {
+    let sandbox = Sandbox::new();
+    sandbox.json("record --env Pendulum-v1 --seed 500 --out good.npz");
+    sandbox.json("record --env Pendulum-v1 --policy random --out bad.npz");
+    sandbox.json(&format!(
+        "train {SWING} --out run --steps 10000 --set imitation.discriminator=trajectory"
+    ));
+    let [good, again, bad] =
+        ["good", "good", "bad"].map(|name| scores(&sandbox.json(&format!("score run {name}.npz"))));
+    assert!(good == again && good.len() == 10);
+    assert!(good.iter().all(|good| bad.iter().all(|bad| good > bad)), "{good:?} {bad:?}");
+
+    sandbox.write(
+        "short.csv",
+        "episode,obs_0,obs_1,obs_2,action,truncated\n0,1,0,0,0,1\n1,1,0,0,0,0\n1,1,0,0,0,1\n",
+    );
+    let rewards = &sandbox.json("score run short.csv")["episode_rewards"];
+    assert!(rewards[0].is_null() && rewards[1].is_f64(), "{rewards}");
+    sandbox.write("seen.csv", "obs_0,obs_1,obs_2\n1,0,0\n1,0,0\n");
+    assert_says(&sandbox.refusal("score run seen.csv"), "has no actions");
+    assert_says(&sandbox.refusal("score run demos/CartPole-v1.npz"), "observations");
+}
+
+#[test]
+fn the_solver_records_and_answers_like_any_policy() {
+    let sandbox = Sandbox::new();
+    let recorded = sandbox.json("record --env Maze --policy solver --episodes 100 --out mazes.npz");
+    let optimal = 1.0 - 0.01 * number(&recorded["steps"]) / 100.0;
+    assert!(
+        recorded["terminated_episodes"] == 100
+            && (number(&recorded["mean_return"]) - optimal).abs() < 1e-6
+    );
+
+    let maze = |goal: usize| {
+        let mut planes = [[1; 81], [0; 81], [0; 81]];
+        [10, 11, 12, 14].into_iter().for_each(|cell| planes[0][cell] = 0);
+        (planes[1][10], planes[2][goal]) = (1, 1);
+        json!({ "observation": planes.concat() }).to_string()
+    };
+    let mut solver = sandbox.start("act --env Maze --policy solver");
+    assert_eq!(solver.ask(&maze(12))["action_probs"], json!([0.0, 0.0, 1.0, 0.0]));
+    assert_says(solver.ask(&maze(14))["error"].as_str().unwrap(), "no path leads to the goal");
+    let mut random = sandbox.start("act --env Maze --policy random");
+    assert_eq!(random.ask(&maze(12))["action_probs"], json!([0.25, 0.25, 0.25, 0.25]));
+}
+
+#[test]
+fn a_combination_that_cannot_work_is_refused_with_one_that_would() {
+    let sandbox = Sandbox::new();
+    sandbox.write("seen.csv", "obs_0,obs_1,obs_2,obs_3\n0,0,0,0\n0,0,0,0\n");
+    sandbox.write("unpaid.csv", "obs_0,obs_1,obs_2,obs_3,action\n0,0,0,0,1\n0,0,0,0,1\n");
+    let cases = [
+        ("--algo ddpg", "use --algo dqn or soft-q"),
+        ("--algo bc", "add --demos"),
+        ("--algo bc --demos seen.csv", "have none"),
+        ("--algo solver", "--policy solver"),
+        ("--algo bc --demos unpaid.csv --set imitation.reward=classic", "another --algo"),
+        ("--demos unpaid.csv --set imitation.halved_actions=0,2", "has 2"),
+        ("--demos unpaid.csv --set imitation.env_reward_weight=1", "demo_fraction=0"),
+        ("--demos seen.csv --set imitation.discriminator=trajectory", "state-only"),
+        ("--start-from absent", "cannot start from absent"),
+    ];
+    for (flags, remedy) in cases {
+        assert_says(
+            &sandbox.refusal(&format!("train --env CartPole-v1 --out run {flags}")),
+            remedy,
+        );
+    }
+    assert_says(
+        &sandbox.refusal("record --env CartPole-v1 --policy solver --out a.npz"),
+        "scripted",
+    );
+    assert!(!sandbox.path("run").exists() && !sandbox.path("a.npz").exists());
+}

@@ -1,0 +1,89 @@
+//! Double DQN (van Hasselt et al., 2016) and soft Q-learning (Haarnoja et al., 2017), with n-step
+//! targets. They differ only in how they value the next observation.
+
+use understudy_common::{Random, RunSpec};
+use understudy_model::discrete::LegalValues;
+use understudy_model::{Archive, ArchiveError, Mlp, POLICY, Trainable, Transitions, to_vec};
+
+use super::bc::cross_entropy;
+use super::{Update, Updated, with_cloning};
+
+const TARGET: &str = "target";
+
+pub(super) struct QLearning {
+    online: Trainable,
+    target: Mlp,
+    backup: Backup,
+    target_mix: f64,
+    cloning_weight: f64,
+}
+
+pub(super) enum Backup {
+    /// The online network picks the action, and the target network values it.
+    Double,
+    /// α ln Σ exp(Q / α) of the target network.
+    Soft { temperature: f32 },
+}
+
+impl QLearning {
+    pub(super) fn new(spec: &RunSpec, q: Mlp, backup: Backup) -> Self {
+        Self {
+            online: Trainable::new(q.clone(), spec.settings.learner.learning_rate),
+            target: q,
+            backup,
+            target_mix: spec.settings.learner.target_mix,
+            cloning_weight: spec.settings.cloning_weight(),
+        }
+    }
+
+    fn next_values(&self, batch: &Transitions) -> Vec<f32> {
+        let ask = |q: &Mlp| {
+            LegalValues::new(q.forward(batch.next_observations.clone()), &batch.next_masks)
+        };
+        let target = ask(&self.target);
+        match self.backup {
+            Backup::Double => {
+                let online = ask(self.online.network());
+                target
+                    .rows()
+                    .zip(online.rows())
+                    .map(|(target, online)| target.value(online.best()))
+                    .collect()
+            }
+            Backup::Soft { temperature } => {
+                target.rows().map(|row| row.soft_value(temperature)).collect()
+            }
+        }
+    }
+}
+
+impl Update for QLearning {
+    fn update(&mut self, batch: &Transitions, _: &mut Random) -> Updated {
+        let targets = batch.targets(self.target.compute().column(self.next_values(batch)));
+        let mut errors = Vec::new();
+        let loss = self.online.descend(|q| {
+            let values = q.forward(batch.observations.clone());
+            let taken = (values.clone() * batch.actions.clone()).sum_dim(1);
+            let error = targets - taken;
+            errors = to_vec(error.clone());
+            let loss = batch.weighted_mean(error.square());
+            with_cloning(loss, self.cloning_weight, || cross_entropy(values, batch))
+        });
+        self.target.mix(self.online.network(), self.target_mix);
+        Updated { errors, metrics: vec![("value_loss", loss)] }
+    }
+
+    fn policy(&self) -> &Mlp {
+        self.online.network()
+    }
+
+    fn save(&self, archive: &mut Archive) {
+        self.online.save(POLICY, archive);
+        self.target.save(TARGET, archive);
+    }
+
+    fn restore(&mut self, archive: &Archive) -> Result<(), ArchiveError> {
+        self.online.restore(POLICY, archive)?;
+        self.target.restore(TARGET, archive)
+    }
+}

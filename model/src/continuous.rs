@@ -1,0 +1,92 @@
+//! What a policy's output says about continuous actions, and the critics that value them.
+
+use std::f32::consts::{LN_2, TAU};
+
+use burn::tensor::Tensor;
+use burn::tensor::activation::softplus;
+use understudy_common::RunSpec;
+
+use crate::{Compute, Mlp, MlpConfig};
+
+/// The name, in an archive, of the critic that actors get.
+pub const CRITIC: &str = "critic";
+const LOG_STD_RANGE: (f32, f32) = (-5.0, 2.0);
+
+pub fn critic_network(spec: &RunSpec) -> MlpConfig {
+    MlpConfig::of_run(spec, spec.spaces.action.features(), 1)
+}
+
+/// `[rows, observation]` and `[rows, action]` side by side.
+pub fn critic_input(observations: Tensor<2>, actions: Tensor<2>) -> Tensor<2> {
+    Tensor::cat(vec![observations, actions], 1)
+}
+
+/// A diagonal Gaussian for each row. Its tensors are `[rows, action]`.
+pub struct Gaussian {
+    output: Tensor<2>,
+    compute: Compute,
+}
+
+pub struct Sample {
+    /// In [-1, 1].
+    pub actions: Tensor<2>,
+    /// `[rows, 1]`
+    pub log_probs: Tensor<2>,
+}
+
+impl Gaussian {
+    pub fn new(policy: &Mlp, observations: Tensor<2>) -> Self {
+        Self::from_output(policy.forward(observations), policy.compute())
+    }
+
+    pub(crate) fn from_output(output: Tensor<2>, compute: &Compute) -> Self {
+        Self { output, compute: compute.clone() }
+    }
+
+    pub fn shape(&self) -> [usize; 2] {
+        let [rows, outputs] = self.output.dims();
+        [rows, outputs / 2]
+    }
+
+    pub fn mean(&self) -> Tensor<2> {
+        self.output.clone().narrow(1, 0, self.shape()[1])
+    }
+
+    pub fn log_std(&self) -> Tensor<2> {
+        let ((least, most), width) = (LOG_STD_RANGE, self.shape()[1]);
+        self.output.clone().narrow(1, width, width).tanh() * ((most - least) / 2.0)
+            + least.midpoint(most)
+    }
+
+    /// In [-1, 1].
+    pub fn best_actions(&self) -> Tensor<2> {
+        self.mean().tanh()
+    }
+
+    /// The tanh of a draw, through which gradients flow to the policy. `noise` gives each row its
+    /// standard normal numbers.
+    pub fn squashed(&self, mut noise: impl FnMut(usize) -> f32) -> Sample {
+        let (shape, log_std) = (self.shape(), self.log_std());
+        let noise: Vec<f32> =
+            (0..shape[0] * shape[1]).map(|index| noise(index / shape[1])).collect();
+        let constant = noise.iter().map(|noise| -0.5 * (noise * noise + TAU.ln()) - 2.0 * LN_2);
+        let constant = self.compute.tensor(constant.collect(), shape);
+        let raw = self.mean() + log_std.clone().exp() * self.compute.tensor(noise, shape);
+        // ln(1 - tanh² x) = 2 ln 2 - 2x - 2 softplus(-2x), which stays finite where tanh rounds to 1.
+        let squash = (raw.clone() + softplus(raw.clone() * -2.0, 1.0)) * 2.0;
+        Sample { actions: raw.tanh(), log_probs: (squash - log_std + constant).sum_dim(1) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::to_vec;
+
+    #[test]
+    fn the_deviation_stays_positive_and_bounded() {
+        let compute = Compute::cpu();
+        let output = compute.tensor(vec![0.0, 0.0, 0.0, -1e9, 0.0, 1e9], [1, 6]);
+        assert_eq!(to_vec(Gaussian::from_output(output, &compute).log_std()), [-5.0, -1.5, 2.0]);
+    }
+}

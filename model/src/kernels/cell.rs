@@ -1,0 +1,126 @@
+//! One step of an LSTM's cell. Flex's own `tanh` and `sigmoid` are scalar loops.
+
+use std::f32::consts::{LN_2, LOG2_E};
+
+use pulp::Arch;
+
+use super::fused::Kernel;
+
+/// From the gates' sums and the old cell to the new output and cell.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cell {
+    pub(crate) arch: Arch,
+    pub(crate) width: usize,
+}
+
+impl Kernel for Cell {
+    /// The gates, and the tanh of the new cell.
+    type Trace = (Vec<f32>, Vec<f32>);
+
+    fn width(&self) -> usize {
+        2 * self.width
+    }
+
+    fn forward(&self, sums: &[f32], old: &[f32]) -> (Vec<f32>, Self::Trace) {
+        let width = self.width;
+        let (mut gates, mut squashed) = (sums.to_vec(), vec![0.0; old.len()]);
+        let mut state = vec![0.0; 2 * old.len()];
+        let rows = gates.chunks_exact_mut(4 * width).zip(squashed.chunks_exact_mut(width));
+        let rows = rows.zip(state.chunks_exact_mut(2 * width)).zip(old.chunks_exact(width));
+        self.arch.dispatch(
+            #[inline(always)]
+            || {
+                for (((gates, squashed), state), old) in rows {
+                    let (valves, candidates) = gates.split_at_mut(3 * width);
+                    for sum in valves {
+                        *sum = sigmoid(*sum);
+                    }
+                    for sum in candidates {
+                        *sum = tanh(*sum);
+                    }
+                    let [input, forget, output, candidate] = quarters(gates, width);
+                    let (outputs, cells) = state.split_at_mut(width);
+                    for unit in 0..width {
+                        cells[unit] = forget[unit] * old[unit] + input[unit] * candidate[unit];
+                    }
+                    for (squashed, &cell) in squashed.iter_mut().zip(&*cells) {
+                        *squashed = tanh(cell);
+                    }
+                    for unit in 0..width {
+                        outputs[unit] = output[unit] * squashed[unit];
+                    }
+                }
+            },
+        );
+        (state, (gates, squashed))
+    }
+
+    fn gradients(
+        &self,
+        _: &[f32],
+        old: &[f32],
+        (mut gates, mut squashed): Self::Trace,
+        upstream: &[f32],
+        _: [bool; 2],
+    ) -> [Option<Vec<f32>>; 2] {
+        let width = self.width;
+        let rows = gates.chunks_exact_mut(4 * width).zip(squashed.chunks_exact_mut(width));
+        let rows = rows.zip(upstream.chunks_exact(2 * width)).zip(old.chunks_exact(width));
+        // Each number of the trace gives way to a gradient of the same shape.
+        for (((gates, squashed), upstream), old) in rows {
+            for unit in 0..width {
+                let places = [0, 1, 2, 3].map(|gate| gate * width + unit);
+                let [input, forget, output, candidate] = places.map(|place| gates[place]);
+                let (at_output, tanh) = (upstream[unit], squashed[unit]);
+                let at_cell = upstream[width + unit] + at_output * output * (1.0 - tanh * tanh);
+                gates[places[0]] = at_cell * candidate * input * (1.0 - input);
+                gates[places[1]] = at_cell * old[unit] * forget * (1.0 - forget);
+                gates[places[2]] = at_output * tanh * output * (1.0 - output);
+                gates[places[3]] = at_cell * input * (1.0 - candidate * candidate);
+                squashed[unit] = at_cell * forget;
+            }
+        }
+        [Some(gates), Some(squashed)]
+    }
+}
+
+#[inline(always)]
+fn quarters(gates: &[f32], width: usize) -> [&[f32]; 4] {
+    [0, 1, 2, 3].map(|gate| &gates[gate * width..][..width])
+}
+
+#[inline(always)]
+fn tanh(x: f32) -> f32 {
+    2.0 * sigmoid(2.0 * x) - 1.0
+}
+
+/// Within 2e-7, and with no branch or call, so that the compiler vectorises a loop around it.
+#[inline(always)]
+fn sigmoid(x: f32) -> f32 {
+    /// Adding this rounds a small number, and leaves the integer in the low bits.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    // exp(-x) is a power of two times the exponential of a rest, whose series is short.
+    let exponent = -x.clamp(-30.0, 30.0);
+    let rounded = exponent * LOG2_E + ROUNDER;
+    let rest = exponent - (rounded - ROUNDER) * LN_2;
+    let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let series = terms.into_iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
+    let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
+    1.0 / (1.0 + power * series)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sigmoid_is_exact_to_rounding() {
+        for x in (-4_000..4_000).map(|step| step as f32 / 100.0).chain([-1e30, 1e30]) {
+            assert!(
+                (f64::from(sigmoid(x)) - 1.0 / (1.0 + f64::from(-x).exp())).abs() < 2e-7,
+                "{x}"
+            );
+        }
+        assert!(sigmoid(f32::NAN).is_nan());
+    }
+}
