@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{Sandbox, assert_says, number};
 
 const LEFT: &str = "--env CartPole-v1 --demos demos/CartPole-v1.always-left.npz --steps 40000";
-const UP: &str = "--env CartPole-v1 --demos demos/CartPole-v1.npz --stop-at-return 452";
+const UP: &str = "--env CartPole-v1 --demos demos/CartPole-v1.npz --stop-at-return 452 --steps 1e6";
 const SWING: &str = "--env Pendulum-v1 --demos demos/Pendulum-v1.npz";
 
 fn scores(result: &Value) -> Vec<f64> {
@@ -29,7 +29,9 @@ fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
     let kinds = ["previous-action", "trajectory"]
         .map(|kind| format!("--set imitation.discriminator={kind}"));
     for flags in ["", "--algo soft-q", &kinds[0], &kinds[1]] {
-        let sandbox = Sandbox::new();
+        // With no cloning loss, only the learned reward can tell the policy what to do.
+        let (sandbox, flags) =
+            (Sandbox::new(), format!("{flags} --set imitation.cloning_weight=0"));
         sandbox.json(&format!("train {LEFT} --out left {flags}"));
         assert!(number(&sandbox.json("eval left")["mean_length"]) < 15.0, "{flags}");
         sandbox.json(&format!("train {UP} --out up {flags}"));

@@ -91,7 +91,7 @@ impl Default for ImitationSettings {
             halved_actions: Vec::new(),
             env_reward_weight: 0.0,
             demo_fraction: 0.25,
-            cloning_weight: 0.0,
+            cloning_weight: 10.0,
         }
     }
 }

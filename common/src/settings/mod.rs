@@ -100,17 +100,17 @@ pub const MAX_EPISODES: usize = 1_000_000;
 
 impl Settings {
     pub fn defaults(algo: Algorithm, imitating: bool) -> Self {
-        let (batch_size, n_step, discount, target_mix, steps_per_update) = match (algo, imitating) {
-            (Algorithm::Bc, _) => (64, 1, 0.99, 0.01, 8.0),
-            (_, true) => (128, 3, 0.97, 0.02, 16.0),
-            (_, false) => (128, 3, 0.99, 0.01, 8.0),
+        let (batch_size, n_step, target_mix, steps_per_update) = match (algo, imitating) {
+            (Algorithm::Bc, _) => (64, 1, 0.01, 8.0),
+            (_, true) => (128, 3, 0.02, 16.0),
+            (_, false) => (128, 3, 0.01, 8.0),
         };
         Self {
             network: NetworkSettings { hidden: vec![64, 64], filters: vec![16, 32] },
             learner: LearnerSettings {
                 batch_size,
                 learning_rate: 1e-3,
-                discount,
+                discount: 0.99,
                 n_step,
                 target_mix,
                 average_mix: 0.01,

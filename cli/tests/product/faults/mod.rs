@@ -159,6 +159,7 @@ impl Cluster {
                      --demos demos/Pendulum-v1.npz --steps 400000 --stop-at-return {TARGET} \
                      --set actor.step_delay_seconds={delay} --set actor.envs=4 \
                      --set actor.slice_steps=8 --set learner.checkpoint_seconds=1 \
+                     --set imitation.cloning_weight=0 \
                      --set replay.warmup_steps=512 --set replay.capacity_steps=10000"
                 )
             }
