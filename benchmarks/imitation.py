@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 
 ROOT = Path(__file__).parent.parent
 DEMOS = ROOT / "examples" / "demos"
@@ -33,6 +34,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=tasks, choices=tasks)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     parser.add_argument("--stop-at-score", type=float, help="end each run at this score")
+    parser.add_argument("--one-episode", action="store_true", help="show only the first")
     options, train_flags = parser.parse_known_args()
     baselines = json.loads((DEMOS / "scores.json").read_text())
 
@@ -42,14 +44,17 @@ def main() -> None:
             baselines[task]["random"],
             baselines[task]["expert"] - baselines[task]["random"],
         )
-        flags = ["--env", env, "--demos", str(DEMOS / f"{task}.npz"), "--log", "warn", *train_flags]
+        flags = ["--env", env, "--log", "warn", *train_flags]
         if options.stop_at_score is not None:
             flags += ["--stop-at-return", str(floor + options.stop_at_score * span)]
         for seed in options.seeds:
             with tempfile.TemporaryDirectory() as run:
+                demos = DEMOS / f"{task}.npz"
+                if options.one_episode:
+                    demos = first_episode(demos, Path(run, "shown.npz"))
                 started = time.perf_counter()
                 command = [options.binary, "train", "--out", run, "--seed", str(seed), *flags]
-                subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+                subprocess.run([*command, "--demos", demos], check=True, stdout=subprocess.DEVNULL)
                 seconds = time.perf_counter() - started
                 played = play(options.binary, run, env)
             print(
@@ -58,6 +63,13 @@ def main() -> None:
                 f"first observation {played.mean_position:.2f}, {seconds:.2f} s",
                 flush=True,
             )
+
+
+def first_episode(source: Path, target: Path) -> Path:
+    arrays = dict(np.load(source))
+    steps = 1 + np.argmax(arrays["terminations"] | arrays["truncations"])
+    np.savez(target, **{name: rows[:steps] for name, rows in arrays.items()})
+    return target
 
 
 def play(binary: str, run: str, env_id: str) -> Played:

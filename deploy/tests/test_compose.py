@@ -53,6 +53,7 @@ def wait_until_all_push(project, count):
 def test_the_example_learns_while_actors_come_and_go_and_replay_moves(images, tmp_path):
     # Slow at first, so that all the disturbance comes before the policy is good.
     slow = "--set actor.step_delay_seconds=0.15 --set actor.slice_steps=8"
+    slow += " --set imitation.cloning_weight=0"
     with Project(**images, UNDERSTUDY_FLAGS=slow) as project:
         project.compose("up", "--detach", "--scale", "actor=2")
         wait_until_all_push(project, 2)
