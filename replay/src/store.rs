@@ -19,6 +19,8 @@ use crate::sum_tree::SumTree;
 /// Added to each error, so that every step can be drawn.
 const ERROR_FLOOR: f32 = 1e-6;
 const FIRST_SLOTS: usize = 64;
+/// Once the table is this full, its ring grows straight to the size that it will need.
+const LAST_GROWTH_FILL: f64 = 0.35;
 /// A start's slot and its share of the sum tree, twice, since the ring may be half empty.
 const START_BYTES: usize = 36;
 /// A slice's place in the queue, its column lists, and what the allocator rounds them up by.
@@ -277,7 +279,9 @@ impl Store {
         if needed <= self.starts.len() {
             return;
         }
-        let slots = needed.next_power_of_two();
+        // The allocator keeps an outgrown ring for a while, which a full table has no room for.
+        let share = Some(self.fill()).filter(|&fill| fill >= LAST_GROWTH_FILL).unwrap_or(1.0);
+        let slots = needed.max((needed as f64 / share) as usize).next_power_of_two();
         let mut starts = vec![Start::default(); slots];
         let mut priorities = SumTree::new(slots);
         for first in self.ids.clone().step_by(REBUILD_STARTS) {
