@@ -283,9 +283,7 @@ impl Run {
     }
 
     fn wants(&self, actor: u64, push: &Push) -> bool {
-        push.run_id == self.spec.id
-            && self.finished_at.is_none()
-            && !self.receipts.contains(actor, push.sequence)
+        push.run_id == self.spec.id && !self.receipts.contains(actor, push.sequence)
     }
 
     fn accept(&mut self, waiting: WaitingPush, peers: &mut Peers) -> Result<(), Refusal> {

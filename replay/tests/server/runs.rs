@@ -169,7 +169,7 @@ fn a_finished_run_tells_everyone_and_can_be_extended() {
     assert!(matches!(actor.next(), Reply::Finished { run_id, .. } if run_id == spec.id));
     actor.store(push(&spec, 0, 5));
     let status = replay.status();
-    assert_eq!((status.finished, status.stored_steps), (true, 0));
+    assert_eq!((status.finished, status.stored_steps), (true, 5), "what is acknowledged is kept");
     assert_eq!(status.bottleneck, Bottleneck::None);
 
     let late = replay.actor(2);
