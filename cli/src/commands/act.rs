@@ -93,6 +93,13 @@ fn answer(line: &[u8], spaces: &Spaces, player: &mut Player) -> Result<Answer> {
             && !numbers.flat_map(Column::values::<f32>).any(|value| value.is_nan()),
         "the observation is too far from anything that the policy has seen"
     );
+    let masks = Some(&timestep.masks).filter(|masks| !masks.is_absent());
+    let mask = masks.into_iter().flat_map(Column::values::<u8>);
+    ensure!(
+        mask.zip(decision.probabilities.values::<f32>())
+            .all(|(&flag, &chance)| flag == 1 || chance == 0.0),
+        "`mask` forbids the only action that this policy knows here"
+    );
     let action = write(&mut decision.actions.iter(), &spaces.action);
     Ok(Answer { action, action_probs: decision.probabilities.values().to_vec(), log_prob })
 }

@@ -14,10 +14,12 @@ pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result
         anyhow!("{run} has no discriminator; train with --demos, and any algorithm but bc")
     })?;
     let file = understudy_demos::read(path)?;
+    let reads_actions =
+        judge.settings.discriminator.reads_actions() || !judge.settings.halved_actions.is_empty();
     ensure!(
-        file.summary().has_actions || !judge.settings.discriminator.reads_actions(),
-        "{} has no actions, which the discriminator of {run} reads; train one with \
-         --set imitation.discriminator=state-only",
+        file.summary().has_actions || !reads_actions,
+        "{} has no actions, which the reward of {run} depends on; train with \
+         --set imitation.discriminator=state-only and no halved actions",
         path.display()
     );
     let (mut rewards, mut lines) = (Vec::new(), vec!["EPISODE     STEPS  MEAN REWARD".to_owned()]);

@@ -44,9 +44,10 @@ impl Ingredients<'_> {
         }
     }
 
-    /// Changes the defaults that these demonstrations cannot meet.
-    pub(super) fn adapt(&self, settings: &mut Settings) {
-        if let Some(imitation) = settings.imitation.as_mut().filter(|_| self.lacks_actions()) {
+    /// Keeps demonstrated actions out of the defaults if there are none, or none are to be judged.
+    pub(super) fn adapt(&self, settings: &mut Settings, discriminator: Option<&str>) {
+        let state_only = self.lacks_actions() || discriminator == Some("state-only");
+        if let Some(imitation) = settings.imitation.as_mut().filter(|_| state_only) {
             (imitation.discriminator, imitation.demo_fraction) =
                 (DiscriminatorKind::StateOnly, 0.0);
         }

@@ -222,7 +222,7 @@ fn conform(key: &str, value: Value, example: &Value) -> Result<Value> {
         }
         (Value::Integer(number), Value::Float(_)) => Value::Float(number as f64),
         (Value::String(name), Value::String(_)) if is_name => {
-            Value::String(name.trim().to_lowercase())
+            Value::String(name.trim().to_lowercase().replace('_', "-"))
         }
         (value, _) if value.same_type(example) => value,
         (value, Value::Integer(_)) => bail!("`{key}` is {value}, but must be a whole number"),

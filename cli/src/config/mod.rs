@@ -105,8 +105,9 @@ impl Config {
         if keys.get("demos").is_some() && stored.get("demos").is_none() {
             return Err(another_run("without demonstrations".to_owned()));
         }
-        let [ours, theirs] =
-            [&keys, &stored].map(|keys| keys.text("start_from").map(std::path::absolute));
+        // The other run may be gone by now.
+        let locate = |path| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+        let [ours, theirs] = [&keys, &stored].map(|keys| keys.text("start_from").map(locate));
         if folder.has_checkpoint() && ours.transpose()? != theirs.transpose()? {
             return Err(another_run("that has begun without this start_from".to_owned()));
         }
@@ -154,7 +155,7 @@ impl Config {
         let ingredients = Ingredients { env: &env, spaces: &spaces, demos: summary.as_ref() };
         let algo = ingredients.algorithm(given.text("algo"))?;
         let mut config = Self::defaults(algo, demos.is_some());
-        ingredients.adapt(&mut config.settings);
+        ingredients.adapt(&mut config.settings, given.text("imitation.discriminator"));
 
         let has_begun = given.text("out").is_some_and(|out| RunFolder::new(out).has_checkpoint());
         let source = given.text("start_from").filter(|_| !has_begun);

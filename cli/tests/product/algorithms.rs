@@ -28,7 +28,7 @@ fn every_algorithm_learns_from_rewards() {
 fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
     let kinds = ["previous-action", "trajectory"]
         .map(|kind| format!("--set imitation.discriminator={kind}"));
-    for flags in ["", "--algo soft-q", &kinds[0], &kinds[1]] {
+    for flags in ["", "--algo Soft_Q", &kinds[0], &kinds[1]] {
         // With no cloning loss, only the learned reward can tell the policy what to do.
         let (sandbox, flags) =
             (Sandbox::new(), format!("{flags} --set imitation.cloning_weight=0"));
@@ -64,6 +64,7 @@ fn a_clone_collects_nothing_and_another_run_starts_from_it() {
         sandbox.json(&format!("{start} tuned --stop-at-return -209"))["stopped_by"],
         "return"
     );
+    sandbox.json("train --out frozen --resume --start-from frozen/../clone");
     std::fs::remove_dir_all(sandbox.path("clone")).unwrap();
     assert_eq!(sandbox.json("train --out frozen --resume --steps 6000")["stopped_by"], "steps");
 }
@@ -93,6 +94,19 @@ fn scores_repeat_and_rank_scripted_episodes_above_random_ones() {
 }
 
 #[test]
+fn state_only_leaves_the_demonstrated_actions_alone() {
+    let sandbox = Sandbox::new();
+    let flags = "--set imitation.discriminator=state-only --set imitation.halved_actions=0";
+    sandbox.json(&format!("train {LEFT} --out run --stop-at-return 0 {flags}"));
+    assert_says(
+        &String::from_utf8(sandbox.read("run/config.toml")).unwrap(),
+        "demo_fraction = 0.0\n",
+    );
+    sandbox.write("seen.csv", "obs_0,obs_1,obs_2,obs_3\n0,0,0,0\n0,0,0,0\n");
+    assert_says(&sandbox.refusal("score run seen.csv"), "has no actions");
+}
+
+#[test]
 fn the_solver_records_and_answers_like_any_policy() {
     let sandbox = Sandbox::new();
     let recorded = sandbox.json("record --env Maze --policy solver --episodes 100 --out mazes.npz");
@@ -110,6 +124,8 @@ fn the_solver_records_and_answers_like_any_policy() {
     };
     let mut solver = sandbox.start("act --env Maze --policy solver");
     assert_eq!(solver.ask(&maze(12))["action_probs"], json!([0.0, 0.0, 1.0, 0.0]));
+    let masked = maze(12).replace('}', r#", "mask": [1, 1, 0, 1]}"#);
+    assert_says(solver.ask(&masked)["error"].as_str().unwrap(), "`mask` forbids");
     assert_says(solver.ask(&maze(14))["error"].as_str().unwrap(), "no path leads to the goal");
     let mut random = sandbox.start("act --env Maze --policy random");
     assert_eq!(random.ask(&maze(12))["action_probs"], json!([0.25, 0.25, 0.25, 0.25]));

@@ -93,6 +93,7 @@ struct Learner {
     best: Option<Archive>,
     /// The policy that reached the target return.
     winner: Option<Archive>,
+    held_out_due: Instant,
 }
 
 /// Says yes once in each period.
@@ -139,6 +140,7 @@ impl Learner {
             means: BTreeMap::new(),
             best: None,
             winner: None,
+            held_out_due: Instant::now(),
             job,
             folder,
             epoch,
@@ -197,6 +199,7 @@ impl Learner {
         if matches!(stopped_by, StopReason::Steps | StopReason::Time) {
             self.evaluate_last_policy(stop)?;
         }
+        self.measure_held_out_loss();
         self.save()?;
         self.record_progress();
         self.progress().log();
@@ -306,7 +309,6 @@ impl Learner {
             warn!("the warm-up is not complete, so there is no policy to save");
             return Ok(());
         };
-        self.ledger.held_out_loss = trainer.held_out_loss();
         let (spec, mut checkpoint) = (&self.job.spec, trainer.checkpoint());
         checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
         if !self.folder.has_checkpoint() {
@@ -328,8 +330,18 @@ impl Learner {
         Ok(())
     }
 
-    fn record_progress(&mut self) {
+    fn measure_held_out_loss(&mut self) {
+        /// Leaves most of the time for training, however large the network.
+        const REST_FACTOR: u32 = 10;
+        let started = Instant::now();
         self.ledger.held_out_loss = self.trainer.as_ref().and_then(Trainer::held_out_loss);
+        self.held_out_due = Instant::now() + REST_FACTOR * started.elapsed();
+    }
+
+    fn record_progress(&mut self) {
+        if Instant::now() >= self.held_out_due {
+            self.measure_held_out_loss();
+        }
         let mut means = self.trainer.as_mut().map(Trainer::take_metrics).unwrap_or_default();
         let trainer = self.trainer.as_ref().filter(|_| !means.is_empty());
         let histograms: Vec<_> = trainer.into_iter().flat_map(Trainer::histograms).collect();
