@@ -77,6 +77,7 @@ impl Curve {
         let mut chart = ChartBuilder::on(&area)
             .caption(env, ("sans-serif", 22))
             .margin(20)
+            .margin_right(45)
             .x_label_area_size(45)
             .y_label_area_size(70)
             .build_cartesian_2d(0.0..end, low - margin..high + margin)?;
