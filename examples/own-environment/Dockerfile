@@ -8,6 +8,6 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/python \
     && /opt/python/bin/pip install --no-cache-dir gymnasium
-COPY --chmod=644 docking.py /opt/docking.py
+COPY --chown=10001 docking.py /opt/docking.py
 ENV UNDERSTUDY_PYTHON=/opt/python/bin/python PYTHONPATH=/opt
 USER 10001:10001
