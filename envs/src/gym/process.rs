@@ -11,10 +11,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 /// Waiting is counted in ticks that ran out, not by the clock, so time spent frozen is not counted.
 const TICK: Duration = Duration::from_millis(50);
+/// Replies that come sooner than this are awaited awake, since waking up would take much of that.
+const QUICK: Duration = Duration::from_micros(400);
 /// For the environments to close, or for a hung one to print its stack.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 /// The kind of a reply whose body says what went wrong.
@@ -30,6 +33,8 @@ pub(super) struct Python {
     guard: Child,
     /// Only grows, so that a step allocates and clears nothing.
     reply: Vec<u8>,
+    /// The kinds of request whose latest reply was quick.
+    quick: [bool; 256],
 }
 
 /// Gives up when the child dies or the patience is spent. The caller's own thread waits on it: a
@@ -52,7 +57,12 @@ impl Python {
             .spawn()
             .map_err(|error| format!("cannot run /bin/sh, which watches over Python: {error}"))?;
         match Pipe::to_python(guard.id()) {
-            Ok(pipe) => Ok(Self { pipe: BufReader::new(pipe), guard, reply: Vec::new() }),
+            Ok(pipe) => Ok(Self {
+                pipe: BufReader::new(pipe),
+                guard,
+                reply: Vec::new(),
+                quick: [false; 256],
+            }),
             Err(error) => {
                 let _ = guard.wait();
                 Err(format!(
@@ -93,8 +103,11 @@ impl Python {
     fn exchange(&mut self, kind: u8, body: &[u8]) -> io::Result<(u8, usize)> {
         let length = u32::try_from(body.len()).map_err(io::Error::other)?;
         self.pipe.get_mut().write_all(&[&[kind][..], &length.to_ne_bytes(), body].concat())?;
-        let mut header = [0; 5];
-        self.pipe.read_exact(&mut header)?;
+        let (mut header, asked, quick) =
+            ([0; 5], Instant::now(), &mut self.quick[usize::from(kind)]);
+        let early = if *quick { self.pipe.get_mut().read_awake(&mut header)? } else { 0 };
+        self.pipe.read_exact(&mut header[early..])?;
+        *quick = asked.elapsed() < QUICK;
         let [kind, length @ ..] = header;
         let length = u32::from_ne_bytes(length) as usize;
         self.reply.resize(length.max(self.reply.len()), 0);
@@ -142,6 +155,21 @@ impl Pipe {
             .process_group(group.cast_signed())
             .spawn()?;
         Ok(Self { socket, child, patience: Duration::ZERO })
+    }
+
+    /// Reads what comes within `QUICK`, without sleeping. Any other work gets the core first.
+    fn read_awake(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket.set_nonblocking(true)?;
+        let started = Instant::now();
+        let read = loop {
+            match self.socket.read(buffer) {
+                Err(error) if error.kind() != ErrorKind::WouldBlock => break Err(error),
+                Err(_) if started.elapsed() < QUICK => thread::yield_now(),
+                read => break Ok(read.unwrap_or(0)),
+            }
+        };
+        self.socket.set_nonblocking(false)?;
+        read
     }
 
     fn patiently(

@@ -11,13 +11,17 @@ sys.path[:] = [folder for folder in sys.path if folder]
 import faulthandler
 import json
 import os
+import select
 import signal
 import struct
+import time
 import traceback
 import types
 from typing import Any
 
 HEADER = struct.Struct("=cI")
+# Waking from sleep can take longer than stepping, and the next request often comes at once.
+AWAKE_SECONDS = 50e-6
 
 
 class Channel:
@@ -28,9 +32,14 @@ class Channel:
         # Left open to the very end, which is how the parent knows that the exit is over.
         self.reader = os.fdopen(socket, "rb", closefd=False)
         self.writer = os.fdopen(socket, "wb", 1 << 16, closefd=False)
+        self.poller = select.poll()
+        self.poller.register(socket, select.POLLIN)
 
     def receive(self) -> "tuple[bytes, bytes] | None":
         """A request's kind and body, or None when there will be no more."""
+        bedtime = time.perf_counter() + AWAKE_SECONDS
+        while not self.poller.poll(0) and time.perf_counter() < bedtime:
+            os.sched_yield()
         header = self.reader.read(HEADER.size)
         if len(header) < HEADER.size:
             return None
