@@ -21,10 +21,12 @@ const ERROR_FLOOR: f32 = 1e-6;
 const FIRST_SLOTS: usize = 64;
 /// Once the table is this full, its ring grows straight to the size that it will need.
 const LAST_GROWTH_FILL: f64 = 0.35;
+/// Later slices may be longer, and so fit more starts into the same bytes.
+const HEADROOM: f64 = 1.2;
 /// A start's slot and its share of the sum tree, twice, since the ring may be half empty.
 const START_BYTES: usize = 36;
-/// A slice's place in the queue, its column lists, and what the allocator rounds them up by.
-const SLICE_BYTES: usize = size_of::<History>() + 256;
+/// A slice's place in the queue, its column lists, and what the allocator wastes around them.
+const SLICE_BYTES: usize = size_of::<History>() + 512;
 /// The ring is rebuilt in runs of this many starts, which bounds the sum tree's scratch space.
 const REBUILD_STARTS: usize = 1 << 14;
 
@@ -280,8 +282,10 @@ impl Store {
             return;
         }
         // The allocator keeps an outgrown ring for a while, which a full table has no room for.
-        let share = Some(self.fill()).filter(|&fill| fill >= LAST_GROWTH_FILL).unwrap_or(1.0);
-        let slots = needed.max((needed as f64 / share) as usize).next_power_of_two();
+        let fill = self.fill();
+        let foreseen = if fill < LAST_GROWTH_FILL { 0.0 } else { HEADROOM * needed as f64 / fill };
+        let slots =
+            (foreseen as usize).min(self.settings.capacity_steps).max(needed).next_power_of_two();
         let mut starts = vec![Start::default(); slots];
         let mut priorities = SumTree::new(slots);
         for first in self.ids.clone().step_by(REBUILD_STARTS) {
