@@ -1,7 +1,9 @@
 //! The episode under way for one seat, and the slices cut from it.
 
-use understudy_common::{Column, Done, History, HistorySlice, Spaces, Window};
+use understudy_common::{Done, History, HistorySlice, Window};
 use understudy_envs::Timestep;
+
+use crate::Decision;
 
 pub(crate) struct Game {
     /// The steps that a later slice still needs.
@@ -16,50 +18,88 @@ pub(crate) struct Game {
     context: usize,
     /// The version of the weights that chose each row's action.
     versions: Vec<u64>,
-    total_reward: f64,
+    /// What the policy remembered where the next slice's sampleable steps start.
+    memory: Vec<f32>,
+    is_over: bool,
+    pub(crate) total_reward: f64,
+    pub(crate) total_shaped_reward: f64,
+}
+
+/// How slices are cut.
+#[derive(Clone, Copy)]
+pub(crate) struct Cut {
+    /// New steps in each.
+    pub(crate) steps: usize,
+    pub(crate) window: Window,
+    /// From one window's start to the next.
+    pub(crate) stride: usize,
+    pub(crate) memory_width: usize,
 }
 
 impl Game {
-    pub(crate) fn begin(spaces: &Spaces, timestep: &Timestep, row: usize, episode_id: u64) -> Self {
+    /// `blank` has the columns to keep.
+    pub(crate) fn begin(
+        blank: &History,
+        timestep: &Timestep,
+        (row, seat): (usize, usize),
+        episode_id: u64,
+    ) -> Self {
         let mut game = Self {
-            history: History::new(spaces),
+            history: blank.clone(),
             row,
-            seat: row % spaces.seats,
+            seat,
             episode_id,
             collect_from: 0,
             context: 0,
             versions: Vec::new(),
+            memory: Vec::new(),
+            is_over: false,
             total_reward: 0.0,
+            total_shaped_reward: 0.0,
         };
         game.observe(timestep);
         game
     }
 
-    /// Adds the step that `actions` led to.
+    /// Adds the step that a decision led to, with `shaping` times any shaped reward. Says whether
+    /// the seat was still playing.
     pub(crate) fn advance(
         &mut self,
-        actions: &[Column],
+        decision: &Decision,
         timestep: &Timestep,
         weights_version: u64,
-    ) {
-        for (column, source) in self.history.actions.iter_mut().zip(actions) {
-            column.extend_from(source, self.row..self.row + 1);
+        shaping: f32,
+    ) -> bool {
+        if self.is_over {
+            return false;
         }
-        self.history.rewards.push(&[timestep.rewards[self.row]]);
-        self.history.dones.push(&[timestep.dones[self.row] as u8]);
+        let row = self.row;
+        for (column, source) in self.history.actions.iter_mut().zip(&decision.actions) {
+            column.extend_from(source, row..row + 1);
+        }
+        let (reward, shaped) =
+            (timestep.rewards[row], timestep.shaped_rewards.get(row).copied().unwrap_or(0.0));
+        self.history.log_probs.push(decision.log_probs.get(row..=row).unwrap_or_default());
+        self.history.rewards.push(&[reward + shaping * shaped]);
+        self.history.dones.push(&[timestep.dones[row] as u8]);
         self.observe(timestep);
         self.versions.push(weights_version);
-        self.total_reward += f64::from(timestep.rewards[self.row]);
+        self.is_over = timestep.dones[row] != Done::No;
+        self.total_reward += f64::from(reward);
+        self.total_shaped_reward += f64::from(shaped);
+        true
     }
 
-    /// A slice, once the episode has ended or `slice_steps` new windows are complete.
-    pub(crate) fn cut(&mut self, slice_steps: usize, window: Window) -> Option<HistorySlice> {
-        let steps = self.history.len();
-        let end = match self.history.done(steps - 1) {
-            Done::No if steps < self.context + slice_steps + window.steps - 1 => return None,
-            Done::No => self.context + slice_steps,
-            Done::Terminated | Done::Truncated => steps,
-        };
+    /// A slice, once the episode has ended or the windows of enough new steps are complete. `memory`
+    /// is the policy's now, which is where the next slice starts if windows do not overlap.
+    pub(crate) fn cut(&mut self, cut: Cut, memory: &[f32]) -> Option<HistorySlice> {
+        let (steps, full) = (self.history.len(), self.context + cut.steps);
+        if !self.is_over && steps < full + cut.window.steps - cut.stride {
+            return None;
+        }
+        let end = if self.is_over { steps } else { full };
+        let mut memory = std::mem::replace(&mut self.memory, memory.to_vec());
+        memory.resize(cut.memory_width, 0.0);
         let slice = HistorySlice {
             history: self.history.clone(),
             episode_id: self.episode_id,
@@ -67,17 +107,14 @@ impl Game {
             collect_from: self.collect_from,
             sampleable: self.context..end,
             weights_version: self.versions[0],
+            memory,
         };
-        self.context = window.context.min(end);
+        self.context = cut.window.context.min(end);
         let spent = end - self.context;
         self.history.drop_first(spent);
         self.versions.drain(..spent);
         self.collect_from += spent;
         Some(slice)
-    }
-
-    pub(crate) fn total_reward(&self) -> f64 {
-        self.total_reward
     }
 
     /// The whole episode, if no slice was cut from it.
@@ -97,7 +134,7 @@ impl Game {
 #[cfg(test)]
 mod tests {
     use rand::RngExt;
-    use understudy_common::{Batch, Space, random_stream};
+    use understudy_common::{Batch, Column, Space, Spaces, random_stream};
 
     use super::*;
 
@@ -109,15 +146,20 @@ mod tests {
     ) -> (Vec<HistorySlice>, History) {
         let timestep = |step: usize| Timestep {
             observations: vec![Column::new(1, vec![step as f32])],
-            masks: Column::default(),
             rewards: vec![step as f32],
             dones: vec![if step == steps { Done::Truncated } else { Done::No }],
+            ..Timestep::default()
         };
         let spaces = Spaces::new(Space::vector(&[0.0], &[1e4]), Space::Discrete(2));
-        let (mut game, mut slices) = (Game::begin(&spaces, &timestep(0), 0, 7), Vec::new());
+        let (mut game, mut slices) =
+            (Game::begin(&History::new(&spaces), &timestep(0), (0, 0), 7), Vec::new());
         for step in 1..=steps {
-            game.advance(&[Column::new(1, vec![1])], &timestep(step), step as u64);
-            slices.extend(slice_steps.and_then(|slice_steps| game.cut(slice_steps, window)));
+            let decision =
+                Decision { actions: vec![Column::new(1, vec![1])], ..Decision::default() };
+            game.advance(&decision, &timestep(step), step as u64, 0.0);
+            slices.extend(slice_steps.and_then(|steps| {
+                game.cut(Cut { steps, window, stride: 1, memory_width: 0 }, &[])
+            }));
         }
         (slices, game.into_history())
     }

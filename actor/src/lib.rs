@@ -2,6 +2,7 @@
 
 mod agent;
 mod game;
+mod lineup;
 mod play;
 mod player;
 mod policy;
@@ -11,8 +12,8 @@ mod service;
 mod watchdog;
 mod workers;
 
-pub use agent::Agent;
-pub use play::{evaluate, parallel_episodes, record};
+pub use agent::{Agent, Mode};
+pub use play::{evaluate, parallel_episodes, play_back, record};
 pub use player::{Player, Strategy};
 pub use policy::Decision;
 pub use service::{Options, run};

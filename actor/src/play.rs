@@ -1,10 +1,11 @@
 //! Whole episodes from fixed seeds, for evaluation and recording.
 
 use understudy_common::message::Score;
-use understudy_common::{Done, History};
-use understudy_envs::{Controller, EnvError, Environments};
+use understudy_common::{Column, History};
+use understudy_envs::{EnvError, Environments};
 
 use crate::game::Game;
+use crate::{Decision, Player};
 
 const MAX_PARALLEL_EPISODES: usize = 64;
 
@@ -13,50 +14,73 @@ pub fn parallel_episodes(episodes: usize) -> usize {
     episodes.min(MAX_PARALLEL_EPISODES)
 }
 
-/// Episode i starts from `seed + i`. Returns are those of the first seat.
+/// Episode i starts from `seed + i`, and with a partner the player takes the seats in turn. A return
+/// is the mean over the player's seats. `on_step` is told of each step.
 pub fn evaluate(
     envs: &mut dyn Environments,
-    controller: &mut dyn Controller,
+    player: &mut Player,
     episodes: usize,
     seed: u64,
+    on_step: impl FnMut(),
 ) -> Result<Score, EnvError> {
-    let (mut returns, mut steps) = (vec![0.0; episodes], 0);
-    play(envs, controller, episodes, seed, |episode, seats| {
-        returns[episode] = seats[0].total_reward();
-        steps += seats[0].len();
+    let (mut returns, mut shaped, mut steps) = (vec![0.0; episodes], 0.0, 0);
+    play(envs, player, (episodes, seed), on_step, |episode, games| {
+        returns[episode] = mean(games.iter().map(|game| game.total_reward));
+        shaped += mean(games.iter().map(|game| game.total_shaped_reward));
+        steps += games.into_iter().map(|game| game.into_history().len()).max().unwrap_or(0);
     })?;
-    let count = episodes as f64;
-    let mean_return = returns.iter().sum::<f64>() / count;
-    let variance = returns.iter().map(|total| (total - mean_return).powi(2)).sum::<f64>() / count;
+    let (mean_return, seats) = (mean(returns.iter().copied()), player.seats_in_turn());
+    let from_seat = |seat: usize| mean(returns[seat..].iter().step_by(seats).copied());
     Ok(Score {
         episodes,
         mean_return,
-        std_return: variance.sqrt(),
-        mean_length: steps as f64 / count,
+        std_return: mean(returns.iter().map(|total| (total - mean_return).powi(2))).sqrt(),
+        mean_length: steps as f64 / episodes as f64,
+        mean_shaped_return: (!envs.timestep().shaped_rewards.is_empty())
+            .then(|| shaped / episodes as f64),
+        seat_returns: (0..seats.min(episodes)).map(from_seat).collect(),
     })
 }
 
-/// A history for each seat of each episode, in the order of their seeds.
+/// A history for each of the player's seats in each episode, in the order of their seeds.
 pub fn record(
     envs: &mut dyn Environments,
-    controller: &mut dyn Controller,
+    player: &mut Player,
     episodes: usize,
     seed: u64,
 ) -> Result<Vec<History>, EnvError> {
-    let mut played = vec![Vec::new(); episodes];
-    play(envs, controller, episodes, seed, |episode, seats| played[episode] = seats)?;
-    Ok(played.into_iter().flatten().collect())
+    let mut played: Vec<Vec<Game>> = (0..episodes).map(|_| Vec::new()).collect();
+    play(envs, player, (episodes, seed), || (), |episode, games| played[episode] = games)?;
+    Ok(played.into_iter().flatten().map(Game::into_history).collect())
+}
+
+/// A history for each seat of one environment, from the actions of each step in turn.
+pub fn play_back(
+    env: &mut dyn Environments,
+    seed: u64,
+    steps: Vec<Vec<Column>>,
+) -> Result<Vec<History>, EnvError> {
+    env.reset(&[(0, seed)])?;
+    let (blank, seats) = (History::new(env.spaces()), 0..env.spaces().seats);
+    let mut games: Vec<_> =
+        seats.map(|seat| Game::begin(&blank, env.timestep(), (seat, seat), seed)).collect();
+    for actions in steps {
+        env.step(&actions)?;
+        let decision = Decision { actions, ..Decision::default() };
+        games.iter_mut().for_each(|game| _ = game.advance(&decision, env.timestep(), 0, 0.0));
+    }
+    Ok(games.into_iter().map(Game::into_history).collect())
 }
 
 fn play(
     envs: &mut dyn Environments,
-    controller: &mut dyn Controller,
-    episodes: usize,
-    seed: u64,
-    mut finished: impl FnMut(usize, Vec<History>),
+    player: &mut Player,
+    (episodes, seed): (usize, u64),
+    mut on_step: impl FnMut(),
+    mut finished: impl FnMut(usize, Vec<Game>),
 ) -> Result<(), EnvError> {
-    let spaces = envs.spaces().clone();
-    let count = envs.timestep().dones.len() / spaces.seats;
+    let (blank, seats) = (History::new(envs.spaces()), envs.spaces().seats);
+    let count = envs.timestep().dones.len() / seats;
     // Each environment's episode number and games. Once all are handed out, one that ends plays on
     // unwatched, since a batch steps as a whole.
     let mut watched: Vec<Option<(usize, Vec<Game>)>> = (0..count).map(|_| None).collect();
@@ -69,26 +93,32 @@ fn play(
             .map(|(&env, episode)| (env, seed.wrapping_add(episode as u64)))
             .collect();
         envs.reset(&starts)?;
-        for (&env, episode) in numbered.take_while(|&(_, episode)| episode < episodes) {
-            let rows = env * spaces.seats..(env + 1) * spaces.seats;
-            let games = rows.map(|row| Game::begin(&spaces, envs.timestep(), row, episode as u64));
-            watched[env] = Some((episode, games.collect()));
+        for ((&env, episode), &(_, seed)) in numbered.zip(&starts) {
+            let own = player.begin_episode(env, episode, seed).into_iter();
+            let games = own
+                .map(|seat| Game::begin(&blank, envs.timestep(), (env * seats + seat, seat), seed));
+            watched[env] = (episode < episodes).then(|| (episode, games.collect()));
         }
         begun += ended.len();
         if watched.iter().all(Option::is_none) {
             return Ok(());
         }
-        let actions = controller.act(envs.timestep())?;
-        envs.step(&actions)?;
-        let timestep = envs.timestep();
+        on_step();
+        let decision = player.decide(envs.timestep())?;
+        envs.step(&decision.actions)?;
         for game in watched.iter_mut().flatten().flat_map(|(_, games)| games) {
-            game.advance(&actions, timestep, 0);
+            game.advance(&decision, envs.timestep(), 0, 0.0);
         }
-        ended = (0..count).filter(|env| timestep.dones[env * spaces.seats] != Done::No).collect();
+        ended = envs.timestep().ended(seats).collect();
         for (episode, games) in ended.iter().filter_map(|&env| watched[env].take()) {
-            finished(episode, games.into_iter().map(Game::into_history).collect());
+            finished(episode, games);
         }
     }
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
 }
 
 #[cfg(test)]
@@ -100,10 +130,10 @@ mod tests {
     #[test]
     fn an_episode_depends_on_its_seed_and_not_on_its_batch() {
         let play = |episodes, seed| {
-            let mut controller = understudy_envs::scripted("MountainCar-v0").unwrap();
             let mut envs =
                 Recipe::named("MountainCar-v0").open(parallel_episodes(episodes)).unwrap();
-            record(&mut *envs, &mut *controller, episodes, seed).unwrap()
+            let mut player = Player::new(crate::Strategy::Random, None, envs.spaces());
+            record(&mut *envs, &mut player, episodes, seed).unwrap()
         };
         let many = play(150, 10);
         assert_eq!(many.len(), 150);

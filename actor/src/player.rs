@@ -1,65 +1,98 @@
 //! Any policy outside training: trained, random, scripted or a solver.
 
-use understudy_common::{Column, Space};
+use rand::RngExt;
+use understudy_common::{Column, Space, Spaces, random_stream};
 use understudy_envs::{Controller, EnvError, Timestep};
 
-use crate::Agent;
-use crate::policy::{Decision, Explorer, uniform};
+use crate::lineup::{Lineup, Side};
+use crate::policy::{Decision, Mind, uniform};
+use crate::{Agent, Mode};
 
 pub struct Player {
     strategy: Strategy,
-    action: Space,
-    seed: u64,
-    /// One for each row seen so far.
-    explorers: Vec<Explorer>,
+    /// Takes all seats but one. Without it, the strategy takes them all.
+    partner: Option<Strategy>,
+    spaces: Spaces,
+    lineup: Lineup,
 }
 
 pub enum Strategy {
-    Best(Agent),
-    /// Draws actions as in training.
-    Stochastic(Agent),
+    Trained(Box<Agent>, Mode),
     Random,
     BuiltIn(Box<dyn Controller>),
 }
 
 impl Player {
-    pub fn new(strategy: Strategy, action: &Space, seed: u64) -> Self {
-        Self { strategy, action: action.clone(), seed, explorers: Vec::new() }
+    pub fn new(strategy: Strategy, partner: Option<Strategy>, spaces: &Spaces) -> Self {
+        Self { strategy, partner, spaces: spaces.clone(), lineup: Lineup::default() }
     }
 
+    /// Gives one environment's seats fresh minds, and returns those that the strategy takes.
+    pub fn begin_episode(&mut self, env: usize, episode: usize, seed: u64) -> Vec<usize> {
+        let seats = self.spaces.seats;
+        let own_seat = self.partner.as_ref().map(|_| episode % seats);
+        for seat in 0..seats {
+            let mind = Mind::typical(random_stream(&[seed, seat as u64]).random());
+            self.lineup.seat(env * seats + seat, Side::of(seat, own_seat), mind);
+        }
+        own_seat.map_or_else(|| (0..seats).collect(), |seat| vec![seat])
+    }
+
+    /// For every row. Each environment's episode must have begun.
     pub fn decide(&mut self, timestep: &Timestep) -> Result<Decision, EnvError> {
-        let (Timestep { observations, masks, .. }, rows) = (timestep, timestep.dones.len());
-        let newcomers = self.explorers.len() as u64..rows as u64;
-        self.explorers.extend(newcomers.map(|row| Explorer::typical(self.seed.wrapping_add(row))));
-        let explorers = &mut self.explorers[..rows];
-        Ok(match &mut self.strategy {
-            Strategy::Best(agent) => agent.decide(observations, masks, None),
-            Strategy::Stochastic(agent) => agent.decide(observations, masks, Some(explorers)),
-            Strategy::Random => uniform(&self.action, masks, explorers),
-            Strategy::BuiltIn(controller) => certain(controller.act(timestep)?, &self.action),
+        self.lineup.decide(timestep, |side, seen, minds| {
+            let partner = self.partner.as_mut().filter(|_| side == Side::Partner);
+            partner.unwrap_or(&mut self.strategy).decide(&self.spaces, seen, minds)
         })
     }
 
-    /// What `ask` makes of this player, whose random streams and noise are then put back. So it
-    /// gives the action probabilities, and the action, that asking in earnest would.
+    /// For one seat of environment 0, whose view is the timestep's only row.
+    pub fn decide_for(&mut self, seat: usize, timestep: &Timestep) -> Result<Decision, EnvError> {
+        self.strategy.decide(&self.spaces, timestep, &mut self.lineup.minds[seat..=seat])
+    }
+
+    /// Clears one such seat's memory and noise. Its random stream goes on.
+    pub fn reset(&mut self, seat: usize) {
+        self.lineup.minds[seat].begin_episode();
+    }
+
+    /// What `ask` makes of this player, whose memories, random streams and noise are then put back.
+    /// So it gives the action probabilities, and the action, that asking in earnest would.
     pub fn peek<T>(&mut self, ask: impl FnOnce(&mut Self) -> T) -> T {
-        let before = self.explorers.clone();
+        let before = self.lineup.minds.clone();
         let answer = ask(self);
-        self.explorers = before;
+        self.lineup.minds = before;
         answer
     }
 
-    pub fn begin_episode(&mut self) {
-        self.explorers.iter_mut().for_each(Explorer::begin_episode);
+    /// The number of seats that it takes in turn, or 0 without a partner.
+    pub(crate) fn seats_in_turn(&self) -> usize {
+        self.partner.as_ref().map_or(0, |_| self.spaces.seats)
     }
 }
 
-impl Controller for Player {
-    fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError> {
-        Ok(self.decide(timestep)?.actions)
+impl Strategy {
+    /// An agent as its own run's evaluations play it.
+    pub fn usual(agent: Agent) -> Self {
+        let mode = agent.usual_mode();
+        Self::Trained(agent.into(), mode)
+    }
+
+    fn decide(
+        &mut self,
+        spaces: &Spaces,
+        seen: &Timestep,
+        minds: &mut [Mind],
+    ) -> Result<Decision, EnvError> {
+        Ok(match self {
+            Self::Trained(agent, mode) => agent.decide(seen, minds, *mode),
+            Self::Random => uniform(spaces, seen, minds),
+            Self::BuiltIn(controller) => certain(controller.act(seen)?, spaces.action.parts()[0].1),
+        })
     }
 }
 
+/// `space` is that of the action's first part.
 fn certain(actions: Vec<Column>, space: &Space) -> Decision {
     let probabilities = match *space {
         Space::Discrete(choices) => {

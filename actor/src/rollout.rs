@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use rand::RngExt;
 use understudy_common::message::Push;
-use understudy_common::{Done, Random, RunSpec};
+use understudy_common::{History, Random, RunSpec};
 use understudy_envs::{EnvError, Environments};
 
-use crate::Agent;
-use crate::game::Game;
-use crate::policy::{Decision, Explorer, uniform};
+use crate::game::{Cut, Game};
+use crate::lineup::{Lineup, Side};
+use crate::policy::{Mind, uniform};
 use crate::watchdog::Activity;
+use crate::{Agent, Mode};
 
 /// Fewer steps than this are not worth a round trip, unless they have waited for `LONGEST_WAIT`.
 const STEPS_PER_PUSH: usize = 256;
@@ -23,15 +24,18 @@ const LONGEST_WAIT: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(crate) struct Behaviour {
     pub(crate) version: u64,
+    pub(crate) env_steps: u64,
     pub(crate) agent: Option<Agent>,
+    pub(crate) partner: Option<Agent>,
 }
 
 pub(crate) struct Rollout {
     spec: Arc<RunSpec>,
     envs: Box<dyn Environments>,
-    /// One for each row of the timestep, as are the `explorers`.
-    games: Vec<Game>,
-    explorers: Vec<Explorer>,
+    blank: History,
+    /// One for each row of the timestep that the learning policy plays.
+    games: Vec<Option<Game>>,
+    lineup: Lineup,
     random: Random,
 }
 
@@ -40,14 +44,13 @@ impl Rollout {
         spec: Arc<RunSpec>,
         envs: Box<dyn Environments>,
         random: Random,
+        behaviour: &Behaviour,
     ) -> Result<Self, EnvError> {
         let rows = envs.timestep().dones.len();
-        let games =
-            (0..rows).map(|row| Game::begin(&spec.spaces, envs.timestep(), row, 0)).collect();
         let all: Vec<usize> = (0..rows / spec.spaces.seats).collect();
-        let explorers = vec![Explorer::new(0); rows];
-        let mut rollout = Self { spec, envs, games, explorers, random };
-        rollout.restart(&all)?;
+        let (blank, games) = (spec.blank_history(), (0..rows).map(|_| None).collect());
+        let mut rollout = Self { spec, envs, blank, games, lineup: Lineup::default(), random };
+        rollout.restart(&all, behaviour)?;
         Ok(rollout)
     }
 
@@ -77,37 +80,58 @@ impl Rollout {
         push: &mut Push,
         activity: &Activity,
     ) -> Result<(), EnvError> {
-        let (spec, now) = (&self.spec, self.envs.timestep());
-        let Decision { actions, .. } = match &behaviour.agent {
-            Some(agent) => agent.decide(&now.observations, &now.masks, Some(&mut self.explorers)),
-            None => uniform(&spec.spaces.action, &now.masks, &mut self.explorers),
-        };
-        self.envs.step(&actions)?;
+        let (spec, actor) = (&self.spec, &self.spec.settings.actor);
+        let decision = self.lineup.decide(self.envs.timestep(), |side, seen, minds| {
+            Ok(match (side, &behaviour.agent, &behaviour.partner) {
+                (Side::Own, Some(agent), _) => agent.decide(seen, minds, Mode::Stochastic),
+                (Side::Partner, _, Some(partner)) => {
+                    partner.decide(seen, minds, partner.usual_mode())
+                }
+                _ => uniform(&spec.spaces, seen, minds),
+            })
+        })?;
+        self.envs.step(&decision.actions)?;
         activity.advance();
-        sleep(Duration::from_secs_f64(spec.settings.actor.step_delay_seconds));
+        sleep(Duration::from_secs_f64(actor.step_delay_seconds));
         let (timestep, seats) = (self.envs.timestep(), spec.spaces.seats);
-        for game in &mut self.games {
-            game.advance(&actions, timestep, behaviour.version);
-            push.slices.extend(game.cut(spec.settings.actor.slice_steps, spec.window()));
+        let cut = Cut {
+            steps: actor.slice_steps,
+            window: spec.window(),
+            stride: spec.stride(),
+            memory_width: spec.memory_width(),
+        };
+        let shaping = actor.shaping_weight(behaviour.env_steps);
+        for (row, game) in self.games.iter_mut().enumerate() {
+            if let Some(game) = game
+                && game.advance(&decision, timestep, behaviour.version, shaping)
+            {
+                push.slices.extend(game.cut(cut, &self.lineup.minds[row].memory));
+            }
         }
-        let count = self.games.len() / seats;
-        let ended: Vec<usize> =
-            (0..count).filter(|env| timestep.dones[env * seats] != Done::No).collect();
-        push.env_steps += count as u64;
-        push.returns.extend(ended.iter().map(|env| self.games[env * seats].total_reward()));
-        self.restart(&ended)
+        let ended: Vec<usize> = timestep.ended(seats).collect();
+        push.env_steps += (self.games.len() / seats) as u64;
+        for env in &ended {
+            let games = self.games[env * seats..][..seats].iter().flatten();
+            push.returns.push(
+                games.clone().map(|game| game.total_reward).sum::<f64>() / games.count() as f64,
+            );
+        }
+        self.restart(&ended, behaviour)
     }
 
-    fn restart(&mut self, envs: &[usize]) -> Result<(), EnvError> {
+    fn restart(&mut self, envs: &[usize], behaviour: &Behaviour) -> Result<(), EnvError> {
         let starts: Vec<(usize, u64)> =
             envs.iter().map(|&env| (env, self.random.random())).collect();
         self.envs.reset(&starts)?;
-        let spaces = &self.spec.spaces;
+        let seats = self.spec.spaces.seats;
         for (env, seed) in starts {
-            for row in env * spaces.seats..(env + 1) * spaces.seats {
+            let own_seat = behaviour.partner.as_ref().map(|_| self.random.random_range(0..seats));
+            for (seat, row) in (env * seats..(env + 1) * seats).enumerate() {
+                let side = Side::of(seat, own_seat);
+                self.lineup.seat(row, side, Mind::new(self.random.random()));
                 // The seed names the episode, so its start can be played again.
-                self.games[row] = Game::begin(spaces, self.envs.timestep(), row, seed);
-                self.explorers[row] = Explorer::new(self.random.random());
+                let begin = || Game::begin(&self.blank, self.envs.timestep(), (row, seat), seed);
+                self.games[row] = (side == Side::Own).then(begin);
             }
         }
         Ok(())

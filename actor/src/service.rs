@@ -125,7 +125,7 @@ impl Actor<'_> {
     }
 
     fn handle(&mut self, event: Event) -> Result<(), ActorError> {
-        match (event, &self.workers) {
+        match (event, &mut self.workers) {
             (Event::Connected(outbox), _) => self.outbox = outbox,
             (Event::Lost(_), _) => self.welcomed = false,
             (Event::Failed(error), _) => return Err(error.into()),

@@ -9,8 +9,8 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use rand::RngExt;
 use understudy_common::message::{Evaluation, EvaluationJob, Push, Weights};
 use understudy_common::settings::{MAX_EPISODES, within};
-use understudy_common::{Column, Random, RunSpec, random_stream};
-use understudy_envs::{Controller, EnvError, Environments, Recipe, Timestep};
+use understudy_common::{Random, RunSpec, random_stream};
+use understudy_envs::{Environments, Recipe};
 use understudy_model::{Archive, Compute};
 
 use crate::restarts::{Open, Restarts};
@@ -31,12 +31,18 @@ pub(crate) struct Workers {
     /// Sent on when the first weights are in place, if the run needs experience.
     go: Sender<()>,
     jobs: (Sender<EvaluationJob>, Receiver<EvaluationJob>),
-    compute: Compute,
+    loader: Loader,
     watchdogs: [(&'static str, Watchdog); 2],
 }
 
-/// Shows a watchdog each step of an evaluation.
-struct Watched<'a>(Player, &'a Activity);
+/// Turns the learner's weights into agents.
+#[derive(Clone)]
+struct Loader {
+    spec: Arc<RunSpec>,
+    compute: Compute,
+    /// The last partner and its file, which comes with every version.
+    partner: Option<(Weights, Agent)>,
+}
 
 impl Workers {
     pub(crate) fn start(
@@ -54,7 +60,7 @@ impl Workers {
         }
         let count = options.envs.unwrap_or(spec.settings.actor.envs);
         let compute = Compute::open(options.device, &spec, count)?;
-        let (spec, behaviour) = (Arc::new(spec), Arc::new(ArcSwap::default()));
+        let (spec, behaviour) = (Arc::new(spec), Arc::new(ArcSwap::<Behaviour>::default()));
 
         let ((go, first_weights), (collected, pushes)) = (bounded(1), bounded(0));
         let (newest, run) = (behaviour.clone(), spec.clone());
@@ -62,8 +68,14 @@ impl Workers {
         let mut rollouts = Restarts::new(actor, spec.clone(), open);
         let collecting = spawn(ROLLOUT, move |activity| {
             let mut collect = || {
-                let start =
-                    |envs| Rollout::start(run.clone(), envs, random_stream(&[seeds.random()]));
+                let start = |envs| {
+                    Rollout::start(
+                        run.clone(),
+                        envs,
+                        random_stream(&[seeds.random()]),
+                        &newest.load(),
+                    )
+                };
                 rollouts
                     .attempt(count, activity, start, |rollout| rollout.collect(&newest, activity))
             };
@@ -73,14 +85,15 @@ impl Workers {
         })?;
 
         let (jobs, (scored, evaluations)) = (bounded(1), bounded(1));
-        let (waiting, run, job_compute) = (jobs.1.clone(), spec.clone(), compute.clone());
+        let loader = Loader { spec: spec.clone(), compute, partner: None };
+        let (waiting, mut job_loader) = (jobs.1.clone(), loader.clone());
         let mut stages = Restarts::new(actor, spec.clone(), open);
         let evaluating = spawn(EVALUATION, move |activity| {
-            let mut score = |job| score(&run, &job, &job_compute, &mut stages, activity);
+            let mut score = |job| score(&job, &mut job_loader, &mut stages, activity);
             let _ = waiting.iter().try_for_each(|job| scored.send(score(job)).ok());
         })?;
         let watchdogs = [(ROLLOUT, collecting), (EVALUATION, evaluating)];
-        Ok(Self { spec, pushes, evaluations, behaviour, go, jobs, compute, watchdogs })
+        Ok(Self { spec, pushes, evaluations, behaviour, go, jobs, loader, watchdogs })
     }
 
     /// The thread that has been longest in one step, and for how long.
@@ -91,9 +104,8 @@ impl Workers {
     }
 
     /// Decodes on the caller's thread and swaps a pointer, so stepping never waits for weights.
-    pub(crate) fn use_weights(&self, weights: &Weights) -> Result<(), ActorError> {
-        let agent = load(&self.spec, weights, &self.compute)?;
-        self.behaviour.store(Arc::new(Behaviour { version: weights.version, agent }));
+    pub(crate) fn use_weights(&mut self, weights: &Weights) -> Result<(), ActorError> {
+        self.behaviour.store(Arc::new(self.loader.load(weights)?));
         if self.spec.algo.needs_experience() {
             let _ = self.go.try_send(());
         }
@@ -107,40 +119,49 @@ impl Workers {
     }
 }
 
-impl Controller for Watched<'_> {
-    fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError> {
-        self.1.advance();
-        self.0.act(timestep)
+impl Loader {
+    fn load(&mut self, weights: &Weights) -> Result<Behaviour, ActorError> {
+        self.partner.take_if(|(known, _)| known.partner != weights.partner);
+        if self.partner.is_none() && !weights.partner.is_empty() {
+            let partner = Archive::from_bytes(&weights.partner)
+                .and_then(|archive| Agent::load(archive.spec()?.into(), &archive, &self.compute))
+                .map_err(ActorError::Weights)?;
+            if partner.spec().spaces != self.spec.spaces {
+                return Err(ActorError::OtherSpaces(partner.spec().env.escape_debug().to_string()));
+            }
+            self.partner = Some((weights.clone(), partner));
+        }
+        let agent = (!weights.is_warm_up()).then(|| {
+            let archive = Archive::from_bytes(&weights.tensors)?;
+            Ok(Agent::load(self.spec.clone(), &archive, &self.compute)?.at_step(weights.env_steps))
+        });
+        Ok(Behaviour {
+            version: weights.version,
+            env_steps: weights.env_steps,
+            agent: agent.transpose().map_err(ActorError::Weights)?,
+            partner: self.partner.as_ref().map(|(_, partner)| partner.clone()),
+        })
     }
 }
 
 fn score(
-    spec: &RunSpec,
     job: &EvaluationJob,
-    compute: &Compute,
+    loader: &mut Loader,
     stages: &mut Restarts<Box<dyn Environments>>,
     activity: &Activity,
 ) -> Result<Evaluation, ActorError> {
     within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
-    let strategy = load(spec, &job.weights, compute)?.map_or(Strategy::Random, Strategy::Best);
-    let player = Player::new(strategy, &spec.spaces.action, job.seed);
-    let mut player = Watched(player, activity);
+    let Behaviour { agent, partner, .. } = loader.load(&job.weights)?;
+    let strategy = agent.map_or(Strategy::Random, Strategy::usual);
+    let mut player = Player::new(strategy, partner.map(Strategy::usual), &loader.spec.spaces);
     let play = |envs: &mut Box<dyn Environments>| {
         let started = Instant::now();
-        let score = evaluate(&mut **envs, &mut player, job.episodes, job.seed)?;
+        let score =
+            evaluate(&mut **envs, &mut player, job.episodes, job.seed, || activity.advance())?;
         let milliseconds = started.elapsed().as_millis() as u64;
         Ok(Evaluation { weights_version: job.weights.version, score, milliseconds })
     };
     stages.attempt(parallel_episodes(job.episodes), activity, Ok, play)
-}
-
-fn load(spec: &RunSpec, weights: &Weights, compute: &Compute) -> Result<Option<Agent>, ActorError> {
-    if weights.is_warm_up() {
-        return Ok(None);
-    }
-    let agent = Archive::from_bytes(&weights.tensors)
-        .and_then(|archive| Agent::load(spec, &archive, compute));
-    agent.map(|agent| Some(agent.at_step(weights.env_steps))).map_err(ActorError::Weights)
 }
 
 fn spawn(

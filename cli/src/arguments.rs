@@ -97,7 +97,7 @@ pub(crate) enum Command {
         /// auto, cpu or wgpu
         #[arg(long, default_value_t)]
         device: DeviceChoice,
-        /// Let a run's gym:MODULE:ID import this Python module
+        /// Let a run's environment import this Python module
         #[arg(long, value_name = "MODULE", value_delimiter = ',')]
         allow_module: Vec<String>,
     },
@@ -119,19 +119,7 @@ pub(crate) enum Command {
     /// Succeed if a role has lately touched the file in UNDERSTUDY_HEALTH_FILE
     Health,
     /// Play a run's policy and report its return
-    Eval {
-        #[command(flatten)]
-        policy: PolicyFlags,
-        /// [default: the run's evaluation.episodes]
-        #[arg(long, value_name = "N", value_parser = up_to(MAX_EPISODES))]
-        episodes: Option<usize>,
-        /// Episode i starts from seed N + i [default: the run's evaluation.seed]
-        #[arg(long, value_name = "N")]
-        seed: Option<u64>,
-        /// Also write or replace an animation of the first episode
-        #[arg(long, value_name = "FILE")]
-        gif: Option<PathBuf>,
-    },
+    Eval(EvalFlags),
     /// Write a run's policy for use elsewhere
     Export {
         /// The --out folder of a run
@@ -169,7 +157,7 @@ pub(crate) enum Command {
         /// Also check that they fit this environment
         #[arg(long, value_name = "ID")]
         env: Option<String>,
-        /// A keyword argument for a gym: environment, as env_kwargs.NAME=VALUE
+        /// A keyword argument for that environment, as env_kwargs.NAME=VALUE
         #[arg(long, value_name = "KEY=VALUE", requires = "env")]
         set: Vec<String>,
     },
@@ -185,18 +173,21 @@ pub(crate) enum Command {
 pub(crate) struct RunFlags {
     /// A TOML file. Flags override it
     pub(crate) config: Option<PathBuf>,
-    /// One of `understudy envs`, or Gymnasium's as gym:ID or gym:MODULE:ID
+    /// One of `understudy envs`, or Python's as gym:ID, gym:MODULE:ID or pettingzoo:MODULE
     #[arg(long, value_name = "ID")]
     pub(crate) env: Option<String>,
     /// Demonstrations to imitate. Without them, the run learns from the environment's reward
     #[arg(long, value_name = "PATH")]
     pub(crate) demos: Option<String>,
-    /// dqn, soft-q, sac, ddpg or bc [default: dqn for discrete actions, else sac]
+    /// dqn, soft-q, sac, ddpg, vtrace or bc [default: vtrace for structured actions or several seats, else dqn or sac]
     #[arg(long, value_name = "NAME")]
     pub(crate) algo: Option<String>,
     /// Begin with the latest policy of this other run
     #[arg(long, value_name = "RUN")]
     pub(crate) start_from: Option<String>,
+    /// Give the other seats to the latest policy of this other run, frozen
+    #[arg(long, value_name = "RUN")]
+    pub(crate) partner: Option<String>,
     /// The folder for the policy, checkpoints and metrics
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<String>,
@@ -270,11 +261,35 @@ pub(crate) struct PolicyFlags {
     pub(crate) device: DeviceChoice,
 }
 
+#[derive(Args)]
+pub(crate) struct EvalFlags {
+    #[command(flatten)]
+    pub(crate) policy: PolicyFlags,
+    /// Give the other seats to another run, or to scripted or random play [default: the run's own partner]
+    #[arg(long, value_name = "RUN")]
+    pub(crate) partner: Option<PathBuf>,
+    /// Draw the run's actions as in training [default: the run's evaluation.stochastic]
+    #[arg(long)]
+    pub(crate) stochastic: bool,
+    /// Take the run's best actions
+    #[arg(long, conflicts_with = "stochastic")]
+    pub(crate) deterministic: bool,
+    /// [default: the run's evaluation.episodes]
+    #[arg(long, value_name = "N", value_parser = up_to(MAX_EPISODES))]
+    pub(crate) episodes: Option<usize>,
+    /// Episode i starts from seed N + i [default: the run's evaluation.seed]
+    #[arg(long, value_name = "N")]
+    pub(crate) seed: Option<u64>,
+    /// Also write or replace an animation of the first episode
+    #[arg(long, value_name = "FILE")]
+    pub(crate) gif: Option<PathBuf>,
+}
+
 /// A trained policy or a built-in one.
 #[derive(Args)]
 pub(crate) struct PlayerFlags {
     /// The --out folder of a run
-    #[arg(required_unless_present = "env", conflicts_with_all = ["env", "policy"])]
+    #[arg(required_unless_present = "env", conflicts_with_all = ["env", "policy", "set"])]
     pub(crate) run: Option<PathBuf>,
     /// Use the run's policy with the highest evaluation return, not the latest
     #[arg(long, conflicts_with = "env")]
@@ -282,6 +297,9 @@ pub(crate) struct PlayerFlags {
     /// The environment to play a built-in policy in
     #[arg(long, value_name = "ID")]
     pub(crate) env: Option<String>,
+    /// A keyword argument for that environment, as env_kwargs.NAME=VALUE
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
     #[arg(long, default_value = "scripted", ignore_case = true)]
     pub(crate) policy: BuiltInPolicy,
     /// auto, cpu or wgpu
@@ -293,6 +311,9 @@ pub(crate) struct PlayerFlags {
 pub(crate) struct RecordFlags {
     #[command(flatten)]
     pub(crate) player: PlayerFlags,
+    /// Play these actions instead of a policy: each line is a JSON list of one episode's steps
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["run", "policy", "episodes"])]
+    pub(crate) actions: Option<PathBuf>,
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = up_to(MAX_RECORDED_EPISODES))]
     pub(crate) episodes: usize,
     /// Episode i starts from seed N + i
@@ -338,6 +359,15 @@ pub(crate) enum Bench {
         device: DeviceChoice,
         /// How long to time it
         #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+    /// A whole cluster on this machine: vtrace on CartPole, with every step trained on once
+    Pipeline {
+        /// The width of both hidden layers
+        #[arg(long, value_name = "H", default_value_t = 64)]
+        hidden: usize,
+        /// How long to time it
+        #[arg(long, default_value_t = 10, value_parser = up_to(3_600))]
         seconds: usize,
     },
 }

@@ -10,6 +10,7 @@ mod output;
 mod plan;
 mod signals;
 mod supervisor;
+mod values;
 
 use std::process::ExitCode;
 

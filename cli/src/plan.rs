@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use understudy_common::{History, RunSpec};
-use understudy_demos::Demonstrations;
 use understudy_learner::{Claim, RunFolder};
 use understudy_model::Archive;
 
@@ -20,13 +19,14 @@ pub(crate) struct Plan {
     /// What was assumed or left out in reading them.
     pub(crate) demo_notes: Vec<String>,
     pub(crate) start_from: Option<Archive>,
+    pub(crate) partner: Option<Archive>,
 }
 
 impl Plan {
     pub(crate) fn new(flags: &RunFlags, if_occupied: IfOccupied) -> Result<Self> {
-        let Resolved { config, spaces, demos: file, start_from } =
+        let Resolved { config, spaces, demos, start_from, partner } =
             Config::resolve(flags, if_occupied)?;
-        let summary = file.as_ref().map(Demonstrations::summary);
+        let (file, summary) = demos.unzip();
         let demos = file.as_ref().map(|file| file.fit(&spaces)).transpose()?.unwrap_or_default();
         config.device()?.check()?;
         let spec = RunSpec {
@@ -42,6 +42,7 @@ impl Plan {
             demo_return: summary.as_ref().and_then(|summary| summary.mean_return),
             demo_notes: summary.map(|summary| summary.notes).unwrap_or_default(),
             start_from,
+            partner,
         })
     }
 

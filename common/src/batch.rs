@@ -54,6 +54,9 @@ pub struct Batch {
     /// The importance weight of each window.
     #[serde(with = "packed")]
     pub weights: Vec<f32>,
+    /// What the policy remembered before the start of each window from a queue, if anything.
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub memories: Column,
     /// The priority whose weight is 1, which puts the batches of several shards on one scale.
     pub unit_priority: f64,
     /// The name of each window that came from replay, for priority updates. These come first.
@@ -76,6 +79,7 @@ impl Batch {
             contexts: Vec::with_capacity(size),
             lengths: Vec::with_capacity(size),
             weights: Vec::with_capacity(size),
+            memories: Column::default(),
             unit_priority: 1.0,
             ids: Vec::new(),
             incarnation: 0,
@@ -120,11 +124,13 @@ impl Batch {
         columns.chain(rest).fold(0, usize::saturating_add)
     }
 
-    /// Appends the window of `history` that starts at step `start`.
+    /// Appends the window of `history` that starts at step `start`. A column that it lacks gets zeros.
     pub fn push(&mut self, history: &History, start: usize, weight: f32) {
         let real = self.window.within(history, start);
         for ((column, extra), (source, _)) in self.rows.columns_mut().zip(history.columns()) {
-            if !column.is_absent() {
+            if source.is_absent() {
+                column.push_zeros(self.window.span() + extra);
+            } else if !column.is_absent() {
                 column.extend_padded([self.window.piece(source, start, real, extra)]);
             }
         }

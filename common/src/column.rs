@@ -104,8 +104,17 @@ impl Column {
         T::view_mut(self).expect(WRONG_TYPE)
     }
 
+    pub fn into_values<T: Element>(mut self) -> Vec<T> {
+        std::mem::take(T::view_mut(&mut self).expect(WRONG_TYPE))
+    }
+
     pub fn row<T: Element>(&self, row: usize) -> &[T] {
         &self.values()[row * self.width..][..self.width]
+    }
+
+    pub fn row_mut<T: Element>(&mut self, row: usize) -> &mut [T] {
+        let width = self.width;
+        &mut self.values_mut()[row * width..][..width]
     }
 
     /// Appends whole rows.
@@ -127,6 +136,33 @@ impl Column {
         let mut copy = self.empty_like();
         copy.extend_from(self, rows);
         copy
+    }
+
+    /// The given rows, in their order.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let mut selected = self.empty_like();
+        selected.reserve(rows.len());
+        rows.iter().for_each(|&row| selected.extend_from(self, row..row + 1));
+        selected
+    }
+
+    /// The same type and width, with `rows` rows of zeros.
+    pub fn zeros_like(&self, rows: usize) -> Self {
+        let mut zeros = self.empty_like();
+        zeros.push_zeros(rows);
+        zeros
+    }
+
+    pub(crate) fn push_zeros(&mut self, rows: usize) {
+        with_values!(&mut self.values, values => push_zeros(values, rows * self.width));
+    }
+
+    /// Overwrites `rows` with those of a column of the same type and width, in turn.
+    pub fn place(&mut self, rows: &[usize], source: &Self) {
+        let width = self.width;
+        with_values!(&mut self.values, values => for (from, to) in rows.iter().enumerate() {
+            values[to * width..][..width].copy_from_slice(source.row(from));
+        });
     }
 
     pub(crate) fn empty_like(&self) -> Self {

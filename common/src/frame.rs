@@ -109,6 +109,7 @@ mod tests {
             collect_from: 0,
             sampleable: 0..3,
             weights_version: 0,
+            memory: Vec::new(),
         };
         encode(&Request::Push(Push { slices: vec![slice], ..Push::default() })).unwrap()
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, DType, Space, Spaces};
+use crate::{ABSENT, Column, DType, Spaces, packed};
 
 /// Consecutive steps of one episode, for one seat. Row t describes one decision.
 ///
@@ -22,6 +22,9 @@ pub struct History {
     /// The actor's signed error, which sets the first priority (`f32`).
     #[serde(default, skip_serializing_if = "Column::is_absent")]
     pub errors: Column,
+    /// The log-probability with which the actor chose the action (`f32`).
+    #[serde(default, skip_serializing_if = "Column::is_absent")]
+    pub log_probs: Column,
     /// The share of a search's visits that each action got (`f32`).
     #[serde(default, skip_serializing_if = "Column::is_absent")]
     pub child_visits: Column,
@@ -65,6 +68,9 @@ pub struct HistorySlice {
     pub sampleable: Range<usize>,
     /// The oldest weights that chose one of its actions, or 0 for the random warm-up.
     pub weights_version: u64,
+    /// What the policy remembered before the first sampleable step, if it has a memory.
+    #[serde(default, with = "packed", skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<f32>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -77,6 +83,8 @@ pub enum HistoryError {
     NotFinite { column: String, step: usize },
     #[error("`{column}` is {value} at step {step}, outside 0 to {}", choices.saturating_sub(1))]
     OutOfRange { column: String, step: usize, value: i32, choices: usize },
+    #[error("the action points at slot {slot} at step {step}, which holds no unit")]
+    NoUnit { step: usize, slot: i32 },
     #[error("it goes on after ending at step {0}")]
     EarlyEnd(usize),
 }
@@ -85,10 +93,12 @@ pub enum HistoryError {
 macro_rules! columns {
     ($history:expr, $($borrow:tt)+) => {{
         let History {
-            observations, actions, rewards, dones, errors, child_visits, root_values, steps,
-            env_states, to_play, masks,
+            observations, actions, rewards, dones, errors, log_probs, child_visits, root_values,
+            steps, env_states, to_play, masks,
         } = $($borrow)+ *$history;
-        let rest = [rewards, dones, errors, child_visits, root_values, steps, env_states, to_play];
+        let rest = [
+            rewards, dones, errors, log_probs, child_visits, root_values, steps, env_states, to_play,
+        ];
         let states = observations.into_iter().chain([masks]).map(|column| (column, 1));
         states.chain(actions.into_iter().chain(rest).map(|column| (column, 0)))
     }};
@@ -157,6 +167,12 @@ impl History {
             && self.columns().map(layout).eq(other.columns().map(layout))
     }
 
+    /// Whether it has every column that `layout` has, and perhaps more.
+    pub fn covers(&self, layout: &Self) -> bool {
+        let mut pairs = self.columns().zip(layout.columns());
+        pairs.all(|((ours, _), (theirs, _))| theirs.is_absent() || ours.layout() == theirs.layout())
+    }
+
     /// Checks a history from outside the process, after which nothing that reads it can panic.
     pub fn validate(&self, spaces: &Spaces) -> Result<(), HistoryError> {
         let fits = |columns: &[Column], expected: &[Column]| {
@@ -177,16 +193,25 @@ impl History {
         if let Some(step) = (0..steps.saturating_sub(1)).find(|&t| self.done(t) != Done::No) {
             return Err(HistoryError::EarlyEnd(step));
         }
-        let groups = [
-            ("observations", &spaces.observation, &self.observations),
-            ("actions", &spaces.action, &self.actions),
-        ];
-        for (name, space, columns) in groups {
-            for ((suffix, part), column) in space.parts().into_iter().zip(columns) {
-                check_values(column, Some(part), || format!("{name}{suffix}"))?;
-            }
+        for ((suffix, part), column) in spaces.observation.parts().iter().zip(&self.observations) {
+            check_values(column, part.choices(), |_| true, || format!("observations{suffix}"))?;
         }
-        check_values(&self.rewards, None, || "rewards".to_owned())
+        for (index, (suffix, part)) in spaces.action.parts().into_iter().enumerate() {
+            let filled = |step| spaces.fills(&self.actions, step, index);
+            check_values(&self.actions[index], part.choices(), filled, || {
+                format!("actions{suffix}")
+            })?;
+        }
+        let missed = spaces.unit_list().and_then(|units| {
+            (0..steps).find_map(|step| {
+                Some((step, units.missed(&self.observations, &self.actions, step)?))
+            })
+        });
+        if let Some((step, slot)) = missed {
+            return Err(HistoryError::NoUnit { step, slot });
+        }
+        check_values(&self.log_probs, &[], |_| true, || "log_probs".to_owned())?;
+        check_values(&self.rewards, &[], |_| true, || "rewards".to_owned())
     }
 
     /// Whether it holds exactly `runs` runs of steps, `steps` steps in all.
@@ -205,18 +230,21 @@ impl History {
     }
 }
 
+/// A discrete value must be one of its `choices` in the steps that are `filled`, and else absent.
 fn check_values(
     column: &Column,
-    space: Option<&Space>,
+    choices: &[usize],
+    filled: impl Fn(usize) -> bool,
     name: impl Fn() -> String,
 ) -> Result<(), HistoryError> {
-    let choices = space.map_or(&[][..], Space::choices);
     if !choices.is_empty() {
-        let mut values = column.values::<i32>().iter().zip(choices.iter().cycle()).enumerate();
-        let legal = |value, choices| usize::try_from(value).is_ok_and(|value| value < choices);
-        if let Some((index, (&value, &choices))) = values.find(|(_, (v, n))| !legal(**v, **n)) {
-            let step = index / column.width();
-            return Err(HistoryError::OutOfRange { column: name(), step, value, choices });
+        for (step, row) in column.values::<i32>().chunks_exact(choices.len()).enumerate() {
+            for (&value, &choices) in row.iter().zip(choices) {
+                let is_choice = usize::try_from(value).is_ok_and(|value| value < choices);
+                if if filled(step) { !is_choice } else { value != ABSENT } {
+                    return Err(HistoryError::OutOfRange { column: name(), step, value, choices });
+                }
+            }
         }
     } else if column.dtype() == DType::F32
         && let Some(index) = column.values::<f32>().iter().position(|value| !value.is_finite())
@@ -229,6 +257,7 @@ fn check_values(
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
+    use crate::Space;
 
     pub(crate) fn counting_spaces() -> Spaces {
         Spaces::new(Space::vector(&[0.0], &[100.0]), Space::Discrete(2))
@@ -284,7 +313,7 @@ pub(crate) mod tests {
         let names: Vec<_> = observation.parts().into_iter().map(|(name, _)| name).collect();
         assert_eq!(names, ["/clock", "/screen"]);
 
-        let spaces = Spaces { observation, action: Space::Discrete(2), masked: true, seats: 2 };
+        let spaces = Spaces { masked: true, ..Spaces::new(observation, Space::Discrete(2)) };
         let mut history = History::new(&spaces);
         history.observations[0].push(&[0.0f32, 0.5]);
         history.observations[1].push(&[1u8, 2, 3, 4, 5, 6]);

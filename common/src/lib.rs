@@ -2,6 +2,7 @@
 
 pub mod access;
 mod batch;
+mod calls;
 mod column;
 pub mod frame;
 mod history;
@@ -17,6 +18,7 @@ mod spec;
 pub mod status;
 
 pub use batch::{Batch, Window};
+pub use calls::{ABSENT, Argument, UnitList};
 pub use column::{Column, DType, Element};
 pub use history::{Done, History, HistoryError, HistorySlice};
 pub use returns::{Discounted, NStep};

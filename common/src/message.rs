@@ -170,6 +170,9 @@ pub struct Weights {
     pub env_steps: u64,
     /// A safetensors file with all that an actor needs, or nothing during the warm-up.
     pub tensors: Bytes,
+    /// The policy file of the frozen partner that takes the other seats, if there is one.
+    #[serde(default, skip_serializing_if = "Bytes::is_empty")]
+    pub partner: Bytes,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -188,18 +191,24 @@ pub struct Evaluation {
     pub milliseconds: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub episodes: usize,
     pub mean_return: f64,
     pub std_return: f64,
     pub mean_length: f64,
+    /// Of the rewards that an environment offers beside its score, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_shaped_return: Option<f64>,
+    /// With a partner, the mean return from each seat.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seat_returns: Vec<f64>,
 }
 
 impl Weights {
     /// Tells actors to act at random. They take no step until they have some weights.
     pub fn warm_up() -> Self {
-        Self { version: 0, env_steps: 0, tensors: Bytes::new() }
+        Self { version: 0, env_steps: 0, tensors: Bytes::new(), partner: Bytes::new() }
     }
 
     pub fn is_warm_up(&self) -> bool {

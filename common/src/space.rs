@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, DType};
+use crate::{Argument, Column, DType};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spaces {
@@ -17,6 +17,9 @@ pub struct Spaces {
     pub masked: bool,
     /// Players that act at once in each environment.
     pub seats: usize,
+    /// What each function takes, if actions are structured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<Argument>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +47,7 @@ pub struct BoxSpace {
 impl Spaces {
     /// One seat and no mask.
     pub fn new(observation: Space, action: Space) -> Self {
-        Self { observation, action, masked: false, seats: 1 }
+        Self { observation, action, masked: false, seats: 1, functions: Vec::new() }
     }
 
     /// An empty column for the masks, absent if there are none. A mask has a flag for each choice
@@ -67,6 +70,18 @@ impl Space {
             low: low.to_vec(),
             high: high.to_vec(),
         })
+    }
+
+    /// An array of bytes from 0 to `most`.
+    pub fn bytes(shape: &[usize], most: u8) -> Self {
+        let count = shape.iter().product();
+        let (low, high) = (vec![0.0; count], vec![most.into(); count]);
+        Self::Box(BoxSpace { dtype: DType::U8, shape: shape.to_vec(), low, high })
+    }
+
+    /// A dictionary of the given parts.
+    pub fn named<const N: usize>(parts: [(&str, Self); N]) -> Self {
+        Self::Dict(parts.map(|(name, part)| (name.to_owned(), part)).into())
     }
 
     /// The boxes and discrete spaces inside, in column order. Each has the suffix that names it in

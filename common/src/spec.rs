@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::settings::Settings;
-use crate::{Space, Spaces, Window};
+use crate::settings::{Sampler, Settings};
+use crate::{Column, DType, History, Space, Spaces, Window};
 
 /// All that replay and actors know about a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,7 @@ pub enum Algorithm {
     SoftQ,
     Sac,
     Ddpg,
+    Vtrace,
     Bc,
 }
 
@@ -40,28 +41,70 @@ impl RunSpec {
             env_kwargs: "{}".to_owned(),
             algo,
             seed: 0,
+            settings: Settings::suited_to(&spaces, algo, imitating),
             spaces,
-            settings: Settings::defaults(algo, imitating),
         }
     }
 
     /// The windows that the policy is trained on.
     pub fn window(&self) -> Window {
-        Window { context: self.settings.context(), steps: self.settings.learner.n_step }
+        let Settings { actor, learner, replay, .. } = &self.settings;
+        let (context, steps) = (self.settings.context(), actor.slice_steps);
+        match replay.sampler {
+            Sampler::Fifo => Window { context, steps },
+            // Demonstrations have no stored memory, so the steps before a window rebuild it.
+            _ if self.memory_width() > 0 => Window { context: steps, steps },
+            _ => Window { context, steps: learner.n_step },
+        }
+    }
+
+    /// The steps from one window's start to the next. Sequences do not overlap.
+    pub fn stride(&self) -> usize {
+        let sequences = self.settings.replay.sampler == Sampler::Fifo || self.memory_width() > 0;
+        if sequences { self.settings.actor.slice_steps } else { 1 }
+    }
+
+    /// An LSTM's output and cell, and then the previous function, one-hot.
+    pub fn memory_width(&self) -> usize {
+        2 * self.settings.network.lstm_width + self.spaces.functions.len()
+    }
+
+    /// No rows, and the columns that the learner needs in every slice.
+    pub fn blank_history(&self) -> History {
+        let log_probs = Column::empty(DType::F32, usize::from(self.algo == Algorithm::Vtrace));
+        History { log_probs, ..History::new(&self.spaces) }
+    }
+
+    /// The observation's parts that networks read: their columns, suffixes and spaces.
+    pub fn inputs(&self) -> Vec<(usize, String, &Space)> {
+        let names = &self.settings.network.inputs;
+        let is_unit_part =
+            |column| self.spaces.unit_list().is_some_and(|units| units.holds(column));
+        let is_read = |suffix: &str| {
+            names.is_empty() || names.iter().any(|name| suffix.split('/').nth(1) == Some(name))
+        };
+        let parts = self.spaces.observation.parts().into_iter().enumerate();
+        let read = parts.filter(|(column, (suffix, _))| is_read(suffix) || is_unit_part(*column));
+        read.map(|(column, (suffix, part))| (column, suffix, part)).collect()
     }
 }
 
 impl Algorithm {
-    const ALL: [Self; 5] = [Self::Dqn, Self::SoftQ, Self::Sac, Self::Ddpg, Self::Bc];
+    const ALL: [Self; 6] = [Self::Dqn, Self::SoftQ, Self::Sac, Self::Ddpg, Self::Vtrace, Self::Bc];
 
     /// Those that can act in a space, with the default first.
     pub fn acting_in(action: &Space) -> Vec<Self> {
         let fits = |algo: &Self| match algo {
             Self::Dqn | Self::SoftQ => matches!(action, Space::Discrete(_)),
             Self::Sac | Self::Ddpg => matches!(action, Space::Box(_)),
-            Self::Bc => matches!(action, Space::Discrete(_) | Space::Box(_)),
+            Self::Vtrace | Self::Bc => !matches!(action, Space::MultiDiscrete(_)),
         };
         Self::ALL.into_iter().filter(fits).collect()
+    }
+
+    /// Whether it trains on sequences, which a policy with a memory needs.
+    pub fn can_remember(self) -> bool {
+        matches!(self, Self::Vtrace | Self::Bc)
     }
 
     /// Whether it learns from what actors collect. If not, they only evaluate.
@@ -74,7 +117,7 @@ impl FromStr for Algorithm {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let wanted = name.to_lowercase().replace('_', "-");
+        let wanted = name.to_lowercase().replace('_', "-").replace("v-trace", "vtrace");
         if ["random", "scripted", "solver"].contains(&wanted.as_str()) {
             return Err(format!(
                 "`{name}` learns nothing; `record` and `act` play it as --policy {wanted}"

@@ -1,72 +1,76 @@
-//! Runs a task, or its controller, over a batch of rows.
+//! Runs a built-in environment, or its controller, over a batch of rows.
 
-use std::borrow::Cow;
-use std::marker::PhantomData;
-
-use understudy_common::{Column, DType, Done, Spaces};
+use understudy_common::{Column, Done, Spaces};
 
 use crate::canvas::Canvas;
 use crate::checks::{check_reset, check_step};
 use crate::numpy_random::NumpyRandom;
-use crate::tasks::Task;
+use crate::rules::Rules;
 use crate::{Controller, EnvError, Environments, Picture, Timestep};
 
-pub(crate) struct Batch<T: Task> {
+pub(crate) struct Batch<R: Rules> {
+    id: &'static str,
+    rules: R,
     spaces: Spaces,
-    episodes: Vec<Episode<T::State>>,
+    /// Empty before an environment's first reset.
+    episodes: Vec<Option<Episode<R::State>>>,
     timestep: Timestep,
 }
 
-#[derive(Clone, Default)]
 struct Episode<State> {
     state: State,
     steps: usize,
 }
 
-impl<T: Task> Batch<T> {
-    pub(crate) fn new(count: usize) -> Self {
-        let spaces = T::spaces();
-        let timestep = Timestep::before_reset(&spaces, count);
-        Self { spaces, episodes: vec![Episode::default(); count], timestep }
+pub(crate) struct Scripted<R> {
+    pub(crate) rules: R,
+    pub(crate) blank: Vec<Column>,
+}
+
+impl<R: Rules> Batch<R> {
+    pub(crate) fn new(id: &'static str, rules: R, count: usize) -> Self {
+        let spaces = rules.spaces();
+        let mut timestep = Timestep::before_reset(&spaces, count);
+        if R::SHAPED {
+            timestep.shaped_rewards.clone_from(&timestep.rewards);
+        }
+        Self { id, rules, spaces, episodes: (0..count).map(|_| None).collect(), timestep }
     }
 
     fn show(&mut self, index: usize, reward: f32, done: Done) {
-        let observation = T::observe(&self.episodes[index].state);
-        let observation = observation.as_ref();
-        let (column, start) = (&mut self.timestep.observations[0], index * observation.len());
-        match column.dtype() {
-            DType::U8 => store(observation, &mut column.values_mut()[start..], |value| value as u8),
-            _ => store(observation, &mut column.values_mut()[start..], |value| value as f32),
+        let rows = index * self.spaces.seats..(index + 1) * self.spaces.seats;
+        if let Some(Episode { state, steps }) = &self.episodes[index] {
+            self.rules.observe(state, *steps, &mut self.timestep, rows.start);
         }
-        self.timestep.rewards[index] = reward;
-        self.timestep.dones[index] = done;
+        self.timestep.rewards[rows.clone()].fill(reward);
+        self.timestep.dones[rows].fill(done);
     }
 }
 
-impl<T: Task> Environments for Batch<T> {
+impl<R: Rules> Environments for Batch<R> {
     fn spaces(&self) -> &Spaces {
         &self.spaces
     }
 
     fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError> {
-        check_reset(&self.timestep, starts)?;
+        check_reset(self.episodes.len(), starts)?;
         for &(index, seed) in starts {
-            let state = T::start(&mut NumpyRandom::new(seed));
-            self.episodes[index] = Episode { state, steps: 0 };
+            let state = self.rules.start(NumpyRandom::new(seed));
+            self.episodes[index] = Some(Episode { state, steps: 0 });
             self.show(index, 0.0, Done::No);
         }
         Ok(())
     }
 
     fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
-        check_step(T::ID, &self.spaces.action, &self.timestep, actions)?;
-        for (index, &action) in actions[0].values().iter().enumerate() {
-            let episode = &mut self.episodes[index];
-            let outcome = T::step(&mut episode.state, action);
+        check_step(self.id, &self.spaces, &self.timestep, actions)?;
+        for index in 0..self.episodes.len() {
+            let Some(episode) = &mut self.episodes[index] else { continue };
+            let outcome = self.rules.step(&mut episode.state, actions, index * self.spaces.seats);
             episode.steps += 1;
             let done = if outcome.terminated {
                 Done::Terminated
-            } else if episode.steps >= T::MAX_STEPS {
+            } else if episode.steps >= self.rules.max_steps() {
                 Done::Truncated
             } else {
                 Done::No
@@ -81,39 +85,20 @@ impl<T: Task> Environments for Batch<T> {
     }
 
     fn draw(&mut self) -> Result<Picture, EnvError> {
-        let first = self.episodes.first().ok_or(EnvError::NoSuchIndex { index: 0, count: 0 })?;
+        let first =
+            self.episodes.iter().flatten().next().ok_or(EnvError::NeedsReset { index: 0 })?;
         let mut canvas = Canvas::new();
-        T::draw(&first.state, &mut canvas);
-        Ok(canvas.into_picture(T::FRAME_SECONDS))
+        self.rules.draw(&first.state, &mut canvas);
+        Ok(canvas.into_picture(R::FRAME_SECONDS))
     }
 }
 
-pub(crate) struct Scripted<T>(PhantomData<T>);
-
-impl<T> Scripted<T> {
-    pub(crate) fn new() -> Self {
-        Self(PhantomData)
-    }
-}
-
-impl<T: Task> Controller for Scripted<T> {
+impl<R: Rules> Controller for Scripted<R> {
     fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError> {
-        let observations = &timestep.observations[0];
-        let actions = (0..observations.rows()).map(|row| T::control(&numbers(observations, row)));
-        Ok(vec![Column::new(1, actions.collect())])
+        let mut actions = self.blank.clone();
+        (0..timestep.dones.len()).for_each(|row| self.rules.control(timestep, row, &mut actions));
+        Ok(actions)
     }
-}
-
-/// A row of a task's observations, which are bytes or floats.
-pub(crate) fn numbers(observations: &Column, row: usize) -> Cow<'_, [f32]> {
-    match observations.dtype() {
-        DType::U8 => observations.row::<u8>(row).iter().map(|&byte| f32::from(byte)).collect(),
-        _ => observations.row(row).into(),
-    }
-}
-
-fn store<T>(values: &[f64], slots: &mut [T], convert: impl Fn(f64) -> T) {
-    slots.iter_mut().zip(values).for_each(|(slot, &value)| *slot = convert(value));
 }
 
 #[cfg(test)]
@@ -121,7 +106,8 @@ mod tests {
     use understudy_common::Space;
 
     use super::*;
-    use crate::tasks::{Outcome, Pendulum};
+    use crate::rules::Outcome;
+    use crate::tasks::{Pendulum, Simple, Task};
 
     /// Shows its step count, pays 1 a step, and terminates on action 1.
     struct Counter;
@@ -157,8 +143,8 @@ mod tests {
         fn draw(_: &f64, _: &mut Canvas) {}
     }
 
-    fn two_counters() -> Batch<Counter> {
-        let mut batch = Batch::new(2);
+    fn two_counters() -> Batch<Simple<Counter>> {
+        let mut batch = Batch::new("Counter", Simple::default(), 2);
         batch.reset(&[(0, 0), (1, 0)]).unwrap();
         batch
     }
@@ -189,7 +175,8 @@ mod tests {
 
     #[test]
     fn new_and_ended_environments_refuse_to_step() {
-        let refusal = Batch::<Counter>::new(2).step(&choices(&[0, 0]));
+        let refusal =
+            Batch::new("Counter", Simple::<Counter>::default(), 2).step(&choices(&[0, 0]));
         assert!(matches!(refusal, Err(EnvError::NeedsReset { index: 0 })));
         let mut batch = two_counters();
         batch.step(&choices(&[0, 1])).unwrap();
@@ -210,7 +197,7 @@ mod tests {
         assert!(matches!(batch.reset(&[(2, 0)]), Err(EnvError::NoSuchIndex { .. })));
         assert_eq!(batch.timestep, before);
 
-        let mut pendulum = Batch::<Pendulum>::new(1);
+        let mut pendulum = Batch::new("Pendulum", Simple::<Pendulum>::default(), 1);
         pendulum.reset(&[(0, 0)]).unwrap();
         let refusal = pendulum.step(&[Column::new(1, vec![f32::NAN])]);
         assert!(matches!(refusal, Err(EnvError::IllegalAction { .. })));

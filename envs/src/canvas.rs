@@ -4,14 +4,16 @@ use crate::Picture;
 
 /// In pixels right of and above the middle.
 pub(crate) type Point = [f64; 2];
-type Colour = [u8; 3];
+pub(crate) type Colour = [u8; 3];
 
 const WIDTH: usize = 300;
 const HEIGHT: usize = 200;
-const PAPER: Colour = [250, 248, 242];
+pub(crate) const PAPER: Colour = [250, 248, 242];
 pub(crate) const INK: Colour = [52, 58, 70];
 pub(crate) const BLUE: Colour = [58, 124, 196];
 pub(crate) const ORANGE: Colour = [232, 134, 52];
+pub(crate) const GREEN: Colour = [74, 160, 98];
+pub(crate) const SAND: Colour = [208, 194, 164];
 
 pub(crate) struct Canvas(Vec<Colour>);
 
@@ -31,8 +33,35 @@ impl Canvas {
         }
     }
 
-    pub(crate) fn disc(&mut self, colour: Colour, [cx, cy]: Point, radius: f64) {
-        self.fill(colour, |[x, y]| (x - cx).powi(2) + (y - cy).powi(2) <= radius.powi(2));
+    pub(crate) fn disc(&mut self, colour: Colour, centre: Point, radius: f64) {
+        self.fill_near(colour, centre, [radius; 2], |[x, y]| x * x + y * y <= radius * radius);
+    }
+
+    /// `reach` is half its width and half its height.
+    pub(crate) fn block(&mut self, colour: Colour, centre: Point, reach: Point) {
+        self.fill_near(colour, centre, reach, |_| true);
+    }
+
+    /// Paints the pixels within `reach` of the centre whose offsets from it are `inside`.
+    fn fill_near(
+        &mut self,
+        colour: Colour,
+        centre: Point,
+        reach: Point,
+        inside: impl Fn(Point) -> bool,
+    ) {
+        let span = |middle: f64, reach: f64, size: usize| {
+            let pixels =
+                (middle - reach).ceil() as usize..size.min((middle + reach + 1.0) as usize);
+            pixels.map(move |pixel| (pixel, pixel as f64 - middle))
+        };
+        for (row, below) in span((HEIGHT - 1) as f64 / 2.0 - centre[1], reach[1], HEIGHT) {
+            for (column, right) in span((WIDTH - 1) as f64 / 2.0 + centre[0], reach[0], WIDTH) {
+                if inside([right, -below]) {
+                    self.0[row * WIDTH + column] = colour;
+                }
+            }
+        }
     }
 
     /// A line with round ends, at an angle anticlockwise from straight up. Returns its far end.

@@ -1,10 +1,17 @@
 //! The built-in environments, by id.
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use understudy_common::Spaces;
 
 use crate::batch::{Batch, Scripted};
+use crate::minigames::{Minigame, Mission};
+use crate::overcooked::{self, Overcooked};
+use crate::rules::Rules;
 use crate::solver::Planner;
-use crate::tasks::{Acrobot, CartPole, Maze, MountainCar, MountainCarContinuous, Pendulum, Task};
+use crate::tasks::{
+    Acrobot, CartPole, Maze, MountainCar, MountainCarContinuous, Pendulum, Simple, Task,
+};
 use crate::{Controller, EnvError, Environments};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,55 +22,105 @@ pub struct Entry {
     pub max_steps: usize,
 }
 
+/// Each with its default arguments.
 pub fn catalog() -> Vec<Entry> {
-    let entry = |built_in: &BuiltIn| Entry {
-        id: built_in.id,
-        spaces: (built_in.spaces)(),
-        max_steps: built_in.max_steps,
-    };
-    BUILT_IN.iter().map(entry).collect()
+    BUILT_IN
+        .iter()
+        .flat_map(|built_in| Some(built_in.configure("{}").ok()?.entry(built_in.0)))
+        .collect()
 }
 
 static BUILT_IN: &[BuiltIn] = &[
-    BuiltIn::of::<CartPole>(),
-    BuiltIn::of::<Pendulum>(),
-    BuiltIn::of::<Acrobot>(),
-    BuiltIn::of::<MountainCar>(),
-    BuiltIn::of::<MountainCarContinuous>(),
-    BuiltIn::of::<Maze>(),
+    BuiltIn::task::<CartPole>(),
+    BuiltIn::task::<Pendulum>(),
+    BuiltIn::task::<Acrobot>(),
+    BuiltIn::task::<MountainCar>(),
+    BuiltIn::task::<MountainCarContinuous>(),
+    BuiltIn::task::<Maze>(),
+    BuiltIn("MoveToBeacon", |kwargs| {
+        with(kwargs, |options| Minigame::new(Mission::Beacon, options))
+    }),
+    BuiltIn("CollectMineralShards", |kwargs| {
+        with(kwargs, |options| Minigame::new(Mission::Shards, options))
+    }),
+    BuiltIn("DefeatRoaches", |kwargs| {
+        with(kwargs, |options| Minigame::new(Mission::Roaches, options))
+    }),
+    BuiltIn("Overcooked/cramped_room", kitchen::<0>),
+    BuiltIn("Overcooked/asymmetric_advantages", kitchen::<1>),
+    BuiltIn("Overcooked/coordination_ring", kitchen::<2>),
+    BuiltIn("Overcooked/forced_coordination", kitchen::<3>),
+    BuiltIn("Overcooked/counter_circuit", kitchen::<4>),
 ];
 
-pub(crate) struct BuiltIn {
-    pub(crate) id: &'static str,
-    max_steps: usize,
-    spaces: fn() -> Spaces,
-    pub(crate) open: fn(usize) -> Box<dyn Environments>,
-    pub(crate) scripted: fn() -> Box<dyn Controller>,
-    pub(crate) planner: Option<Planner>,
+/// Rules whose arguments are settled, or what is wrong with those.
+type Made = Result<Box<dyn Configured>, String>;
+
+/// An id, and what makes its rules from a JSON object of arguments.
+pub(crate) struct BuiltIn(pub(crate) &'static str, fn(&str) -> Made);
+
+pub(crate) trait Configured {
+    fn entry(&self, id: &'static str) -> Entry;
+    fn open(&self, id: &'static str, count: usize) -> Box<dyn Environments>;
+    fn scripted(&self) -> Box<dyn Controller>;
+    fn planner(&self) -> Option<Planner>;
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NoOptions {}
+
 impl BuiltIn {
-    const fn of<T: Task>() -> Self {
-        Self {
-            id: T::ID,
-            max_steps: T::MAX_STEPS,
-            spaces: T::spaces,
-            open: |count| Box::new(Batch::<T>::new(count)),
-            scripted: || Box::new(Scripted::<T>::new()),
-            planner: T::SOLVER,
-        }
+    const fn task<T: Task>() -> Self {
+        Self(T::ID, |kwargs| with(kwargs, |NoOptions {}| Ok(Simple::<T>::default())))
+    }
+
+    pub(crate) fn configure(&self, kwargs: &str) -> Result<Box<dyn Configured>, EnvError> {
+        (self.1)(kwargs).map_err(|reason| EnvError::KwargsForBuiltIn { id: self.0, reason })
+    }
+}
+
+fn kitchen<const LAYOUT: usize>(kwargs: &str) -> Made {
+    with(kwargs, |options| Overcooked::new(overcooked::LAYOUTS[LAYOUT], options))
+}
+
+fn with<Options: DeserializeOwned, R: Rules>(
+    kwargs: &str,
+    make: impl Fn(Options) -> Result<R, String>,
+) -> Made {
+    // By way of a value, so that an error names no line of a text that the user never wrote.
+    let options =
+        kwargs.parse().and_then(serde_json::from_value).map_err(|error| error.to_string())?;
+    Ok(Box::new(make(options)?))
+}
+
+impl<R: Rules> Configured for R {
+    fn entry(&self, id: &'static str) -> Entry {
+        Entry { id, spaces: self.spaces(), max_steps: self.max_steps() }
+    }
+
+    fn open(&self, id: &'static str, count: usize) -> Box<dyn Environments> {
+        Box::new(Batch::new(id, self.clone(), count))
+    }
+
+    fn scripted(&self) -> Box<dyn Controller> {
+        Box::new(Scripted { rules: self.clone(), blank: self.spaces().action.columns() })
+    }
+
+    fn planner(&self) -> Option<Planner> {
+        R::SOLVER
     }
 }
 
 pub(crate) fn find(id: &str) -> Result<&'static BuiltIn, EnvError> {
     let wanted = id.to_lowercase();
-    let likeness = |known: &BuiltIn| strsim::jaro_winkler(&known.id.to_lowercase(), &wanted);
+    let likeness = |known: &BuiltIn| strsim::jaro_winkler(&known.0.to_lowercase(), &wanted);
     let nearest = BUILT_IN.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let nearest = nearest.expect("there are built-in environments");
-    if nearest.id.eq_ignore_ascii_case(id) {
+    if nearest.0.eq_ignore_ascii_case(id) {
         Ok(nearest)
     } else {
-        Err(EnvError::Unknown { id: id.to_owned(), nearest: nearest.id })
+        Err(EnvError::Unknown { id: id.to_owned(), nearest: nearest.0 })
     }
 }
 

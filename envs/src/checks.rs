@@ -1,48 +1,74 @@
 //! What every batch verifies before anything moves, so that a refused request changes nothing.
 
-use understudy_common::{Column, DType, Done, Space};
+use understudy_common::{Column, DType, Done, Space, Spaces};
 
 use crate::{EnvError, Timestep};
 
-pub(crate) fn check_reset(timestep: &Timestep, starts: &[(usize, u64)]) -> Result<(), EnvError> {
-    let count = timestep.dones.len();
+pub(crate) fn check_reset(count: usize, starts: &[(usize, u64)]) -> Result<(), EnvError> {
     match starts.iter().find(|&&(index, _)| index >= count) {
         Some(&(index, _)) => Err(EnvError::NoSuchIndex { index, count }),
         None => Ok(()),
     }
 }
 
-/// For one seat, whose action is one choice or one array of `f32`.
+/// For actions whose parts are each one choice or an array of `f32`.
 pub(crate) fn check_step(
     id: &str,
-    space: &Space,
+    spaces: &Spaces,
     timestep: &Timestep,
     actions: &[Column],
 ) -> Result<(), EnvError> {
-    if let Some(index) = timestep.dones.iter().position(|&done| done != Done::No) {
+    if let Some(index) = timestep.ended(spaces.seats).next() {
         return Err(EnvError::NeedsReset { index });
     }
-    let count = timestep.dones.len();
-    let (dtype, width) = match space {
-        Space::Discrete(_) => (DType::I32, 1),
-        _ => (DType::F32, space.features()),
-    };
-    let layout = |column: &Column| (column.dtype(), column.width(), column.rows());
-    if !actions.iter().map(layout).eq([(dtype, width, count)]) {
-        return Err(EnvError::ActionLayout { id: id.to_owned(), count, space: space.to_string() });
+    let (rows, parts) = (timestep.dones.len(), spaces.action.parts());
+    let expected = parts.iter().map(|(_, part)| match part {
+        Space::Discrete(_) => (DType::I32, 1, rows),
+        _ => (DType::F32, part.features(), rows),
+    });
+    if !actions.iter().map(|column| (column.dtype(), column.width(), column.rows())).eq(expected) {
+        return Err(EnvError::ActionLayout {
+            id: id.to_owned(),
+            count: rows,
+            space: spaces.action.to_string(),
+        });
     }
-    let illegal = match *space {
-        Space::Discrete(choices) => {
-            first::<i32>(actions[0].values(), |value| !(0.0..choices as f64).contains(&value))
+    let units = spaces.unit_list();
+    for row in (0..rows).filter(|&row| timestep.dones[row] == Done::No) {
+        let index = row / spaces.seats;
+        for (place, ((_, part), column)) in parts.iter().zip(actions).enumerate() {
+            let illegal = match **part {
+                Space::Discrete(_) if !spaces.fills(actions, row, place) => None,
+                Space::Discrete(choices) => {
+                    first(column.row::<i32>(row), |value| !(0.0..choices as f64).contains(&value))
+                }
+                _ => first(column.row::<f32>(row), |value| !value.is_finite()),
+            };
+            if let Some(value) = illegal {
+                return Err(EnvError::IllegalAction {
+                    id: id.to_owned(),
+                    index,
+                    value,
+                    space: spaces.action.to_string(),
+                });
+            }
         }
-        _ => first::<f32>(actions[0].values(), |value| !value.is_finite()),
-    };
-    illegal.map_or(Ok(()), |(position, value)| {
-        let (id, space) = (id.to_owned(), space.to_string());
-        Err(EnvError::IllegalAction { id, index: position / width, value, space })
-    })
+        let forbidden = |reason| Err(EnvError::Forbidden { id: id.to_owned(), index, reason });
+        if !timestep.masks.is_absent() {
+            let choice = actions[0].values::<i32>()[row];
+            if timestep.masks.row::<u8>(row)[choice as usize] == 0 {
+                return forbidden(format!("{choice} is masked"));
+            }
+        }
+        if let Some(slot) =
+            units.and_then(|units| units.missed(&timestep.observations, actions, row))
+        {
+            return forbidden(format!("slot {slot} holds no unit"));
+        }
+    }
+    Ok(())
 }
 
-fn first<T: Copy + Into<f64>>(values: &[T], test: impl Fn(f64) -> bool) -> Option<(usize, f64)> {
-    values.iter().map(|&value| value.into()).enumerate().find(|&(_, value)| test(value))
+fn first<T: Copy + Into<f64>>(values: &[T], test: impl Fn(f64) -> bool) -> Option<f64> {
+    values.iter().map(|&value| value.into()).find(|&value| test(value))
 }

@@ -8,14 +8,14 @@ pub enum EnvError {
     )]
     Unknown { id: String, nearest: &'static str },
     #[error(
-        "`{id}` is not of the form `gym:ID` or `gym:module:ID`, where the module is named as in \
-         Python's `import`, without a folder or `.py`"
+        "`{id}` is not of the form `gym:ID`, `gym:module:ID` or `pettingzoo:module`, where the \
+         module is named as in Python's `import`, without a folder or `.py`"
     )]
     MalformedId { id: String },
     #[error("`env_kwargs` must be a JSON object: {0}")]
     MalformedKwargs(serde_json::Error),
-    #[error("the built-in {id} takes no arguments. Remove `env_kwargs`, or use `gym:{id}`")]
-    KwargsForBuiltIn { id: &'static str },
+    #[error("the built-in {id} cannot take these `env_kwargs`: {reason}")]
+    KwargsForBuiltIn { id: &'static str, reason: String },
     #[error(
         "{id} has no scripted controller, as only built-in environments do. Record a trained run \
          or the random policy, or write the demonstrations from Python"
@@ -37,6 +37,8 @@ pub enum EnvError {
     ActionLayout { id: String, count: usize, space: String },
     #[error("the action for environment {index} is {value}, but {id} takes {space}")]
     IllegalAction { id: String, index: usize, value: f64, space: String },
+    #[error("the action for environment {index} is not legal in {id} now: {reason}")]
+    Forbidden { id: String, index: usize, reason: String },
 }
 
 impl EnvError {

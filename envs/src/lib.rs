@@ -1,4 +1,4 @@
-//! Batched environments: built-in ones with their scripted controllers, and Gymnasium's.
+//! Batched environments: built-in ones with their scripted controllers, and Python's.
 
 mod batch;
 mod canvas;
@@ -6,16 +6,19 @@ mod catalog;
 mod checks;
 mod error;
 mod gym;
+mod minigames;
 mod numpy_random;
+mod overcooked;
 mod recipe;
+mod rules;
 mod solver;
 mod tasks;
 
-use understudy_common::{Column, DType, Done, Spaces};
+use understudy_common::{Column, Done, Spaces};
 
 pub use catalog::{Entry, catalog};
 pub use error::EnvError;
-pub use recipe::{Recipe, canonical_id, scripted, solver};
+pub use recipe::{Recipe, canonical_id};
 
 /// Copies of one environment that step together. None resets by itself, so an episode's last
 /// observation is never overwritten before the caller has seen it.
@@ -36,32 +39,50 @@ pub trait Environments: Send {
 }
 
 /// The result of the latest step or reset. In every field, row = environment * seats + seat.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timestep {
     /// A column for each part of the observation space.
     pub observations: Vec<Column>,
     /// 1 for each legal action, or absent.
     pub masks: Column,
     pub rewards: Vec<f32>,
+    /// Help for a learner, which is no part of the score. Empty if the environment gives none.
+    pub shaped_rewards: Vec<f32>,
+    /// A seat that is done before the others stays so, and its actions are ignored.
     pub dones: Vec<Done>,
 }
 
 impl Timestep {
-    fn before_reset(spaces: &Spaces, rows: usize) -> Self {
-        let zeros = |empty: Column| {
-            let width = empty.width();
-            match empty.dtype() {
-                DType::F32 => Column::new(width, vec![0f32; rows * width]),
-                DType::U8 => Column::new(width, vec![0u8; rows * width]),
-                DType::I32 => Column::new(width, vec![0i32; rows * width]),
-            }
-        };
+    fn before_reset(spaces: &Spaces, count: usize) -> Self {
+        let rows = count * spaces.seats;
         Self {
-            observations: spaces.observation.columns().into_iter().map(zeros).collect(),
-            masks: zeros(spaces.mask_column()),
+            observations: spaces
+                .observation
+                .columns()
+                .iter()
+                .map(|part| part.zeros_like(rows))
+                .collect(),
+            masks: spaces.mask_column().zeros_like(rows),
             rewards: vec![0.0; rows],
+            shaped_rewards: Vec::new(),
             // A new environment needs a reset, just as an ended one does.
             dones: vec![Done::Truncated; rows],
+        }
+    }
+
+    /// The environments in which every seat is done.
+    pub fn ended(&self, seats: usize) -> impl Iterator<Item = usize> {
+        let envs = self.dones.chunks_exact(seats).enumerate();
+        envs.filter(|(_, dones)| !dones.contains(&Done::No)).map(|(env, _)| env)
+    }
+
+    /// What the players of these rows see, without their rewards.
+    pub fn seen_from(&self, rows: &[usize]) -> Self {
+        Self {
+            observations: self.observations.iter().map(|part| part.select(rows)).collect(),
+            masks: self.masks.select(rows),
+            dones: rows.iter().map(|&row| self.dones[row]).collect(),
+            ..Self::default()
         }
     }
 }

@@ -6,6 +6,7 @@ use std::array;
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
+#[derive(Clone)]
 pub(crate) struct NumpyRandom(Pcg64);
 
 impl NumpyRandom {

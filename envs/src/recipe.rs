@@ -13,7 +13,7 @@ use crate::{Controller, EnvError, Environments, catalog};
 #[derive(Clone, Debug)]
 pub struct Recipe {
     pub id: String,
-    /// Keyword arguments for a Python environment, as a JSON object.
+    /// Keyword arguments for the environment, as a JSON object.
     pub kwargs: String,
     /// How long a Python environment may take over one step or reset of its batch.
     pub patience: Duration,
@@ -48,21 +48,38 @@ impl Recipe {
         self.open_with(1, Rendering::RgbArray)
     }
 
+    /// A controller that plays a built-in environment well.
+    pub fn scripted(&self) -> Result<Box<dyn Controller>, EnvError> {
+        match GymId::parse(&self.id)? {
+            Some(_) => Err(EnvError::NoController { id: self.id.clone() }),
+            None => Ok(catalog::find(&self.id)?.configure(&self.kwargs)?.scripted()),
+        }
+    }
+
+    /// A controller that plans each episode at its start.
+    pub fn solver(&self) -> Result<Box<dyn Controller>, EnvError> {
+        let refusal = |others| EnvError::NoSolver { id: self.id.clone(), others };
+        if GymId::parse(&self.id)?.is_some() {
+            return Err(refusal("random"));
+        }
+        let built_in = catalog::find(&self.id)?;
+        let planner =
+            built_in.configure(&self.kwargs)?.planner().ok_or(refusal("scripted or random"))?;
+        Ok(Box::new(Solver { id: built_in.0, planner, plans: Vec::new() }))
+    }
+
     fn open_with(
         &self,
         count: usize,
         rendering: Rendering,
     ) -> Result<Box<dyn Environments>, EnvError> {
-        let kwargs: Map<String, Value> =
-            serde_json::from_str(&self.kwargs).map_err(EnvError::MalformedKwargs)?;
+        serde_json::from_str::<Map<String, Value>>(&self.kwargs)
+            .map_err(EnvError::MalformedKwargs)?;
         if let Some(id) = GymId::parse(&self.id)? {
             return Ok(Box::new(Bridge::open(self, id, count, rendering)?));
         }
         let built_in = catalog::find(&self.id)?;
-        if !kwargs.is_empty() {
-            return Err(EnvError::KwargsForBuiltIn { id: built_in.id });
-        }
-        Ok((built_in.open)(count))
+        Ok(built_in.configure(&self.kwargs)?.open(built_in.0, count))
     }
 }
 
@@ -71,27 +88,7 @@ impl Recipe {
 pub fn canonical_id(id: &str) -> Result<String, EnvError> {
     match GymId::parse(id)? {
         Some(id) => Ok(id.to_string()),
-        None => Ok(catalog::find(id)?.id.to_owned()),
-    }
-}
-
-/// A controller that plays a built-in environment well.
-pub fn scripted(id: &str) -> Result<Box<dyn Controller>, EnvError> {
-    match GymId::parse(id)? {
-        Some(_) => Err(EnvError::NoController { id: id.to_owned() }),
-        None => Ok((catalog::find(id)?.scripted)()),
-    }
-}
-
-/// A controller that plans each episode at its start.
-pub fn solver(id: &str) -> Result<Box<dyn Controller>, EnvError> {
-    let built_in = GymId::parse(id)?.is_none().then(|| catalog::find(id)).transpose()?;
-    match built_in.and_then(|built_in| Some((built_in.id, built_in.planner?))) {
-        Some((id, planner)) => Ok(Box::new(Solver { id, planner, plans: Vec::new() })),
-        None => {
-            let others = if built_in.is_some() { "scripted or random" } else { "random" };
-            Err(EnvError::NoSolver { id: id.to_owned(), others })
-        }
+        None => Ok(catalog::find(id)?.0.to_owned()),
     }
 }
 
@@ -105,6 +102,7 @@ mod tests {
             ("gym:Taxi-v4", None),
             ("gym:ALE/Pong-v5", None),
             ("gym:lab.arms:Reach-v0", Some("lab.arms")),
+            ("pettingzoo:lab.tag_v1", Some("lab.tag_v1")),
             ("CartPole-v1", None),
         ];
         for (id, module) in cases {
@@ -127,13 +125,16 @@ mod tests {
     }
 
     #[test]
-    fn only_python_takes_arguments_and_only_built_ins_have_controllers() {
+    fn unknown_arguments_are_refused_and_only_built_ins_have_controllers() {
         let open = |id, kwargs: &str| Recipe { kwargs: kwargs.into(), ..Recipe::named(id) }.open(1);
         assert!(matches!(
             open("Pendulum-v1", r#"{"g":9}"#),
             Err(EnvError::KwargsForBuiltIn { .. })
         ));
         assert!(matches!(open("gym:Pendulum-v1", "[9]"), Err(EnvError::MalformedKwargs(_))));
-        assert!(matches!(scripted("gym:Pendulum-v1"), Err(EnvError::NoController { .. })));
+        assert!(matches!(
+            Recipe::named("gym:Pendulum-v1").scripted(),
+            Err(EnvError::NoController { .. })
+        ));
     }
 }

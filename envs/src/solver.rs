@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use understudy_common::Column;
 
-use crate::batch::numbers;
+use crate::tasks::numbers;
 use crate::{Controller, EnvError, Timestep};
 
 /// Each action, after the observation that it is meant for.
@@ -56,9 +56,11 @@ mod tests {
         let mut solver = Solver { id: "Count", planner: count_up, plans: Vec::new() };
         let mut act = |seen: [f32; 2]| {
             let observations = vec![Column::new(1, seen.to_vec())];
-            let (rewards, dones) = (vec![0.0; 2], vec![Done::No; 2]);
-            let actions =
-                solver.act(&Timestep { observations, masks: Column::default(), rewards, dones });
+            let actions = solver.act(&Timestep {
+                observations,
+                dones: vec![Done::No; 2],
+                ..Timestep::default()
+            });
             actions
                 .map(|actions| actions[0].values::<i32>().to_vec())
                 .map_err(|error| error.to_string())

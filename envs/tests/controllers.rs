@@ -12,6 +12,14 @@ fn every_controller_is_an_expert() {
         ("MountainCar-v0", -130.0),
         ("MountainCarContinuous-v0", 93.0),
         ("Maze", 0.85),
+        ("MoveToBeacon", 24.0),
+        ("CollectMineralShards", 70.0),
+        ("DefeatRoaches", 65.0),
+        ("Overcooked/cramped_room", 240.0),
+        ("Overcooked/asymmetric_advantages", 260.0),
+        ("Overcooked/coordination_ring", 260.0),
+        ("Overcooked/forced_coordination", 160.0),
+        ("Overcooked/counter_circuit", 200.0),
     ];
     assert!(understudy_envs::catalog().iter().map(|entry| entry.id).eq(floors.map(|(id, _)| id)));
     for (id, floor) in floors {
@@ -28,10 +36,10 @@ fn a_balanced_pole_meets_the_time_limit() {
 /// The return of one episode, and how it ended.
 fn play(id: &str, seed: u64) -> (f64, Done) {
     let mut environments = Recipe::named(id).open(1).unwrap();
-    let mut controller = understudy_envs::scripted(id).unwrap();
+    let mut controller = Recipe::named(id).scripted().unwrap();
     environments.reset(&[(0, seed)]).unwrap();
     let mut total = 0.0;
-    while environments.timestep().dones == [Done::No] {
+    while environments.timestep().dones[0] == Done::No {
         let actions = controller.act(environments.timestep()).unwrap();
         environments.step(&actions).unwrap();
         total += f64::from(environments.timestep().rewards[0]);

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use understudy_common::Done;
-use understudy_envs::{Picture, Recipe, catalog, scripted};
+use understudy_envs::{Picture, Recipe, catalog};
 
 #[test]
 fn every_built_in_draws_its_motion_in_few_colours() {
     for entry in catalog() {
         let mut envs = Recipe::named(entry.id).open_filmed().unwrap();
-        let mut controller = scripted(entry.id).unwrap();
+        let mut controller = Recipe::named(entry.id).scripted().unwrap();
         envs.reset(&[(0, 1)]).unwrap();
         let first = envs.draw().unwrap();
         for _ in 0..30 {
@@ -20,6 +20,6 @@ fn every_built_in_draws_its_motion_in_few_colours() {
         let Picture { width, height, rgb, .. } = envs.draw().unwrap();
         assert_eq!(rgb.len(), 3 * width * height);
         assert!(rgb != first.rgb, "{} stands still", entry.id);
-        assert!((3..=4).contains(&rgb.chunks(3).collect::<BTreeSet<_>>().len()), "{}", entry.id);
+        assert!((3..=6).contains(&rgb.chunks(3).collect::<BTreeSet<_>>().len()), "{}", entry.id);
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rand::RngExt;
 use understudy_common::{
-    Batch, Column, DType, Done, History, Random, RunSpec, Spaces, Window, random_stream,
+    Batch, Column, DType, Done, History, Random, RunSpec, Window, random_stream,
 };
 use understudy_model::Compute;
 
@@ -44,8 +44,7 @@ pub(crate) struct Synthetic {
 impl Synthetic {
     pub(crate) fn new(spec: &RunSpec) -> Self {
         let random = &mut random_stream(&[spec.seed]);
-        let (demonstration, experience) =
-            (episode(&spec.spaces, random), episode(&spec.spaces, random));
+        let (demonstration, experience) = (episode(spec, random), episode(spec, random));
         let mut batches = |window: Window, size: usize| {
             let batch = |_| {
                 let mut batch = Batch::new(&experience, window, size);
@@ -83,8 +82,8 @@ impl Synthetic {
     }
 }
 
-fn episode(spaces: &Spaces, random: &mut Random) -> History {
-    let mut episode = History::new(spaces);
+fn episode(spec: &RunSpec, random: &mut Random) -> History {
+    let mut episode = spec.blank_history();
     let mut fill = |column: &mut Column, rows: usize| {
         for _ in 0..rows * column.width() {
             match column.dtype() {
@@ -98,7 +97,7 @@ fn episode(spaces: &Spaces, random: &mut Random) -> History {
     episode
         .actions
         .iter_mut()
-        .chain([&mut episode.rewards])
+        .chain([&mut episode.rewards, &mut episode.log_probs])
         .for_each(|column| fill(column, EPISODE_STEPS));
     episode.dones.push(&[Done::No as u8; EPISODE_STEPS - 1]);
     episode.dones.push(&[Done::Terminated as u8]);

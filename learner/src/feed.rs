@@ -51,11 +51,14 @@ impl Feed {
             size,
             batches: (WINDOWS_PER_DRAW / size).clamp(1, MAX_BATCHES_PER_DRAW),
         };
-        let policy = Draw {
+        let mut policy = Draw {
             sampler: settings.replay.sampler,
             window: spec.window(),
             ..draw(Purpose::Policy, settings.replay_windows())
         };
+        if policy.sampler == Sampler::Fifo {
+            policy.batches = 1;
+        }
         let discriminator_size =
             settings.imitation.as_ref().map_or(1, |imitation| imitation.batch_size);
         let discriminator = Draw {
@@ -88,15 +91,10 @@ impl Feed {
     /// Whether a batch is in hand. Asks for more if the queue has room.
     pub(crate) fn has(&mut self, purpose: Purpose, shards: &Shards) -> bool {
         let queue = &mut self.queues[purpose as usize];
-        while queue.has_room(shards) {
-            let masses: Vec<f64> =
-                shards.iter().map(|shard| shard.mass(queue.draw.sampler)).collect();
-            match queue.rota.next(&masses) {
-                Some(place) if shards[place].send(Request::Sample(queue.draw)) => {
-                    queue.draws_out[place] += 1;
-                }
-                _ => break,
-            }
+        while let Some(place) = queue.next_to_ask(shards)
+            && shards[place].send(Request::Sample(queue.draw))
+        {
+            queue.draws_out[place] += 1;
         }
         !queue.ready.is_empty()
     }
@@ -148,6 +146,18 @@ impl Feed {
 }
 
 impl Queue {
+    /// Every shard's queue is drained alike, and little is fetched ahead, as it would grow stale.
+    fn next_to_ask(&mut self, shards: &Shards) -> Option<usize> {
+        if self.draw.sampler == Sampler::Fifo {
+            let is_idle =
+                |&place: &usize| self.draws_out[place] == 0 && shards[place].is_responsive();
+            return (0..self.draws_out.len()).find(is_idle).filter(|_| self.ready.len() <= 1);
+        }
+        let masses = || Vec::from_iter(shards.iter().map(|shard| shard.mass(self.draw.sampler)));
+        let masses = self.has_room(shards).then(masses)?;
+        self.rota.next(&masses)
+    }
+
     /// Draws that a silent shard owes take up no room, so that the others can stand in.
     fn has_room(&self, shards: &Shards) -> bool {
         let owing = self.draws_out.iter().zip(shards.iter());

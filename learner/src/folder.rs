@@ -9,7 +9,7 @@ use atomic_write_file::AtomicWriteFile;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 use understudy_common::RunSpec;
-use understudy_model::Archive;
+use understudy_model::{Archive, ArchiveError};
 
 const FORMAT_VERSION: u32 = 1;
 const IDENTITY: &str = "run.json";
@@ -23,6 +23,7 @@ const PREVIOUS_CHECKPOINT: &str = "checkpoint.previous.safetensors";
 const DAMAGED_CHECKPOINT: &str = "checkpoint.damaged.safetensors";
 const LATEST_POLICY: &str = "policy.safetensors";
 const BEST_POLICY: &str = "best.safetensors";
+const PARTNER: &str = "partner.safetensors";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
@@ -38,6 +39,8 @@ pub struct Claim {
 pub enum Which {
     Latest,
     Best,
+    /// The copy of the policy that the run was trained beside.
+    Partner,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -81,6 +84,10 @@ impl RunFolder {
         [CHECKPOINT, PREVIOUS_CHECKPOINT].iter().any(|name| self.0.join(name).exists())
     }
 
+    pub fn has_partner(&self) -> bool {
+        self.0.join(PARTNER).exists()
+    }
+
     /// The resolved config of the run, if there is one.
     pub fn config(&self) -> Option<PathBuf> {
         Some(self.0.join(CONFIG)).filter(|path| self.holds_run() && path.exists())
@@ -105,6 +112,7 @@ impl RunFolder {
             PREVIOUS_CHECKPOINT,
             LATEST_POLICY,
             BEST_POLICY,
+            PARTNER,
             IDENTITY,
         ];
         if !self.holds_run()
@@ -230,6 +238,12 @@ impl Claim {
         )
     }
 
+    /// Keeps a copy, so that the run outlives its partner's folder. Returns the file's bytes.
+    pub(crate) fn save_partner(&self, partner: &Archive) -> Result<Vec<u8>, FolderError> {
+        let bytes = partner.to_bytes().map_err(writing(&self.path(PARTNER)))?;
+        self.replace(PARTNER, &bytes).map(|()| bytes)
+    }
+
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), FolderError> {
         let path = self.path(name);
         stage(&path, bytes).and_then(AtomicWriteFile::commit).map_err(writing(&path))
@@ -245,6 +259,7 @@ impl Which {
         match self {
             Self::Latest => LATEST_POLICY,
             Self::Best => BEST_POLICY,
+            Self::Partner => PARTNER,
         }
     }
 }
@@ -259,21 +274,17 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<AtomicWriteFile> {
     Ok(file)
 }
 
-fn encode(spec: &RunSpec, mut archive: Archive) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+fn encode(spec: &RunSpec, mut archive: Archive) -> Result<Vec<u8>, ArchiveError> {
     archive.set_note("format_version", FORMAT_VERSION);
-    // JSON has no infinity, which the bounds of a space often are.
-    archive.set_note("spec", toml::to_string(spec)?);
-    Ok(archive.to_bytes()?)
+    archive.set_spec(spec)?;
+    archive.to_bytes()
 }
 
 fn read_archive(path: &Path) -> Result<(RunSpec, Archive), FolderError> {
     let archive =
         Archive::from_bytes(&fs::read(path).map_err(reading(path))?).map_err(reading(path))?;
     check_version(path, archive.note("format_version").map_err(reading(path))?)?;
-    let spec: RunSpec = toml::from_str(&archive.note::<String>("spec").map_err(reading(path))?)
-        .map_err(reading(path))?;
-    spec.settings.validate().map_err(reading(path))?;
-    Ok((spec, archive))
+    Ok((archive.spec().map_err(reading(path))?, archive))
 }
 
 fn check_version(path: &Path, version: u32) -> Result<(), FolderError> {

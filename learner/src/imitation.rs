@@ -5,28 +5,19 @@ use burn::tensor::activation::{sigmoid, softplus};
 use rand::RngExt;
 use understudy_common::settings::ImitationSettings;
 use understudy_common::{Batch, Column, Random, RunSpec};
-use understudy_model::{
-    Archive, ArchiveError, Compute, Discriminator, Encoder, Mlp, Trainable, to_vec,
-};
+use understudy_model::{Archive, ArchiveError, Compute, Discriminator, Encoder, Trainable, to_vec};
 
 pub(crate) struct Imitation {
     settings: ImitationSettings,
-    /// The discriminator's, each under the name in the same place.
-    networks: Vec<Trainable>,
-    names: Vec<&'static str>,
+    networks: Trainable,
 }
 
 impl Imitation {
     /// `None` for a run with no discriminator.
     pub(crate) fn new(spec: &RunSpec, random: &mut Random, compute: &Compute) -> Option<Self> {
         let settings = spec.settings.imitation.clone()?;
-        let configs = Discriminator::configs(spec, &settings).into_iter();
-        let (names, networks) = configs
-            .map(|(name, config)| {
-                (name, Trainable::new(config.init(random, compute), settings.learning_rate))
-            })
-            .unzip();
-        Some(Self { settings, networks, names })
+        let networks = Discriminator::blueprint(spec, &settings).init(random, compute);
+        Some(Self { networks: Trainable::new(networks, settings.learning_rate), settings })
     }
 
     pub(crate) fn trains_at(&self, updates: u64) -> bool {
@@ -42,7 +33,7 @@ impl Imitation {
         random: &mut Random,
     ) -> Vec<(&'static str, f32)> {
         let (settings, mut metrics) = (&self.settings, Vec::new());
-        let loss = Trainable::descend_together(&mut self.networks, |networks| {
+        let loss = self.networks.descend_together(|networks| {
             let judge = Discriminator { settings, networks, encoder };
             let (mut examples, compute) = (judge.examples(demonstrations), judge.head().compute());
             let experts = examples.rows();
@@ -62,31 +53,24 @@ impl Imitation {
 
     /// Replaces all rewards by those of this moment, and returns the absorbing state's.
     pub(crate) fn relabel(&self, batch: &mut Batch, encoder: &Encoder) -> f32 {
-        self.judge(encoder, |judge| judge.relabel(batch))
+        self.judge(encoder).relabel(batch)
     }
 
     /// Adds what it takes to compute rewards.
     pub(crate) fn publish(&self, archive: &mut Archive) {
-        self.names
-            .iter()
-            .zip(&self.networks)
-            .for_each(|(name, part)| part.network().save(name, archive));
+        self.networks.networks().save(Discriminator::NAME, archive);
     }
 
     pub(crate) fn save(&self, archive: &mut Archive) {
-        self.names.iter().zip(&self.networks).for_each(|(name, part)| part.save(name, archive));
+        self.networks.save(Discriminator::NAME, archive);
     }
 
     pub(crate) fn restore(&mut self, archive: &Archive) -> Result<(), ArchiveError> {
-        self.names
-            .iter()
-            .zip(&mut self.networks)
-            .try_for_each(|(name, part)| part.restore(name, archive))
+        self.networks.restore(Discriminator::NAME, archive)
     }
 
-    fn judge<T>(&self, encoder: &Encoder, ask: impl FnOnce(Discriminator) -> T) -> T {
-        let networks: Vec<Mlp> = self.networks.iter().map(|part| part.network().clone()).collect();
-        ask(Discriminator { settings: &self.settings, networks: &networks, encoder })
+    fn judge<'a>(&'a self, encoder: &'a Encoder) -> Discriminator<'a> {
+        Discriminator { settings: &self.settings, networks: self.networks.networks(), encoder }
     }
 }
 
@@ -199,9 +183,9 @@ mod tests {
 
         let mut spec = RunSpec::new("test", spaces.clone(), Algorithm::Dqn, true);
         spec.settings.imitation.as_mut().unwrap().discriminator = kind;
-        let (encoder, window) = (Encoder::new(&spaces), Window { steps: 1, ..spec.window() });
+        let (encoder, window) = (Encoder::new(&spec), Window { steps: 1, ..spec.window() });
         let mut imitation = Imitation::new(&spec, random, &Compute::cpu()).unwrap();
-        let sides = [expert, policy].map(|episodes| Demos::split(&episodes.into(), 0.0));
+        let sides = [expert, policy].map(|episodes| Demos::split(&episodes.into(), 0.0, 1));
         for _ in 0..300 {
             let batches = sides.each_ref().map(|[side, _]| {
                 let mut batch = Batch::new(&History::new(&spaces), window, 64);
@@ -211,8 +195,7 @@ mod tests {
             imitation.train(batches.each_ref(), &encoder, random);
         }
         let [expert, policy] = [unseen_expert, unseen_policy].map(|episodes| {
-            let total =
-                |episode| imitation.judge(&encoder, |judge| judge.score(episode).iter().sum());
+            let total = |episode| imitation.judge(&encoder).score(episode).iter().sum();
             episodes.iter().map(total).collect::<Vec<f32>>()
         });
         let wins = expert.iter().flat_map(|ours| policy.iter().filter(move |theirs| ours > theirs));

@@ -93,7 +93,7 @@ impl Shard {
         match sampler {
             _ if !self.is_responsive() => 0.0,
             Sampler::Prioritized => self.supply.priority_mass,
-            Sampler::Uniform => self.supply.windows as f64,
+            Sampler::Uniform | Sampler::Fifo => self.supply.windows as f64,
         }
     }
 }

@@ -8,8 +8,11 @@ use understudy_common::{Algorithm, Column, Random, RunSpec, Space, Spaces, rando
 
 use crate::continuous::{Gaussian, critic_network};
 use crate::convolution::tests::bytes;
-use crate::lstm::Sequences;
-use crate::{Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, Trainable, lstm, to_vec};
+use crate::lstm::Pasts;
+use crate::policy::tests::{judge, structured_episode, structured_spec};
+use crate::{
+    Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, PolicyNetwork, Trainable, lstm, to_vec,
+};
 
 fn spec(action: Space) -> RunSpec {
     RunSpec::new(
@@ -38,13 +41,13 @@ fn wgpu() -> Compute {
 fn run_networks() -> Vec<MlpConfig> {
     let (discrete, continuous) = (spec(Space::Discrete(3)), spec(Space::vector(&[-1.0], &[1.0])));
     let imitation = discrete.settings.imitation.as_ref().unwrap();
-    let discriminator = Discriminator::configs(&discrete, imitation).remove(0).1;
+    let discriminator = Discriminator::blueprint(&discrete, imitation).main().clone();
     vec![
-        MlpConfig::policy(&discrete),
-        MlpConfig::policy(&continuous),
+        PolicyNetwork::blueprint(&discrete).main().clone(),
+        PolicyNetwork::blueprint(&continuous).main().clone(),
         critic_network(&continuous),
         discriminator,
-        MlpConfig::observing(&bytes(&[9, 8, 2]), 3, &[3, 4], &[7], 2),
+        MlpConfig::observing(&[&bytes(&[9, 8, 2])], 3, &[3, 4], &[7], 2),
     ]
 }
 
@@ -145,7 +148,7 @@ fn every_device_agrees_on_an_lstm() {
         let mut column =
             || Column::new(3, (0..3 * rows).map(|_| random.random_range(-4f32..4.0)).collect());
         let steps = (0..4).map(|_| column()).collect();
-        let sequences = Sequences { steps, lengths: (0..rows).map(|row| 4 - row % 5).collect() };
+        let sequences = Pasts { steps, lengths: (0..rows).map(|row| 4 - row % 5).collect() };
         let gates = lstm::gates_network(3, width).init(random, compute);
         let gates = gates.with_parameters(gates.parameters.clone().autodiff().require_grad());
         let outputs = lstm::last_outputs(&gates, &sequences);
@@ -156,6 +159,28 @@ fn every_device_agrees_on_an_lstm() {
         for (rows, width) in [(1, 32), (3, 7), (256, 19)] {
             let expected = results(rows, width, &plain());
             assert_close(&results(rows, width, &compute), &expected, &format!("{compute:?}"));
+        }
+    }
+}
+
+#[test]
+fn every_device_agrees_on_a_structured_policy() {
+    let results = |rows: usize, compute: &Compute| {
+        let (spec, episode) = (structured_spec(), structured_episode(rows, 0.0));
+        let networks = PolicyNetwork::blueprint(&spec).init(&mut random_stream(&[4]), compute);
+        let tracked = networks.map(|parameters| parameters.autodiff().require_grad());
+        let (log_probs, entropy) = judge(&spec, &tracked, &episode);
+        let gradients = (log_probs.clone() + entropy.clone()).mean().backward();
+        let slopes = tracked.iter().map(|part| to_vec(part.parameters.grad(&gradients).unwrap()));
+        [to_vec(log_probs), to_vec(entropy)].into_iter().chain(slopes).collect::<Vec<_>>().concat()
+    };
+    for compute in [tuned(), vec![wgpu()]].concat() {
+        for rows in [1, 3, 256] {
+            assert_close(
+                &results(rows, &compute),
+                &results(rows, &plain()),
+                &format!("{compute:?}"),
+            );
         }
     }
 }

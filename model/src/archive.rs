@@ -5,8 +5,10 @@ use std::str::FromStr;
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use understudy_common::RunSpec;
 
 const CHECKSUM: &str = "crc32c";
+const SPEC: &str = "spec";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Archive {
@@ -34,6 +36,8 @@ pub enum ArchiveError {
     WrongShape { name: String, found: Vec<usize>, expected: Vec<usize> },
     #[error("`{0}` holds a number that is not finite")]
     NotFinite(String),
+    #[error("its description of the run is unusable: {0}")]
+    Spec(String),
 }
 
 impl Archive {
@@ -83,6 +87,19 @@ impl Archive {
         text.parse().map_err(|_| ArchiveError::WrongType(name.to_owned()))
     }
 
+    /// In TOML, as JSON has no infinity, which the bounds of a space often are.
+    pub fn set_spec(&mut self, spec: &RunSpec) -> Result<(), ArchiveError> {
+        self.set_note(SPEC, toml::to_string(spec).map_err(unusable)?);
+        Ok(())
+    }
+
+    /// The run that a saved policy or checkpoint comes from.
+    pub fn spec(&self) -> Result<RunSpec, ArchiveError> {
+        let spec: RunSpec = toml::from_str(&self.note::<String>(SPEC)?).map_err(unusable)?;
+        spec.settings.validate().map_err(unusable)?;
+        Ok(spec)
+    }
+
     pub fn insert(&mut self, name: String, shape: Vec<usize>, values: Vec<f32>) {
         self.arrays.insert(name, Array { shape, values });
     }
@@ -118,6 +135,10 @@ impl Archive {
             None => Ok(()),
         }
     }
+}
+
+fn unusable(cause: impl ToString) -> ArchiveError {
+    ArchiveError::Spec(cause.to_string())
 }
 
 #[cfg(test)]

@@ -3,16 +3,19 @@
 use std::fmt;
 use std::str::FromStr;
 
-use burn::tensor::{Device, Tensor, TensorData};
+use burn::tensor::{Device, Int, Tensor, TensorData};
 use pulp::Arch;
 use tracing::{info, warn};
 use understudy_common::{Column, RunSpec};
 
-use crate::MlpConfig;
+use crate::PolicyNetwork;
 
 /// Multiply-adds in one forward pass below which `auto` does not look for a GPU. The CPU does this
 /// many in about a millisecond, and merely loading a GPU driver takes more memory than an actor.
 const GPU_WORTHY_WORK: usize = 50_000_000;
+
+/// Finite, so that a chance of 0 times its logarithm is 0.
+pub(crate) const MASKED: f32 = -1e9;
 
 #[derive(Clone, Debug)]
 pub struct Compute {
@@ -54,7 +57,7 @@ impl Compute {
 
     /// The device for passing `rows` rows at a time through a run's networks. Logs the choice.
     pub fn open(choice: DeviceChoice, spec: &RunSpec, rows: usize) -> Result<Self, DeviceError> {
-        let work = rows * MlpConfig::policy(spec).multiply_adds();
+        let work = rows * PolicyNetwork::blueprint(spec).multiply_adds();
         let (compute, reason) = match choice {
             DeviceChoice::Wgpu => return find_adapter().map(Self::on_adapter),
             DeviceChoice::Cpu => (Self::cpu(), ""),
@@ -93,6 +96,23 @@ impl Compute {
     pub fn column(&self, values: Vec<f32>) -> Tensor<2> {
         let shape = [values.len(), 1];
         self.tensor(values, shape)
+    }
+
+    /// Added to logits, it leaves no chance to those whose flag is 0.
+    pub(crate) fn mask<const D: usize>(&self, flags: &[u8], shape: [usize; D]) -> Tensor<D> {
+        self.tensor(flags.iter().map(|&flag| if flag == 0 { MASKED } else { 0.0 }).collect(), shape)
+    }
+
+    pub(crate) fn indices(&self, indices: impl IntoIterator<Item = usize>) -> Tensor<1, Int> {
+        let indices: Vec<i32> = indices.into_iter().map(|index| index as i32).collect();
+        let shape = [indices.len()];
+        Tensor::from_data(TensorData::new(indices, shape), &self.device)
+    }
+
+    /// Takes the column's numbers without a copy.
+    pub(crate) fn take(&self, rows: Column) -> Tensor<2> {
+        let shape = [rows.rows(), rows.width()];
+        self.tensor(rows.into_values(), shape)
     }
 
     pub(crate) fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {

@@ -13,7 +13,7 @@ pub const CRITIC: &str = "critic";
 const LOG_STD_RANGE: (f32, f32) = (-5.0, 2.0);
 
 pub fn critic_network(spec: &RunSpec) -> MlpConfig {
-    MlpConfig::of_run(spec, spec.spaces.action.features(), 1)
+    MlpConfig::of_run(spec, spec.spaces.action.features(), &spec.settings.network.hidden, 1)
 }
 
 /// `[rows, observation]` and `[rows, action]` side by side.
@@ -39,7 +39,7 @@ impl Gaussian {
         Self::from_output(policy.forward(observations), policy.compute())
     }
 
-    pub(crate) fn from_output(output: Tensor<2>, compute: &Compute) -> Self {
+    pub fn from_output(output: Tensor<2>, compute: &Compute) -> Self {
         Self { output, compute: compute.clone() }
     }
 
@@ -75,6 +75,26 @@ impl Gaussian {
         // ln(1 - tanh² x) = 2 ln 2 - 2x - 2 softplus(-2x), which stays finite where tanh rounds to 1.
         let squash = (raw.clone() + softplus(raw.clone() * -2.0, 1.0)) * 2.0;
         Sample { actions: raw.tanh(), log_probs: (squash - log_std + constant).sum_dim(1) }
+    }
+
+    /// The log-density, `[rows, 1]`, of squashed actions that were drawn earlier.
+    pub(crate) fn squashed_log_probs(&self, actions: &[f32]) -> Tensor<2> {
+        /// An action that has rounded to a bound counts as this close to it.
+        const EDGE: f32 = 1.0 - 1e-6;
+        let actions = actions.iter().map(|action| action.clamp(-EDGE, EDGE));
+        let (raw, constant) = actions
+            .map(|action| (action.atanh(), -0.5 * TAU.ln() - action.ln_1p() - (-action).ln_1p()))
+            .unzip();
+        let [raw, constant] =
+            [raw, constant].map(|values| self.compute.tensor(values, self.shape()));
+        let log_std = self.log_std();
+        let noise = (raw - self.mean()) * (-log_std.clone()).exp();
+        (constant - noise.square() * 0.5 - log_std).sum_dim(1)
+    }
+
+    /// Before the tanh, `[rows, 1]`.
+    pub(crate) fn entropy(&self) -> Tensor<2> {
+        (self.log_std() + 0.5 * (1.0 + TAU.ln())).sum_dim(1)
     }
 }
 

@@ -8,6 +8,9 @@ use burn::tensor::module::{conv_transpose2d, conv2d};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
 use understudy_common::{DType, Space};
 
+use crate::Compute;
+use crate::kernels::{self, Filters};
+
 const SMALLEST_SIDE: usize = 8;
 /// A picture with both sides this long is shrunk by four, and not by two.
 const LARGE_SIDE: usize = 48;
@@ -53,10 +56,10 @@ impl Image {
 }
 
 impl Stem {
-    /// The stems for an observation and `more` numbers after it. None without an image or filters.
-    pub(crate) fn all(observation: &Space, more: usize, filters: &[usize]) -> Vec<Self> {
-        let parts = observation.parts().into_iter();
-        let parts = parts.map(|(_, part)| (part.features(), Image::of(part))).chain([(more, None)]);
+    /// The stems for an observation's parts and `more` numbers after them. None without an image or filters.
+    pub(crate) fn all(parts: &[&Space], more: usize, filters: &[usize]) -> Vec<Self> {
+        let parts =
+            parts.iter().map(|part| (part.features(), Image::of(part))).chain([(more, None)]);
         let (mut stems, mut first, mut start) = (Vec::new(), 0, 0);
         for (width, image) in parts.filter(|&(width, _)| width > 0) {
             let mut layers = Vec::new();
@@ -86,24 +89,24 @@ impl Stem {
         &self,
         parameters: &Tensor<1>,
         input: &Tensor<2>,
-    ) -> (Tensor<2>, Vec<Tensor<4>>) {
-        let numbers = input.clone().narrow(1, self.inputs.start, self.inputs.len());
-        let Some(Image { shape: [channels, height, width], channels_last }) = self.image else {
-            return (numbers, Vec::new());
+        compute: &Compute,
+    ) -> (Tensor<2>, Vec<Tensor<2>>) {
+        let Some(image) = self.image.filter(|_| !self.layers.is_empty()) else {
+            return (input.clone().narrow(1, self.inputs.start, self.inputs.len()), Vec::new());
         };
-        let rows = input.dims()[0];
-        let mut picture = match channels_last {
-            true => numbers.reshape([rows, height, width, channels]).permute([0, 3, 1, 2]),
-            false => numbers.reshape([rows, channels, height, width]),
-        };
-        let mut activations = Vec::new();
+        let mut activations: Vec<Tensor<2>> = Vec::new();
         for layer in &self.layers {
-            let options = ConvOptions::new([layer.stride; 2], [layer.padding(); 2], [1; 2], 1);
-            let bias = parameters.clone().slice([layer.bias()]);
-            picture = relu(conv2d(picture, layer.weight_in(parameters), Some(bias), options));
-            activations.push(picture.clone());
+            activations.push(match activations.last() {
+                None => layer.forward(
+                    parameters,
+                    input,
+                    (self.inputs.start, image.channels_last),
+                    compute,
+                ),
+                Some(below) => layer.forward(parameters, below, (0, false), compute),
+            });
         }
-        (picture.reshape([rows, self.outputs()]), activations)
+        (activations[activations.len() - 1].clone(), activations)
     }
 
     /// Carries a gradient at its outputs back to its inputs, by operations that autodiff can follow.
@@ -111,24 +114,96 @@ impl Stem {
         &self,
         parameters: &Tensor<1>,
         gradient: Tensor<2>,
-        activations: Vec<Tensor<4>>,
+        activations: Vec<Tensor<2>>,
     ) -> Tensor<2> {
-        let (Some(image), Some(last)) = (self.image, activations.last()) else { return gradient };
-        let (rows, top) = (gradient.dims()[0], gradient.reshape(last.dims()));
+        let (Some(image), Some(last)) = (self.image, self.layers.last()) else { return gradient };
+        let rows = gradient.dims()[0];
+        let top = gradient.reshape(batched(rows, last.output()));
         let layers = self.layers.iter().zip(activations).rev();
         let bottom = layers.fold(top, |above, (layer, activation)| {
             // The rows and columns that rounding the output's size down left over.
             let spare = [1, 2].map(|axis| (layer.input[axis] - 2) % layer.stride);
             let (stride, padding) = ([layer.stride; 2], [layer.padding(); 2]);
             let options = ConvTransposeOptions::new(stride, padding, spare, [1; 2], 1);
-            conv_transpose2d(above * activation.sign(), layer.weight_in(parameters), None, options)
+            conv_transpose2d(
+                above * activation.sign().reshape(batched(rows, layer.output())),
+                layer.weight_in(parameters),
+                None,
+                options,
+            )
         });
         let bottom = if image.channels_last { bottom.permute([0, 2, 3, 1]) } else { bottom };
         bottom.reshape([rows, self.inputs.len()])
     }
 }
 
+fn batched(rows: usize, [channels, height, width]: [usize; 3]) -> [usize; 4] {
+    [rows, channels, height, width]
+}
+
 impl Convolution {
+    /// Of the picture that starts at column `first` of each row, flattened with its channels first.
+    fn forward(
+        &self,
+        parameters: &Tensor<1>,
+        input: &Tensor<2>,
+        (first, channels_last): (usize, bool),
+        compute: &Compute,
+    ) -> Tensor<2> {
+        let ([rows, inputs], [channels, height, width], [filters, down, across]) =
+            (input.dims(), self.input, self.output());
+        if let Some(arch) = compute.kernels {
+            let strides = if channels_last {
+                [1, width * channels, channels]
+            } else {
+                [height * width, width, 1]
+            };
+            let taps = self.taps(
+                |at| first + at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2],
+                inputs,
+            );
+            let own = parameters.clone().slice([self.start..self.bias().end]);
+            return kernels::apply(
+                Filters { arch, filters, places: down * across, inputs, taps },
+                own,
+                input.clone(),
+            );
+        }
+        let numbers = input.clone().narrow(1, first, channels * height * width);
+        let picture = match channels_last {
+            true => numbers.reshape([rows, height, width, channels]).permute([0, 3, 1, 2]),
+            false => numbers.reshape(batched(rows, self.input)),
+        };
+        let options = ConvOptions::new([self.stride; 2], [self.padding(); 2], [1; 2], 1);
+        let bias = parameters.clone().slice([self.bias()]);
+        relu(conv2d(picture, self.weight_in(parameters), Some(bias), options))
+            .reshape([rows, filters * down * across])
+    }
+
+    /// For each of a filter's weights and each output pixel, the `index` of the channel, row and
+    /// column that it reads, or else `outside`.
+    fn taps(&self, index: impl Fn([usize; 3]) -> usize, outside: usize) -> Vec<u32> {
+        let ([_, channels, kernel, _], [_, down, across]) = (self.weight_shape(), self.output());
+        let shifted = |axis: usize, place: usize, offset: usize| {
+            (place * self.stride + offset)
+                .checked_sub(self.padding())
+                .filter(|&at| at < self.input[axis])
+        };
+        let mut taps = Vec::with_capacity(channels * kernel * kernel * down * across);
+        for weight in 0..channels * kernel * kernel {
+            let (channel, below, right) =
+                (weight / (kernel * kernel), weight / kernel % kernel, weight % kernel);
+            for y in (0..down).map(|row| shifted(1, row, below)) {
+                let pixels = (0..across).map(|column| y.zip(shifted(2, column, right)));
+                taps.extend(
+                    pixels
+                        .map(|pixel| pixel.map_or(outside, |(y, x)| index([channel, y, x])) as u32),
+                );
+            }
+        }
+        taps
+    }
+
     /// The least that leaves no pixel at an edge unseen, whatever the picture's size.
     pub(crate) fn padding(&self) -> usize {
         self.stride - 1
@@ -162,15 +237,13 @@ impl Convolution {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use understudy_common::{BoxSpace, random_stream};
+    use understudy_common::random_stream;
 
     use super::*;
     use crate::{Compute, MlpConfig, to_vec};
 
     pub(crate) fn bytes(shape: &[usize]) -> Space {
-        let count = shape.iter().product();
-        let (low, high) = (vec![0.0; count], vec![255.0; count]);
-        Space::Box(BoxSpace { dtype: DType::U8, shape: shape.to_vec(), low, high })
+        Space::bytes(shape, 255)
     }
 
     #[test]
@@ -186,7 +259,7 @@ pub(crate) mod tests {
     #[test]
     fn the_written_out_gradient_is_autodiffs_and_reaches_every_pixel() {
         for shape in [&[9, 8, 3][..], &[2, 51, 50], &[13, 11]] {
-            let config = MlpConfig::observing(&bytes(shape), 2, &[32, 32], &[16], 1);
+            let config = MlpConfig::observing(&[&bytes(shape)], 2, &[32, 32], &[16], 1);
             let (compute, width) = (Compute::cpu(), config.inputs());
             let network = config.init(&mut random_stream(&[1]), &compute);
             let values = (0..2 * width).map(|index| (index as f32).sin()).collect();

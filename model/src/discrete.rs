@@ -51,8 +51,9 @@ impl Choices<'_> {
 
     /// The chances softmax(Q / α).
     pub fn softmax(self, temperature: f32) -> Vec<f32> {
-        let total: f32 = self.odds(temperature).sum();
-        self.odds(temperature).map(|odds| odds / total).collect()
+        let odds: Vec<f32> = self.odds(temperature).collect();
+        let total: f32 = odds.iter().sum();
+        odds.into_iter().map(|odds| odds / total).collect()
     }
 
     /// The chances when a share ε of the choices is uniform and the rest are the best.

@@ -12,8 +12,12 @@ mod encoder;
 mod kernels;
 mod lstm;
 mod mlp;
+mod moments;
+mod networks;
 mod onnx;
+mod policy;
 mod reward;
+mod sequences;
 mod trainable;
 mod transitions;
 
@@ -22,9 +26,17 @@ pub use compute::{Compute, DeviceChoice, DeviceError, to_vec};
 pub use discriminator::{Discriminator, Examples};
 pub use encoder::Encoder;
 pub use mlp::{Mlp, MlpConfig};
+pub use networks::{Blueprint, Networks};
 pub use onnx::to_onnx;
+pub use policy::{Distribution, Head, Inputs, Output, PolicyNetwork};
+pub use sequences::Sequences;
 pub use trainable::Trainable;
 pub use transitions::Transitions;
 
 /// The name, in an [`Archive`], of the network that chooses actions. Every algorithm has one.
 pub const POLICY: &str = "policy";
+
+#[cfg(test)]
+fn test_spec(spaces: understudy_common::Spaces) -> understudy_common::RunSpec {
+    understudy_common::RunSpec::new("test", spaces, understudy_common::Algorithm::Vtrace, false)
+}

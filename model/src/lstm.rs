@@ -9,7 +9,7 @@ use crate::{Compute, Mlp, MlpConfig};
 
 /// Sequences that end together, so the shorter ones are padded in front.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Sequences {
+pub(crate) struct Pasts {
     /// For each time, a row for each sequence.
     pub(crate) steps: Vec<Column>,
     pub(crate) lengths: Vec<usize>,
@@ -21,7 +21,7 @@ pub(crate) fn gates_network(inputs: usize, width: usize) -> MlpConfig {
 }
 
 /// The output after each sequence's last step, `[sequences, width]`. Zeros for an empty one.
-pub(crate) fn last_outputs(gates: &Mlp, sequences: &Sequences) -> Tensor<2> {
+pub(crate) fn last_outputs(gates: &Mlp, sequences: &Pasts) -> Tensor<2> {
     let (compute, width) = (gates.compute(), gates.outputs() / 4);
     let zeros = Tensor::<2>::zeros([sequences.lengths.len(), width], &compute.device);
     let (mut output, mut cell) = (zeros.clone(), zeros);
@@ -33,6 +33,26 @@ pub(crate) fn last_outputs(gates: &Mlp, sequences: &Sequences) -> Tensor<2> {
         (output, cell) = (state.clone().narrow(1, 0, width), state.narrow(1, width, width));
     }
     output
+}
+
+/// Runs from `state`, each sequence's output and cell, over `inputs` in order of time. `counts` says
+/// how many sequences, always the first, go on at each time. Gives every output, and the last state.
+pub(crate) fn unroll(
+    gates: &Mlp,
+    inputs: Tensor<2>,
+    mut state: Tensor<2>,
+    counts: &[usize],
+) -> [Tensor<2>; 2] {
+    let (compute, width) = (gates.compute(), gates.outputs() / 4);
+    let mut output = state.clone().narrow(1, 0, width);
+    let mut outputs = Vec::with_capacity(counts.len());
+    for (inputs, &count) in inputs.split_with_sizes(counts.to_vec(), 0).into_iter().zip(counts) {
+        let sums = gates.forward(Tensor::cat(vec![inputs, output.narrow(0, 0, count)], 1));
+        state = step(sums, state.slice([0..count, width..2 * width]), compute);
+        output = state.clone().narrow(1, 0, width);
+        outputs.push(output.clone());
+    }
+    [Tensor::cat(outputs, 0), state]
 }
 
 /// The new output and the new cell, side by side.
@@ -67,7 +87,7 @@ mod tests {
         let gates = gates_network(1, 5).init(&mut random_stream(&[1]), &Compute::cpu());
         let outputs = |values: &[f32], length| {
             let steps = values.iter().map(|&value| Column::new(1, vec![value])).collect();
-            to_vec(last_outputs(&gates, &Sequences { steps, lengths: vec![length] }))
+            to_vec(last_outputs(&gates, &Pasts { steps, lengths: vec![length] }))
         };
         assert_eq!(outputs(&[7.0, -90.0, 0.0, 2.0], 2), outputs(&[0.0, 2.0], 2));
         assert_ne!(outputs(&[0.0, 2.0], 2), outputs(&[0.0, 2.0], 1));

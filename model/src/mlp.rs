@@ -7,7 +7,6 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 use rand::RngExt;
-use understudy_common::settings::NetworkSettings;
 use understudy_common::{Random, RunSpec, Space};
 
 use crate::convolution::{Convolution, Stem};
@@ -17,7 +16,7 @@ use crate::{Archive, ArchiveError, Compute, to_vec};
 /// All parameters lie in one flat tensor, so that a kernel or an optimiser takes them in one pass.
 #[derive(Clone, Debug)]
 pub struct Mlp {
-    config: MlpConfig,
+    pub(crate) config: MlpConfig,
     pub(crate) parameters: Tensor<1>,
     pub(crate) compute: Compute,
 }
@@ -42,8 +41,11 @@ impl Mlp {
     /// `[rows, inputs]` to `[rows, outputs]`.
     pub fn forward(&self, input: Tensor<2>) -> Tensor<2> {
         if let Some((dense, convolutions)) = self.split() {
-            let features =
-                self.config.stems.iter().map(|stem| stem.forward(&convolutions, &input).0);
+            let features = self
+                .config
+                .stems
+                .iter()
+                .map(|stem| stem.forward(&convolutions, &input, &self.compute).0);
             return dense.forward(Tensor::cat(features.collect(), 1));
         }
         if let Some(output) = self.fused(Quantity::Output, &input) {
@@ -63,7 +65,7 @@ impl Mlp {
                 (convolutions.clone().without_autodiff(), input.without_autodiff());
             let stems = &self.config.stems;
             let (features, activations): (Vec<_>, Vec<_>) =
-                stems.iter().map(|stem| stem.forward(&frozen, &input)).unzip();
+                stems.iter().map(|stem| stem.forward(&frozen, &input, &self.compute)).unzip();
             let gradient = dense.input_gradient(Tensor::cat(features, 1));
             let shares = gradient.split_with_sizes(stems.iter().map(Stem::outputs).collect(), 1);
             let carried = stems.iter().zip(shares).zip(activations);
@@ -96,6 +98,19 @@ impl Mlp {
             Some(arch) => kernels::mix(arch, average, source, share as f32),
             None => average.clone() + (source - average) * share,
         };
+    }
+
+    /// Shrinks the last layer's weights, so that every output starts near its `bias`.
+    pub(crate) fn start_near(&mut self, bias: impl Fn(usize) -> f32) {
+        const SHRINK: f32 = 0.01;
+        let last = self.config.layers.last().expect("a network has a layer");
+        let mut parameters = to_vec(self.parameters.clone());
+        parameters[last.weight()].iter_mut().for_each(|weight| *weight *= SHRINK);
+        parameters[last.bias()]
+            .iter_mut()
+            .enumerate()
+            .for_each(|(output, old)| *old = bias(output));
+        *self = self.config.build(parameters, &self.compute);
     }
 
     pub fn compute(&self) -> &Compute {
@@ -162,33 +177,25 @@ impl MlpConfig {
         Self { layers: layers.collect(), stems: Arc::default() }
     }
 
-    /// A network that reads an encoded observation and `more` numbers after it.
+    /// A network that reads an observation's encoded parts and `more` numbers after them.
     pub(crate) fn observing(
-        observation: &Space,
+        parts: &[&Space],
         more: usize,
         filters: &[usize],
         hidden: &[usize],
         outputs: usize,
     ) -> Self {
-        let stems = Stem::all(observation, more, filters);
+        let stems = Stem::all(parts, more, filters);
         let features = stems.iter().map(Stem::outputs).reduce(|sum, next| sum + next);
-        let dense = Self::new(features.unwrap_or(observation.features() + more), hidden, outputs);
+        let flat = || parts.iter().map(|part| part.features()).sum::<usize>() + more;
+        let dense = Self::new(features.unwrap_or_else(flat), hidden, outputs);
         Self { stems: stems.into(), ..dense }
     }
 
-    /// The same, with the run's own layers.
-    pub(crate) fn of_run(spec: &RunSpec, more: usize, outputs: usize) -> Self {
-        let NetworkSettings { hidden, filters } = &spec.settings.network;
-        Self::observing(&spec.spaces.observation, more, filters, hidden, outputs)
-    }
-
-    /// The network that chooses actions. It gives a value or logit for each discrete action, or the
-    /// means and then the deviations of continuous ones. Algorithms share it, so one can start from
-    /// another's.
-    pub fn policy(spec: &RunSpec) -> Self {
-        let action = &spec.spaces.action;
-        let per_feature = if matches!(action, Space::Box(_)) { 2 } else { 1 };
-        Self::of_run(spec, 0, per_feature * action.features())
+    /// The same, with the run's own inputs and convolutions.
+    pub(crate) fn of_run(spec: &RunSpec, more: usize, hidden: &[usize], outputs: usize) -> Self {
+        let parts: Vec<_> = spec.inputs().into_iter().map(|(.., part)| part).collect();
+        Self::observing(&parts, more, &spec.settings.network.filters, hidden, outputs)
     }
 
     /// Draws each parameter from ±1/√inputs, on the host, so that a seed means the same on any device.

@@ -1,20 +1,23 @@
-//! A network together with its Adam state.
+//! Networks together with their Adam state.
 
 use burn::tensor::Tensor;
 
-use crate::{Archive, ArchiveError, Mlp, kernels, to_vec};
+use crate::{Archive, ArchiveError, Mlp, Networks, kernels, to_vec};
 
 pub(crate) const BETA_1: f32 = 0.9;
 pub(crate) const BETA_2: f32 = 0.999;
 const EPSILON: f64 = 1e-8;
+const MOMENTS: [&str; 2] = ["adam_first", "adam_second"];
 
 /// Burn's own optimisers key their state by a parameter id that a new process draws anew, and make
 /// a dozen passes over each tensor. This one is saved by name and makes one.
 pub struct Trainable {
-    network: Mlp,
+    networks: Networks,
     learning_rate: f64,
-    /// The first and second moments, in the network's layout.
-    moments: [Mlp; 2],
+    /// A longer gradient is scaled down to this length.
+    max_gradient_norm: Option<f32>,
+    /// The first and second moments, in the networks' layout.
+    moments: [Networks; 2],
     steps: u64,
 }
 
@@ -26,37 +29,60 @@ pub(crate) struct AdamStep {
 }
 
 impl Trainable {
-    pub fn new(network: Mlp, learning_rate: f64) -> Self {
-        let zeros = network.with_parameters(network.parameters.zeros_like());
-        Self { network, learning_rate, moments: [zeros.clone(), zeros], steps: 0 }
+    pub fn new(networks: impl Into<Networks>, learning_rate: f64) -> Self {
+        let networks = networks.into();
+        let zeros = networks.map(|parameters| parameters.zeros_like());
+        Self {
+            networks,
+            learning_rate,
+            max_gradient_norm: None,
+            moments: [zeros.clone(), zeros],
+            steps: 0,
+        }
     }
 
-    /// The network outside autodiff, where a forward pass keeps no graph.
+    pub fn with_max_gradient_norm(self, norm: f64) -> Self {
+        Self { max_gradient_norm: Some(norm as f32), ..self }
+    }
+
+    /// The networks outside autodiff, where a forward pass keeps no graph.
+    pub fn networks(&self) -> &Networks {
+        &self.networks
+    }
+
+    /// The main one of them.
     pub fn network(&self) -> &Mlp {
-        &self.network
+        self.networks.main()
     }
 
-    /// Takes one step down the loss that `loss` computes with the network, and returns that loss.
+    /// Takes one step down the loss that `loss` computes with the main network, and returns that loss.
     pub fn descend(&mut self, loss: impl FnOnce(&Mlp) -> Tensor<1>) -> f32 {
-        Self::descend_together(std::slice::from_mut(self), |networks| loss(&networks[0]))
+        self.descend_together(|networks| loss(networks.main()))
     }
 
     /// The same for a loss that depends on several networks.
-    pub fn descend_together(parts: &mut [Self], loss: impl FnOnce(&[Mlp]) -> Tensor<1>) -> f32 {
-        let track = |Self { network, .. }: &Self| {
-            network.with_parameters(network.parameters.clone().autodiff().require_grad())
-        };
-        let tracked: Vec<Mlp> = parts.iter().map(track).collect();
+    pub fn descend_together(&mut self, loss: impl FnOnce(&Networks) -> Tensor<1>) -> f32 {
+        let tracked = self.networks.map(|parameters| parameters.autodiff().require_grad());
         let loss = loss(&tracked);
-        let mut gradients = loss.backward();
-        for (part, network) in parts.iter_mut().zip(tracked) {
-            let gradient = network.parameters.grad_remove(&mut gradients);
-            part.step(gradient.expect("a loss depends on its networks"));
+        let mut all = loss.backward();
+        let gradient = |(part, plain): (&Mlp, &Mlp)| {
+            part.parameters.grad_remove(&mut all).unwrap_or_else(|| plain.parameters.zeros_like())
+        };
+        let mut gradients: Vec<_> =
+            tracked.iter().zip(self.networks.iter()).map(gradient).collect();
+        if let Some(most) = self.max_gradient_norm {
+            let squares = gradients.iter().map(|gradient| gradient.clone().square().sum());
+            let norm = to_vec(Tensor::cat(squares.collect(), 0).sum())[0].sqrt();
+            if norm > most {
+                gradients =
+                    gradients.into_iter().map(|gradient| gradient * (most / norm)).collect();
+            }
         }
+        self.step(gradients);
         to_vec(loss)[0]
     }
 
-    fn step(&mut self, gradient: Tensor<1>) {
+    fn step(&mut self, gradients: Vec<Tensor<1>>) {
         self.steps += 1;
         let correction = |beta: f32| 1.0 - f64::from(beta).powf(self.steps as f64);
         let spread = correction(BETA_2).sqrt();
@@ -64,32 +90,38 @@ impl Trainable {
             size: (self.learning_rate * spread / correction(BETA_1)) as f32,
             epsilon: (EPSILON * spread) as f32,
         };
-        let [first, second] = &mut self.moments;
-        let state = [&self.network, first, second].map(|part| part.parameters.clone());
-        [self.network.parameters, first.parameters, second.parameters] =
-            match self.network.compute.kernels {
-                Some(arch) => kernels::adam(arch, step, state, gradient),
-                None => {
-                    let [parameters, first, second] = state;
-                    let first = first * BETA_1 + gradient.clone() * (1.0 - BETA_1);
-                    let second = second * BETA_2 + gradient.square() * (1.0 - BETA_2);
-                    let change = first.clone() * step.size / (second.clone().sqrt() + step.epsilon);
-                    [parameters - change, first, second]
-                }
-            };
+        let [firsts, seconds] = &mut self.moments;
+        let parts = self.networks.iter_mut().zip(firsts.iter_mut().zip(seconds.iter_mut()));
+        for ((network, (first, second)), gradient) in parts.zip(gradients) {
+            let state = [&*network, first, second].map(|part| part.parameters.clone());
+            [network.parameters, first.parameters, second.parameters] =
+                match network.compute.kernels {
+                    Some(arch) => kernels::adam(arch, step, state, gradient),
+                    None => {
+                        let [parameters, first, second] = state;
+                        let first = first * BETA_1 + gradient.clone() * (1.0 - BETA_1);
+                        let second = second * BETA_2 + gradient.square() * (1.0 - BETA_2);
+                        let change =
+                            first.clone() * step.size / (second.clone().sqrt() + step.epsilon);
+                        [parameters - change, first, second]
+                    }
+                };
+        }
     }
 
     pub fn save(&self, name: &str, archive: &mut Archive) {
-        self.network.save(name, archive);
-        self.moments[0].save(&format!("{name}.adam_first"), archive);
-        self.moments[1].save(&format!("{name}.adam_second"), archive);
+        self.networks.save(name, archive);
+        for (moments, ending) in self.moments.iter().zip(MOMENTS) {
+            moments.save_as(|suffix| format!("{name}{suffix}.{ending}"), archive);
+        }
         archive.set_note(&format!("{name}.adam_steps"), self.steps);
     }
 
     pub fn restore(&mut self, name: &str, archive: &Archive) -> Result<(), ArchiveError> {
-        self.network.restore(name, archive)?;
-        self.moments[0].restore(&format!("{name}.adam_first"), archive)?;
-        self.moments[1].restore(&format!("{name}.adam_second"), archive)?;
+        self.networks.restore(name, archive)?;
+        for (moments, ending) in self.moments.iter_mut().zip(MOMENTS) {
+            moments.restore_as(|suffix| format!("{name}{suffix}.{ending}"), archive)?;
+        }
         self.steps = archive.note(&format!("{name}.adam_steps"))?;
         Ok(())
     }
@@ -124,7 +156,7 @@ mod tests {
             linear = optimizer.step(0.01, linear, gradients);
         }
         let expected = [to_vec(linear.weight.val()), to_vec(linear.bias.unwrap().val())].concat();
-        for (ours, burns) in to_vec(ours.network.parameters).into_iter().zip(expected) {
+        for (ours, burns) in to_vec(ours.network().parameters.clone()).into_iter().zip(expected) {
             assert!((ours - burns).abs() < 1e-5, "{ours} against {burns}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
 use understudy_common::{Batch, Column, NStep};
 
 use crate::{Compute, Encoder};
@@ -22,6 +22,7 @@ pub struct Transitions {
     masks: Column,
     rewards: Tensor<2>,
     bootstraps: Tensor<2>,
+    compute: Compute,
 }
 
 impl Transitions {
@@ -40,22 +41,18 @@ impl Transitions {
                 (folded.reward, folded.bootstrap)
             })
             .unzip();
-        let masks_at = |rows: &[usize]| {
-            let mut masks = batch.rows.masks.copy_rows(0..0);
-            rows.iter().for_each(|&row| masks.extend_from(&batch.rows.masks, row..row + 1));
-            masks
-        };
         Self {
             observations: compute.matrix(&encoder.observations(&batch.rows.observations, &starts)),
             actions: compute.matrix(&encoder.actions(&batch.rows.actions, &steps)),
             next_observations: compute
                 .matrix(&encoder.observations(&batch.rows.observations, &ends)),
-            masks: masks_at(&starts),
-            next_masks: masks_at(&ends),
+            masks: batch.rows.masks.select(&starts),
+            next_masks: batch.rows.masks.select(&ends),
             weights: compute.column(batch.weights.clone()),
             cloned: 0..0,
             rewards: compute.column(rewards),
             bootstraps: compute.column(bootstraps),
+            compute: compute.clone(),
         }
     }
 
@@ -69,10 +66,8 @@ impl Transitions {
         if self.masks.is_absent() {
             return logits;
         }
-        let flags = self.masks.values::<u8>().iter();
-        let shifts: Vec<f32> = flags.map(|&flag| if flag == 0 { -1e9 } else { 0.0 }).collect();
-        let shifts = TensorData::new(shifts, logits.dims());
-        logits + Tensor::<2>::from_data(shifts, &self.actions.device())
+        let shape = logits.dims();
+        logits + self.compute.mask(self.masks.values(), shape)
     }
 
     /// The `cloned` rows of a tensor.
@@ -105,7 +100,7 @@ mod tests {
         batch.push(&history, 0, 1.0);
         batch.push(&history, 2, 1.0 / 3.0);
         let n_step = NStep { discount, absorbing_reward: 0.0 };
-        Transitions::new(&batch, n_step, &Encoder::new(&spaces), &Compute::cpu())
+        Transitions::new(&batch, n_step, &Encoder::new(&crate::test_spec(spaces)), &Compute::cpu())
     }
 
     #[test]

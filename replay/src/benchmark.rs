@@ -160,6 +160,7 @@ fn random_slice(rows: usize, window: usize, random: &mut Random) -> HistorySlice
         collect_from: 0,
         sampleable,
         weights_version: 0,
+        memory: Vec::new(),
     }
 }
 

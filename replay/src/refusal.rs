@@ -52,6 +52,8 @@ pub(crate) enum Refusal {
     ErrorColumn,
     #[error("a slice is invalid: its optional columns differ from those of the run's other slices")]
     MixedLayouts,
+    #[error("a slice lacks the memory or a column that this run's algorithm needs")]
+    Incomplete,
     #[error(
         "one slice of {steps} steps and {bytes} bytes is larger than replay; raise \
          replay.capacity_steps or replay.capacity_bytes"

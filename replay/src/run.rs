@@ -9,6 +9,7 @@ use understudy_common::frame::MAX_FRAME_BYTES;
 use understudy_common::message::{
     Draw, Errors, Progress, Push, Reply, Supply, VERSIONS_PER_EPOCH, actor_name,
 };
+use understudy_common::settings::Sampler;
 use understudy_common::status::{Bottleneck, Status};
 use understudy_common::{Batch, History, Random, RunSpec, random_stream};
 
@@ -150,7 +151,7 @@ impl Run {
     ) -> Option<(PeerId, Result<Reply, Refusal>)> {
         if let Some(first) = self.pushes.front() {
             let wanted = self.wants(first.actor, &first.push);
-            if !wanted || self.limiter.allows_insert() {
+            if !wanted || self.allows_insert() {
                 let waiting = self.pushes.pop_front()?;
                 let (peer, sequence) = (waiting.peer, waiting.push.sequence);
                 let stored = if wanted { self.accept(waiting, peers) } else { Ok(()) };
@@ -162,7 +163,12 @@ impl Run {
         if updates > 0 {
             return Some((learner, Ok(Reply::Supply(Supply { updates, ..self.take_supply() }))));
         }
-        let draw = self.draws.pop_front()?;
+        let place = self.draws.iter().position(|draw| self.store.batches_ready(draw) > 0)?;
+        // A queue grants nothing, so its batches bring the news of steps.
+        if self.is_queue() && self.untold_steps > 0 {
+            return Some((learner, Ok(Reply::Supply(self.take_supply()))));
+        }
+        let draw = self.draws.remove(place)?;
         Some((learner, self.sample(&draw)))
     }
 
@@ -224,7 +230,7 @@ impl Run {
         if !self.pushes.is_empty() {
             self.meter.totals.push_wait_seconds += time.as_secs_f64();
         }
-        if self.limiter.has_reservations() {
+        if self.limiter.has_reservations() || (self.is_queue() && !self.draws.is_empty()) {
             self.meter.totals.learner_wait_seconds += time.as_secs_f64();
         }
     }
@@ -282,12 +288,33 @@ impl Run {
         }
     }
 
+    fn is_queue(&self) -> bool {
+        self.spec.settings.replay.sampler == Sampler::Fifo
+    }
+
+    fn allows_insert(&self) -> bool {
+        if self.is_queue() {
+            !self.limiter.is_warm()
+                || !self.store.is_queue_full(self.spec.settings.replay_windows())
+        } else {
+            self.limiter.allows_insert()
+        }
+    }
+
     fn wants(&self, actor: u64, push: &Push) -> bool {
         push.run_id == self.spec.id && !self.receipts.contains(actor, push.sequence)
     }
 
     fn accept(&mut self, waiting: WaitingPush, peers: &mut Peers) -> Result<(), Refusal> {
         let WaitingPush { peer, actor, push } = waiting;
+        let (layout, memory) = (self.spec.blank_history(), self.spec.memory_width());
+        for slice in &push.slices {
+            let remembers =
+                slice.memory.len() == memory && slice.memory.iter().all(|value| value.is_finite());
+            if !remembers || !slice.history.covers(&layout) {
+                return Err(Refusal::Incomplete);
+            }
+        }
         let versions: Vec<u64> = push.slices.iter().map(|slice| slice.weights_version).collect();
         self.insert(push.slices.into_iter().map(Kept::from).collect())?;
         self.receipts.insert(actor, push.sequence);
@@ -313,7 +340,8 @@ impl Run {
     }
 
     fn sample(&mut self, draw: &Draw) -> Result<Reply, Refusal> {
-        let count = draw.batches.min(self.batches_per_reply(draw)?);
+        let count =
+            draw.batches.min(self.batches_per_reply(draw)?).min(self.store.batches_ready(draw));
         let batches = (0..count).map(|_| self.store.sample(draw, &mut self.random)).collect();
         self.meter.totals.samples += (count * draw.size) as f64;
         Ok(Reply::Batches { tag: draw.tag, batches })
@@ -324,6 +352,8 @@ impl Run {
             Some(layout) => Batch::encoded_bytes(layout, draw.window, draw.size),
             None => Batch::encoded_bytes(&History::new(&self.spec.spaces), draw.window, draw.size),
         };
+        let memory_bytes = draw.size.saturating_mul(self.spec.memory_width() * size_of::<f32>());
+        let batch_bytes = batch_bytes.saturating_add(memory_bytes);
         if batch_bytes > MAX_FRAME_BYTES {
             return Err(Refusal::OversizeBatch);
         }

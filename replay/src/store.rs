@@ -45,6 +45,9 @@ pub(crate) struct Store {
     steps: usize,
     bytes: usize,
     has_evicted: bool,
+    /// The newest slices, which no draw from the queue has taken, and the starts in them.
+    queued_slices: usize,
+    queued_steps: usize,
     refused_errors: u64,
 }
 
@@ -52,6 +55,7 @@ struct Slice {
     history: Box<History>,
     sampleable: Range<u32>,
     first_id: u64,
+    memory: Box<[f32]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -66,6 +70,9 @@ struct Start {
 pub(crate) struct Kept {
     pub(crate) history: History,
     sampleable: Range<usize>,
+    /// Snapshots leave it out, as a restored queue starts empty.
+    #[serde(skip)]
+    memory: Vec<f32>,
 }
 
 /// A slice that is known to fit the store.
@@ -73,6 +80,7 @@ pub(crate) struct Admitted {
     history: History,
     sampleable: Range<usize>,
     errors: Column,
+    memory: Vec<f32>,
 }
 
 impl Store {
@@ -89,6 +97,8 @@ impl Store {
             steps: 0,
             bytes: 0,
             has_evicted: false,
+            queued_slices: 0,
+            queued_steps: 0,
             refused_errors: 0,
         }
     }
@@ -97,7 +107,7 @@ impl Store {
     /// which the limiter has allowed finds something.
     pub(crate) fn configure(&mut self, settings: ReplaySettings) {
         self.settings = settings;
-        while self.slices.len() > 1 && !self.fits(self.steps, self.bytes) {
+        while self.slices.len() > self.queued_slices.max(1) && !self.fits(self.steps, self.bytes) {
             self.evict_oldest();
         }
     }
@@ -105,7 +115,7 @@ impl Store {
     /// Checks slices, whose histories must be valid, and leaves out any with nothing to sample.
     pub(crate) fn admit(&self, slices: Vec<Kept>) -> Result<Vec<Admitted>, Refusal> {
         let mut admitted: Vec<Admitted> = Vec::with_capacity(slices.len());
-        for Kept { mut history, sampleable } in slices {
+        for Kept { mut history, sampleable, memory } in slices {
             if sampleable.start > sampleable.end || sampleable.end > history.len() {
                 return Err(Refusal::Sampleable);
             }
@@ -122,18 +132,20 @@ impl Store {
                 return Err(Refusal::OversizeSlice { steps, bytes });
             }
             if !sampleable.is_empty() {
-                admitted.push(Admitted { history, sampleable, errors });
+                admitted.push(Admitted { history, sampleable, errors, memory });
             }
         }
         Ok(admitted)
     }
 
     /// Returns the number of starts added.
-    pub(crate) fn insert(&mut self, Admitted { history, sampleable, errors }: Admitted) -> usize {
+    pub(crate) fn insert(&mut self, slice: Admitted) -> usize {
+        let Admitted { history, sampleable, errors, memory } = slice;
         let starts = sampleable.len();
         self.steps += history.len();
         self.bytes += footprint(&history, starts);
-        while !self.slices.is_empty() && !self.fits(self.steps, self.bytes) {
+        // The queue has a bound of its own, and loses nothing to the caps.
+        while self.slices.len() > self.queued_slices && !self.fits(self.steps, self.bytes) {
             self.evict_oldest();
         }
         self.reserve_slots(self.len() + starts);
@@ -153,14 +165,34 @@ impl Store {
             history: history.into(),
             sampleable,
             first_id: self.ids.end,
+            memory: memory.into(),
         });
+        if self.settings.sampler == Sampler::Fifo {
+            self.queued_slices += 1;
+            self.queued_steps += starts;
+        }
         self.ids.end += starts as u64;
         starts
     }
 
-    /// One batch of a draw. The store must not be empty.
-    pub(crate) fn sample(&self, draw: &Draw, random: &mut Random) -> Batch {
+    /// How many batches of a draw it could give now.
+    pub(crate) fn batches_ready(&self, draw: &Draw) -> usize {
+        if draw.sampler == Sampler::Fifo { self.queued_slices / draw.size } else { draw.batches }
+    }
+
+    /// Whether the queue holds enough to make actors wait. It never does short of one batch.
+    pub(crate) fn is_queue_full(&self, batch_size: usize) -> bool {
+        self.queued_slices >= batch_size && self.queued_steps > self.settings.slack_steps
+    }
+
+    pub(crate) fn clear_queue(&mut self) {
+        (self.queued_slices, self.queued_steps) = (0, 0);
+    }
+
+    /// One batch of a draw, which must be ready. The store must not be empty.
+    pub(crate) fn sample(&mut self, draw: &Draw, random: &mut Random) -> Batch {
         let (ids, weights, unit_priority) = match draw.sampler {
+            Sampler::Fifo => return self.dequeue(draw),
             Sampler::Prioritized => self.choose_by_priority(draw.size, random),
             Sampler::Uniform => {
                 let ids = (0..draw.size).map(|_| random.random_range(self.ids.clone()));
@@ -238,6 +270,21 @@ impl Store {
         self.refused_errors
     }
 
+    /// The oldest queued slices, as a window each. They stay for uniform draws until evicted.
+    fn dequeue(&mut self, draw: &Draw) -> Batch {
+        let slices = self.slices.range(self.slices.len() - self.queued_slices..).take(draw.size);
+        let mut memories =
+            Column::empty(DType::F32, self.slices[self.slices.len() - 1].memory.len());
+        let mut starts = Vec::with_capacity(draw.size);
+        for Slice { history, sampleable, memory, .. } in slices {
+            starts.push((&**history, sampleable.start as usize));
+            memories.push(memory);
+            self.queued_slices -= 1;
+            self.queued_steps -= sampleable.len();
+        }
+        Batch { memories, ..Batch::gather(starts[0].0, draw.window, &starts) }
+    }
+
     /// Takes one start from each of `size` equal shares of the total priority.
     fn choose_by_priority(&self, size: usize, random: &mut Random) -> (Vec<u64>, Vec<f32>, f64) {
         let share = self.priorities.total() / size as f64;
@@ -312,8 +359,8 @@ impl Store {
 }
 
 impl From<HistorySlice> for Kept {
-    fn from(HistorySlice { history, sampleable, .. }: HistorySlice) -> Self {
-        Self { history, sampleable }
+    fn from(HistorySlice { history, sampleable, memory, .. }: HistorySlice) -> Self {
+        Self { history, sampleable, memory }
     }
 }
 

@@ -1,47 +1,56 @@
 //! One version of a run's weights, ready to act.
 
-use understudy_common::settings::ImitationSettings;
-use understudy_common::{Batch, Column, HistorySlice, NStep, RunSpec, Window};
+use std::sync::Arc;
+
+use understudy_common::settings::Sampler;
+use understudy_common::{Batch, Column, DType, HistorySlice, NStep, RunSpec};
+use understudy_envs::Timestep;
 use understudy_model::{
-    Archive, ArchiveError, Compute, Discriminator, Encoder, Mlp, Transitions, to_vec,
+    Archive, ArchiveError, Compute, Discriminator, Encoder, Inputs, Networks, POLICY,
+    PolicyNetwork, Transitions, to_vec,
 };
 
-use crate::policy::{self, Decision, Explorer, Policy};
+use crate::policy::{self, Decision, Mind, Policy};
 
+#[derive(Clone)]
 pub struct Agent {
-    policy: Box<dyn Policy>,
+    spec: Arc<RunSpec>,
+    networks: Networks,
+    policy: Arc<dyn Policy>,
     encoder: Encoder,
-    discriminator: Option<(ImitationSettings, Vec<Mlp>)>,
-    window: Window,
-    discount: f32,
+    discriminator: Option<Networks>,
     /// The point of the run that schedules have reached.
     env_steps: u64,
-    compute: Compute,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Best,
+    /// Draws actions as in training.
+    Stochastic,
 }
 
 impl Agent {
     /// With every schedule at its end.
     pub fn load(
-        spec: &RunSpec,
+        spec: Arc<RunSpec>,
         archive: &Archive,
         compute: &Compute,
     ) -> Result<Self, ArchiveError> {
-        let encoder = Encoder::load(&spec.spaces, archive)?;
+        let encoder = Encoder::load(&spec, archive)?;
+        let networks = PolicyNetwork::blueprint(&spec).load(POLICY, archive, compute)?;
         let imitation =
-            spec.settings.imitation.clone().filter(|_| archive.holds(Discriminator::NAME));
+            spec.settings.imitation.as_ref().filter(|_| archive.holds(Discriminator::NAME));
         let discriminator = imitation.map(|settings| {
-            let configs = Discriminator::configs(spec, &settings).into_iter();
-            let networks = configs.map(|(name, config)| config.load(name, archive, compute));
-            networks.collect::<Result<_, _>>().map(|networks| (settings, networks))
+            Discriminator::blueprint(&spec, settings).load(Discriminator::NAME, archive, compute)
         });
         Ok(Self {
-            policy: policy::load(spec, archive, &encoder, compute)?,
-            encoder,
+            policy: policy::load(&spec, &networks, archive, &encoder)?.into(),
             discriminator: discriminator.transpose()?,
-            window: spec.window(),
-            discount: spec.settings.learner.discount as f32,
+            spec,
+            networks,
+            encoder,
             env_steps: u64::MAX,
-            compute: compute.clone(),
         })
     }
 
@@ -49,35 +58,56 @@ impl Agent {
         Self { env_steps, ..self }
     }
 
+    pub fn spec(&self) -> &RunSpec {
+        &self.spec
+    }
+
+    /// How its run's evaluations play it.
+    pub fn usual_mode(&self) -> Mode {
+        if self.spec.settings.evaluation.stochastic { Mode::Stochastic } else { Mode::Best }
+    }
+
     pub fn discriminator(&self) -> Option<Discriminator<'_>> {
-        let (settings, networks) = self.discriminator.as_ref()?;
+        let (settings, networks) =
+            self.spec.settings.imitation.as_ref().zip(self.discriminator.as_ref())?;
         Some(Discriminator { settings, networks, encoder: &self.encoder })
     }
 
-    /// The best actions or, with an explorer for each row, ones drawn as in training.
-    pub(crate) fn decide(
-        &self,
-        observations: &[Column],
-        masks: &Column,
-        explorers: Option<&mut [Explorer]>,
-    ) -> Decision {
-        let rows: Vec<usize> = (0..observations[0].rows()).collect();
-        let observations = self.compute.matrix(&self.encoder.observations(observations, &rows));
-        self.policy.decide(observations, masks, explorers, self.env_steps)
+    /// Takes a mind for each row, and advances its memory.
+    pub(crate) fn decide(&self, timestep: &Timestep, minds: &mut [Mind], mode: Mode) -> Decision {
+        let (spec, width) = (&*self.spec, self.spec.memory_width());
+        let mut memories = Column::empty(DType::F32, width);
+        for mind in minds.iter_mut() {
+            mind.memory.resize(width, 0.0);
+            memories.push(&mind.memory);
+        }
+        let seen = (&timestep.observations[..], &timestep.masks);
+        let inputs = Inputs::step(spec, &self.encoder, seen, &memories, self.networks.compute());
+        let output = PolicyNetwork { spec, networks: &self.networks }.forward(&inputs);
+        let exploring = (mode == Mode::Stochastic).then_some(&mut *minds);
+        let decision = self.policy.decide(&inputs, &output, exploring, self.env_steps);
+        let memories = output.memories(spec, &decision.actions);
+        minds
+            .iter_mut()
+            .enumerate()
+            .for_each(|(row, mind)| mind.memory.copy_from_slice(memories.row(row)));
+        decision
     }
 
     /// Fills in the errors that set first priorities, from the learned reward if there is one.
     pub(crate) fn add_errors(&self, slices: &mut [HistorySlice]) {
-        let Some(first) = slices.first() else { return };
+        let is_wanted = self.spec.settings.replay.sampler == Sampler::Prioritized;
+        let Some(first) = slices.first().filter(|_| is_wanted) else { return };
         let windows = slices.iter().map(|slice| slice.sampleable.len()).sum();
-        let mut batch = Batch::new(&first.history, self.window, windows);
+        let mut batch = Batch::new(&first.history, self.spec.window(), windows);
         for slice in slices.iter() {
             slice.sampleable.clone().for_each(|start| batch.push(&slice.history, start, 1.0));
         }
         let absorbing_reward =
             self.discriminator().map_or(0.0, |discriminator| discriminator.relabel(&mut batch));
-        let n_step = NStep { discount: self.discount, absorbing_reward };
-        let transitions = Transitions::new(&batch, n_step, &self.encoder, &self.compute);
+        let n_step =
+            NStep { discount: self.spec.settings.learner.discount as f32, absorbing_reward };
+        let transitions = Transitions::new(&batch, n_step, &self.encoder, self.networks.compute());
         let Some(errors) = self.policy.errors(&transitions) else { return };
         let mut errors = to_vec(errors).into_iter();
         for slice in slices {

@@ -1,4 +1,4 @@
-use understudy_common::settings::{Exploration, Noise, Settings};
+use understudy_common::settings::{Exploration, ImitationSettings, Noise, Settings};
 use understudy_common::{Algorithm, Done, History, Space, Spaces};
 
 use super::*;
@@ -26,18 +26,26 @@ fn agent(algo: Algorithm, outputs: &[f32], adjust: impl FnOnce(&mut Settings)) -
     (spec.settings.learner.discount, spec.settings.learner.n_step) = (0.5, 1);
     adjust(&mut spec.settings);
     let mut archive = Archive::default();
-    Encoder::new(&spec.spaces).save(&mut archive);
+    Encoder::new(&spec).save(&mut archive);
     constant_network(&mut archive, "policy", 1, outputs);
     constant_network(&mut archive, "discriminator", 4, &[2.0]);
-    Agent::load(&spec, &archive, &Compute::cpu()).unwrap()
+    Agent::load(spec.into(), &archive, &Compute::cpu()).unwrap()
 }
 
-fn explorers() -> Vec<Explorer> {
-    (0..ROWS as u64).map(Explorer::typical).collect()
+fn minds() -> Vec<Mind> {
+    (0..ROWS as u64).map(Mind::typical).collect()
 }
 
-fn decide(agent: &Agent, explorers: Option<&mut [Explorer]>) -> Decision {
-    agent.decide(&[Column::new(1, vec![0.0f32; ROWS])], &Column::default(), explorers)
+fn decide(agent: &Agent, minds: Option<&mut [Mind]>) -> Decision {
+    let seen = seen(Column::default());
+    match minds {
+        Some(minds) => agent.decide(&seen, minds, Mode::Stochastic),
+        None => agent.decide(&seen, &mut self::minds(), Mode::Best),
+    }
+}
+
+fn seen(masks: Column) -> Timestep {
+    Timestep { observations: vec![Column::new(1, vec![0f32; ROWS])], masks, ..Timestep::default() }
 }
 
 fn share_of_zeros(decision: &Decision) -> f32 {
@@ -70,6 +78,7 @@ fn first_errors(agent: Agent) -> Vec<f32> {
         collect_from: 0,
         sampleable: 0..2,
         weights_version: 1,
+        memory: Vec::new(),
     }];
     agent.add_errors(&mut slices);
     slices[0].history.errors.values().to_vec()
@@ -91,7 +100,7 @@ fn each_row_explores_by_its_own_coin_and_the_runs_step_count() {
     let decay = |settings: &mut Settings| settings.dqn.exploration = Exploration::Decay;
     for (env_steps, epsilon) in [(0, 0.9), (10_000, 0.362_7), (u64::MAX, 0.05)] {
         let agent = agent(Algorithm::Dqn, &[1.0, 8.0], decay).at_step(env_steps);
-        let decision = decide(&agent, Some(&mut explorers()));
+        let decision = decide(&agent, Some(&mut minds()));
         assert_near(decision.probabilities.values::<f32>()[0], epsilon / 2.0, 1e-5);
         assert_near(share_of_zeros(&decision), epsilon / 2.0, 0.025);
         assert_eq!(share_of_zeros(&decide(&agent, None)), 0.0);
@@ -100,8 +109,8 @@ fn each_row_explores_by_its_own_coin_and_the_runs_step_count() {
 
 #[test]
 fn episodes_spread_over_the_ladder() {
-    let mut explorers: Vec<_> = (0..ROWS as u64).map(Explorer::new).collect();
-    let decision = decide(&agent(Algorithm::Dqn, &[1.0, 8.0], |_| {}), Some(&mut explorers));
+    let mut minds: Vec<_> = (0..ROWS as u64).map(Mind::new).collect();
+    let decision = decide(&agent(Algorithm::Dqn, &[1.0, 8.0], |_| {}), Some(&mut minds));
     let epsilons = (0..ROWS).map(|row| 2.0 * decision.probabilities.row::<f32>(row)[0]);
     assert_near(epsilons.clone().fold(0.0, f32::max), 0.4, 0.01);
     assert_near(epsilons.fold(1.0, f32::min), 0.4f32.powi(8), 1e-5);
@@ -109,9 +118,11 @@ fn episodes_spread_over_the_ladder() {
 
 #[test]
 fn softmax_policies_sample_in_training_and_take_the_best_in_evaluation() {
-    for (algo, temperature) in [(Algorithm::SoftQ, 0.1), (Algorithm::Bc, 1.0)] {
+    for (algo, temperature) in
+        [(Algorithm::SoftQ, 0.1), (Algorithm::Vtrace, 1.0), (Algorithm::Bc, 1.0)]
+    {
         let agent = agent(algo, &[0.0, temperature * 3f32.ln()], |_| {});
-        let (drawn, best) = (decide(&agent, Some(&mut explorers())), decide(&agent, None));
+        let (drawn, best) = (decide(&agent, Some(&mut minds())), decide(&agent, None));
         assert_near(share_of_zeros(&drawn), 0.25, 0.025);
         assert_eq!((share_of_zeros(&best), &best.probabilities), (0.0, &drawn.probabilities));
         assert_near(best.log_probs[0], 0.75f32.ln(), 1e-6);
@@ -120,12 +131,10 @@ fn softmax_policies_sample_in_training_and_take_the_best_in_evaluation() {
 
 #[test]
 fn no_policy_explores_past_a_mask() {
-    let (observations, masks) =
-        ([Column::new(1, vec![0f32; ROWS])], Column::new(2, [1u8, 0].repeat(ROWS)));
-    let trained = [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Bc].map(|algo| {
-        agent(algo, &[1.0, 1.1], |_| {}).decide(&observations, &masks, Some(&mut explorers()))
-    });
-    let random = policy::uniform(&Space::Discrete(2), &masks, &mut explorers());
+    let seen = seen(Column::new(2, [1u8, 0].repeat(ROWS)));
+    let trained = [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Vtrace, Algorithm::Bc]
+        .map(|algo| agent(algo, &[1.0, 1.1], |_| {}).decide(&seen, &mut minds(), Mode::Stochastic));
+    let random = policy::uniform(&spaces(&[0.0; 2]), &seen, &mut minds());
     for decision in trained.iter().chain([&random]) {
         assert_eq!((share_of_zeros(decision), decision.probabilities.row::<f32>(0)[1]), (1.0, 0.0));
         assert_near(decision.log_probs[0], 0.0, 1e-6);
@@ -138,7 +147,7 @@ fn noise_and_bounds_are_each_dimensions_own() {
     for algo in [Algorithm::Ddpg, Algorithm::Bc] {
         let agent = agent(algo, &[0.0, 50.0, deviation_of_a_fifth, deviation_of_a_fifth], |_| {});
         assert_eq!(decide(&agent, None).actions[0].row::<f32>(0), [5.0, -1.0]);
-        let drawn = decide(&agent, Some(&mut explorers()));
+        let drawn = decide(&agent, Some(&mut minds()));
         assert_near(moments(&drawn, 0).0, 5.0, 0.06);
         assert_near(moments(&drawn, 0).1, 1.0, 0.05);
         let second = (0..ROWS).map(|row| drawn.actions[0].row::<f32>(row)[1]);
@@ -152,8 +161,8 @@ fn ornstein_uhlenbeck_noise_builds_up_until_its_own_episode_ends() {
     let agent = agent(Algorithm::Ddpg, &[0.0; 4], |settings| {
         settings.ddpg.noise = Noise::OrnsteinUhlenbeck
     });
-    let mut explorers = explorers();
-    let late = (0..100).map(|_| decide(&agent, Some(&mut explorers))).last().unwrap();
+    let mut minds = minds();
+    let late = (0..100).map(|_| decide(&agent, Some(&mut minds))).last().unwrap();
     let kept = 1.0f32 - 0.15 * 0.01;
     assert_near(
         moments(&late, 1).1,
@@ -161,9 +170,9 @@ fn ornstein_uhlenbeck_noise_builds_up_until_its_own_episode_ends() {
         0.01,
     );
 
-    let unbroken = decide(&agent, Some(&mut explorers.clone()));
-    explorers[1..].iter_mut().for_each(Explorer::begin_episode);
-    let after = decide(&agent, Some(&mut explorers));
+    let unbroken = decide(&agent, Some(&mut minds.clone()));
+    minds[1..].iter_mut().for_each(Mind::begin_episode);
+    let after = decide(&agent, Some(&mut minds));
     assert_near(moments(&after, 1).1, 0.02, 0.003);
     assert_eq!(after.actions[0].row::<f32>(0), unbroken.actions[0].row::<f32>(0));
 }
@@ -173,7 +182,7 @@ fn some_of_ddpgs_rows_act_at_random() {
     let agent = agent(Algorithm::Ddpg, &[0.0; 4], |settings| {
         (settings.ddpg.rnd_prob, settings.ddpg.noise_std) = (0.3, 0.0);
     });
-    let drawn = decide(&agent, Some(&mut explorers()));
+    let drawn = decide(&agent, Some(&mut minds()));
     let random = (0..ROWS).filter(|&row| drawn.actions[0].row::<f32>(row) != [5.0, -2.0]).count();
     assert_near(random as f32 / ROWS as f32, 0.3, 0.025);
     assert_near(moments(&drawn, 0).1, 5.0 * 0.1f32.sqrt(), 0.08);

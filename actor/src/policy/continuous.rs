@@ -8,9 +8,9 @@ use rand::RngExt;
 use understudy_common::Column;
 use understudy_common::settings::{DdpgSettings, Noise};
 use understudy_model::continuous::{Gaussian, critic_input};
-use understudy_model::{Encoder, Mlp, Transitions, to_vec};
+use understudy_model::{Encoder, Inputs, Mlp, Output, Transitions, to_vec};
 
-use super::{Decision, Explorer, Policy};
+use super::{Decision, Mind, Policy};
 
 pub(super) struct Continuous {
     pub(super) network: Mlp,
@@ -33,14 +33,14 @@ pub(super) enum Spread {
 impl Policy for Continuous {
     fn decide(
         &self,
-        observations: Tensor<2>,
-        _: &Column,
-        mut explorers: Option<&mut [Explorer]>,
+        _: &Inputs,
+        output: &Output,
+        mut minds: Option<&mut [Mind]>,
         env_steps: u64,
     ) -> Decision {
-        let gaussian = Gaussian::new(&self.network, observations);
+        let gaussian = Gaussian::from_output(output.scores.clone(), self.network.compute());
         let ([rows, width], stretch) = (gaussian.shape(), self.encoder.log_action_scale());
-        let mut normal = |row: usize| explorers.as_deref_mut().map_or(0.0, |all| all[row].normal());
+        let mut normal = |row: usize| minds.as_deref_mut().map_or(0.0, |all| all[row].normal());
         let (actions, log_probs) = match &self.spread {
             Spread::Squashed => {
                 let sample = gaussian.squashed(normal);
@@ -58,10 +58,10 @@ impl Policy for Continuous {
             }
             Spread::Added(settings) => {
                 let mut actions = to_vec(gaussian.best_actions());
-                for (action, explorer) in
-                    actions.chunks_exact_mut(width).zip(explorers.into_iter().flatten())
+                for (action, mind) in
+                    actions.chunks_exact_mut(width).zip(minds.into_iter().flatten())
                 {
-                    perturb(action, explorer, settings, env_steps);
+                    perturb(action, mind, settings, env_steps);
                 }
                 (actions, vec![0.0; rows])
             }
@@ -85,17 +85,17 @@ impl Policy for Continuous {
     }
 }
 
-fn perturb(action: &mut [f32], explorer: &mut Explorer, settings: &DdpgSettings, env_steps: u64) {
+fn perturb(action: &mut [f32], mind: &mut Mind, settings: &DdpgSettings, env_steps: u64) {
     let std = settings.std(env_steps);
     let (kept, scale) = match settings.noise {
         Noise::Gaussian => (0.0, std),
         Noise::OrnsteinUhlenbeck => (1.0 - settings.theta * settings.dt, std * settings.dt.sqrt()),
     };
-    explorer.noise.resize(action.len(), 0.0);
-    let at_random = explorer.random.random_bool(settings.rnd_prob);
+    mind.noise.resize(action.len(), 0.0);
+    let at_random = mind.random.random_bool(settings.rnd_prob);
     for (index, value) in action.iter_mut().enumerate() {
-        let noise = kept as f32 * explorer.noise[index] + scale as f32 * explorer.normal();
-        explorer.noise[index] = noise;
-        *value = if at_random { explorer.random.random_range(-1.0..=1.0) } else { *value + noise };
+        let noise = kept as f32 * mind.noise[index] + scale as f32 * mind.normal();
+        mind.noise[index] = noise;
+        *value = if at_random { mind.random.random_range(-1.0..=1.0) } else { *value + noise };
     }
 }

@@ -1,13 +1,12 @@
-//! Discrete actions from values or logits: DQN's, soft Q's and those of a cloned policy.
+//! Discrete actions from values: DQN's and soft Q's.
 
 use burn::tensor::Tensor;
-use rand::RngExt;
 use understudy_common::Column;
 use understudy_common::settings::DqnSettings;
 use understudy_model::discrete::{Choices, LegalValues};
-use understudy_model::{Mlp, Transitions};
+use understudy_model::{Inputs, Mlp, Output, Transitions};
 
-use super::{Decision, Explorer, Policy};
+use super::{Decision, Mind, Policy};
 
 pub(super) struct Discrete {
     pub(super) network: Mlp,
@@ -23,24 +22,25 @@ pub(super) enum Rule {
 impl Policy for Discrete {
     fn decide(
         &self,
-        observations: Tensor<2>,
-        masks: &Column,
-        mut explorers: Option<&mut [Explorer]>,
+        inputs: &Inputs,
+        output: &Output,
+        mut minds: Option<&mut [Mind]>,
         env_steps: u64,
     ) -> Decision {
-        let output = self.network.forward(observations);
-        let width = output.dims()[1];
+        let width = output.scores.dims()[1];
         let (mut actions, mut probabilities, mut log_probs) = (Vec::new(), Vec::new(), Vec::new());
-        for (row, choices) in LegalValues::new(output, masks).rows().enumerate() {
-            let explorer = explorers.as_deref_mut().map(|explorers| &mut explorers[row]);
-            let chances = match (&self.rule, &explorer) {
+        for (row, choices) in
+            LegalValues::new(output.scores.clone(), inputs.masks()).rows().enumerate()
+        {
+            let mind = minds.as_deref_mut().map(|minds| &mut minds[row]);
+            let chances = match (&self.rule, &mind) {
                 (Rule::Softmax(temperature), _) => choices.softmax(*temperature),
                 (Rule::EpsilonGreedy(_), None) => choices.epsilon_greedy(0.0),
-                (Rule::EpsilonGreedy(settings), Some(explorer)) => {
-                    choices.epsilon_greedy(settings.epsilon(explorer.rung, env_steps) as f32)
+                (Rule::EpsilonGreedy(settings), Some(mind)) => {
+                    choices.epsilon_greedy(settings.epsilon(mind.rung, env_steps) as f32)
                 }
             };
-            let drawn = explorer.and_then(|explorer| draw(&chances, explorer.random.random()));
+            let drawn = mind.and_then(|mind| mind.draw(chances.iter().copied()));
             let action = drawn.unwrap_or_else(|| choices.best());
             actions.push(action as i32);
             log_probs.push(chances[action].ln());
@@ -64,12 +64,4 @@ impl Policy for Discrete {
         let taken = (values * transitions.actions.clone()).sum_dim(1);
         Some(transitions.targets(self.network.compute().column(next)) - taken)
     }
-}
-
-/// The action that a number in [0, 1) falls on. `None` if rounding left the chances short of it.
-fn draw(chances: &[f32], mut point: f32) -> Option<usize> {
-    chances.iter().position(|chance| {
-        point -= chance;
-        point < 0.0
-    })
 }

@@ -2,7 +2,10 @@
 
 mod continuous;
 mod discrete;
+mod drawn;
 mod random;
+
+use std::sync::Arc;
 
 use burn::tensor::Tensor;
 use rand::RngExt;
@@ -10,52 +13,57 @@ use rand_distr::StandardNormal;
 use understudy_common::settings::DqnSettings;
 use understudy_common::{Algorithm, Column, Random, RunSpec, Space, random_stream};
 use understudy_model::continuous::{CRITIC, critic_network};
-use understudy_model::{Archive, ArchiveError, Compute, Encoder, MlpConfig, POLICY, Transitions};
+use understudy_model::{Archive, ArchiveError, Encoder, Inputs, Networks, Output, Transitions};
 
 use self::continuous::{Continuous, Spread};
 use self::discrete::{Discrete, Rule};
+use self::drawn::Drawn;
 
 pub(crate) use random::uniform;
 
 pub(crate) trait Policy: Send + Sync {
-    /// Acts on encoded observations: with an explorer for each row as in training, and otherwise
-    /// with its best action. Schedules follow the run's `env_steps`.
+    /// Acts on what the network made of its inputs: with a mind for each row as in training, and
+    /// otherwise with its best action. Schedules follow the run's `env_steps`.
     fn decide(
         &self,
-        observations: Tensor<2>,
-        masks: &Column,
-        explorers: Option<&mut [Explorer]>,
+        inputs: &Inputs,
+        output: &Output,
+        minds: Option<&mut [Mind]>,
         env_steps: u64,
     ) -> Decision;
 
     /// Each transition's target less its value, `[rows, 1]`, if these weights can tell.
-    fn errors(&self, transitions: &Transitions) -> Option<Tensor<2>>;
+    fn errors(&self, _transitions: &Transitions) -> Option<Tensor<2>> {
+        None
+    }
 }
 
 /// A row for each observation.
+#[derive(Default)]
 pub struct Decision {
     /// In the environment's units.
     pub actions: Vec<Column>,
-    /// The chance of each discrete action. Absent for continuous actions.
+    /// The chance of each discrete action or function. Absent for continuous actions.
     pub probabilities: Column,
     pub log_probs: Vec<f32>,
 }
 
-/// All that one environment's exploration carries from step to step.
+/// All that one seat's player carries from step to step.
 #[derive(Clone)]
-pub(crate) struct Explorer {
+pub(crate) struct Mind {
     /// Its place on the ε ladder: 0 is the boldest and 1 the tamest.
     rung: f64,
-    /// The noise of each action's dimension. Empty at an episode's start.
+    /// The noise of each action's dimension. Empty at an episode's start, as is `memory`.
     noise: Vec<f32>,
+    pub(crate) memory: Vec<f32>,
     random: Random,
 }
 
-impl Explorer {
+impl Mind {
     /// For an episode of training, which draws its rung.
     pub(crate) fn new(seed: u64) -> Self {
         let mut random = random_stream(&[seed]);
-        Self { rung: random.random(), noise: Vec::new(), random }
+        Self { rung: random.random(), noise: Vec::new(), memory: Vec::new(), random }
     }
 
     pub(crate) fn typical(seed: u64) -> Self {
@@ -64,20 +72,30 @@ impl Explorer {
 
     pub(crate) fn begin_episode(&mut self) {
         self.noise.clear();
+        self.memory.clear();
     }
 
     fn normal(&mut self) -> f32 {
         self.random.sample(StandardNormal)
     }
+
+    /// An action by its chance. `None` if rounding left the chances short of the point drawn.
+    fn draw(&mut self, chances: impl IntoIterator<Item = f32>) -> Option<usize> {
+        let mut point: f32 = self.random.random();
+        chances.into_iter().position(|chance| {
+            point -= chance;
+            point < 0.0
+        })
+    }
 }
 
 pub(crate) fn load(
-    spec: &RunSpec,
+    spec: &Arc<RunSpec>,
+    networks: &Networks,
     archive: &Archive,
     encoder: &Encoder,
-    compute: &Compute,
 ) -> Result<Box<dyn Policy>, ArchiveError> {
-    let network = MlpConfig::policy(spec).load(POLICY, archive, compute)?;
+    let (network, compute) = (networks.main(), networks.compute());
     let critic = archive.holds(CRITIC).then(|| critic_network(spec).load(CRITIC, archive, compute));
     let (critic, settings) = (critic.transpose()?, &spec.settings);
     let discrete = |rule| Box::new(Discrete { network: network.clone(), rule });
@@ -87,8 +105,12 @@ pub(crate) fn load(
     Ok(match (spec.algo, &spec.spaces.action) {
         (Algorithm::Dqn, _) => discrete(Rule::EpsilonGreedy(settings.dqn.clone())),
         (Algorithm::SoftQ, _) => discrete(Rule::Softmax(settings.soft_q.temperature as f32)),
-        (Algorithm::Bc, Space::Discrete(_)) => discrete(Rule::Softmax(1.0)),
-        (Algorithm::Bc, _) => continuous(Spread::Normal),
+        (Algorithm::Bc, Space::Box(_)) => continuous(Spread::Normal),
+        (Algorithm::Bc | Algorithm::Vtrace, _) => Box::new(Drawn {
+            spec: spec.clone(),
+            encoder: encoder.clone(),
+            compute: compute.clone(),
+        }),
         (Algorithm::Sac, _) => continuous(Spread::Squashed),
         (Algorithm::Ddpg, _) => continuous(Spread::Added(settings.ddpg.clone())),
     })

@@ -1,14 +1,17 @@
 //! `bench`: one part of the system, timed alone.
 
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde::Deserialize;
 use serde_json::json;
 use understudy_common::{Algorithm, RunSpec};
 use understudy_model::Compute;
 use understudy_replay::Rates;
 
 use crate::arguments::{Bench, Common};
+use crate::supervisor::Reported;
 
 pub(super) fn run(part: Bench, common: Common) -> Result<()> {
     match part {
@@ -20,7 +23,9 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
         }
         Bench::Update { algo, hidden, batch, imitate, device, seconds } => {
             let env = match algo {
-                Algorithm::Dqn | Algorithm::SoftQ | Algorithm::Bc => "CartPole-v1",
+                Algorithm::Dqn | Algorithm::SoftQ | Algorithm::Vtrace | Algorithm::Bc => {
+                    "CartPole-v1"
+                }
                 Algorithm::Sac | Algorithm::Ddpg => "Pendulum-v1",
             };
             let mut spec = RunSpec::new(
@@ -46,5 +51,51 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
                 ),
             )
         }
+        Bench::Pipeline { hidden, seconds } => {
+            let env_steps_per_s = pipeline(hidden, seconds)?;
+            let json = json!({ "hidden": hidden, "env_steps_per_s": env_steps_per_s });
+            common.report(
+                &json,
+                format_args!("{env_steps_per_s:.0} steps/s trained on at width {hidden}"),
+            )
+        }
     }
+}
+
+/// Times a real `train`, with batches large enough that the work on each step is what counts.
+fn pipeline(hidden: usize, seconds: usize) -> Result<f64> {
+    #[derive(Deserialize)]
+    struct Trained {
+        env_steps: f64,
+        seconds: f64,
+    }
+    let folder = tempfile::tempdir()?;
+    let mut train = Command::new(std::env::current_exe()?)
+        .args([
+            "train",
+            "--env=CartPole-v1",
+            "--algo=vtrace",
+            "--actors=1",
+            "--supervised",
+            "--json",
+            "--log=warn",
+        ])
+        .args([
+            "--set=actor.envs=256",
+            "--set=learner.batch_size=128",
+            "--set=replay.slack_steps=8192",
+            "--set=evaluation.every=1e9",
+        ])
+        .args([format!("--set=network.hidden={hidden},{hidden}"), format!("--time={seconds}")])
+        .arg("--out")
+        .arg(folder.path())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    // It stops when this closes.
+    let _lifeline = train.stdin.take();
+    let output = train.wait_with_output()?;
+    ensure!(output.status.success(), Reported);
+    let Trained { env_steps, seconds } = serde_json::from_slice(&output.stdout)?;
+    Ok(env_steps / seconds)
 }

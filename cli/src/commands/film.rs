@@ -5,8 +5,9 @@ use std::io::{BufWriter, Write};
 use anyhow::{Result, anyhow, ensure};
 use gif::{Encoder, Frame, Repeat};
 use tracing::warn;
+use understudy_actor::Player;
 use understudy_common::Done;
-use understudy_envs::{Controller, Picture, Recipe};
+use understudy_envs::{Picture, Recipe};
 
 const MAX_FRAMES: usize = 3_000;
 /// In hundredths of a second, as are all of GIF's times. Browsers slow anything shorter down.
@@ -17,12 +18,13 @@ const PALETTE_SPEED: i32 = 20;
 
 pub(super) fn film(
     recipe: &Recipe,
-    player: &mut dyn Controller,
+    player: &mut Player,
     seed: u64,
     file: impl Write,
 ) -> Result<()> {
     let mut env = recipe.open_filmed()?;
     env.reset(&[(0, seed)])?;
+    player.begin_episode(0, 0, seed);
     let mut picture = env.draw()?;
     let size = [picture.width, picture.height].map(u16::try_from);
     let [Ok(width), Ok(height)] = size else {
@@ -37,7 +39,7 @@ pub(super) fn film(
         Ok(encoder.write_frame(&Frame { delay, ..frame })?)
     };
     let (mut frames, mut unshown) = (0, 0.0);
-    while env.timestep().dones[0] == Done::No {
+    while env.timestep().dones.contains(&Done::No) {
         if frames == MAX_FRAMES {
             warn!("the GIF shows only the first {MAX_FRAMES} frames");
             break;
@@ -47,7 +49,7 @@ pub(super) fn film(
             show(&picture, unshown as u16)?;
             (frames, unshown) = (frames + 1, unshown.fract());
         }
-        env.step(&player.act(env.timestep())?)?;
+        env.step(&player.decide(env.timestep())?.actions)?;
         picture = env.draw()?;
     }
     show(&picture, LAST_FRAME)?;

@@ -25,7 +25,7 @@ pub(super) fn run(
 ) -> Result<()> {
     let plan = Plan::new(flags, IfOccupied::Continue)?;
     let folder = plan.claim_folder()?;
-    let Plan { config, spec, demos, demo_return, demo_notes, start_from } = plan;
+    let Plan { config, spec, demos, demo_return, demo_notes, start_from, partner } = plan;
     demo_notes.iter().for_each(|note| info!("demonstrations: {note}"));
     let limits =
         Limits { steps: config.steps, seconds: config.time, stop_at_return: config.stop_at_return };
@@ -34,6 +34,7 @@ pub(super) fn run(
         demos,
         demo_return,
         start_from,
+        partner,
         config: config.to_stored()?,
         limits,
         device: config.device()?,

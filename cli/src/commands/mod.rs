@@ -6,13 +6,15 @@ mod demos;
 mod film;
 mod learner;
 mod play;
+mod playback;
 mod replay;
 mod score;
 mod status;
 
 use anyhow::Result;
 use serde_json::json;
-use understudy_actor::Strategy;
+use understudy_actor::Mode;
+use understudy_envs::Entry;
 
 use crate::arguments::{Arguments, Command, Common};
 use crate::config::IfOccupied;
@@ -61,15 +63,11 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         }
         Command::Token { file, join } => access::create_token(&file, &join),
         Command::Health => health::check(),
-        Command::Eval { policy, episodes, seed, gif } => {
-            play::eval(&policy, episodes, seed, gif.as_deref(), common)
-        }
+        Command::Eval(flags) => play::eval(flags, common),
         Command::Export { run, best, onnx } => play::export(&run, best, &onnx, common),
         Command::Act { player, stochastic, seed } => {
-            let strategy = if stochastic { Strategy::Stochastic } else { Strategy::Best };
-            let (_, spaces, player) =
-                play::open(player, strategy, seed.unwrap_or_else(rand::random))?;
-            act::serve(player, &spaces)
+            let mode = if stochastic { Mode::Stochastic } else { Mode::Best };
+            act::serve(play::Opened::new(player, mode)?, seed.unwrap_or_else(rand::random))
         }
         Command::Score { policy, path } => score::score(&policy, &path, common),
         Command::Record(flags) => play::record(flags, common),
@@ -83,16 +81,26 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
 }
 
 fn list_environments(common: Common) -> Result<()> {
-    let row = |id: &str, observation: &str, action: &str, steps: &str| {
-        format!("{id:26}{observation:16}{action:16}{steps}")
+    let row = |[id, seats, steps, action, observation]: [&str; 5]| {
+        format!("{id:34}{seats:7}{steps:11}{action:13} {observation}")
     };
     let (mut entries, mut lines) =
-        (Vec::new(), vec![row("ID", "OBSERVATION", "ACTION", "MAX STEPS")]);
-    for entry in understudy_envs::catalog() {
-        let (observation, action) =
-            (entry.spaces.observation.to_string(), entry.spaces.action.to_string());
-        lines.push(row(entry.id, &observation, &action, &entry.max_steps.to_string()));
-        entries.push(json!({ "id": entry.id, "observation": observation, "action": action, "max_steps": entry.max_steps }));
+        (Vec::new(), vec![row(["ID", "SEATS", "MAX STEPS", "ACTION", "OBSERVATION"])]);
+    for Entry { id, spaces, max_steps } in understudy_envs::catalog() {
+        let (observation, action) = (spaces.observation.to_string(), spaces.action.to_string());
+        let brief = if spaces.functions.is_empty() {
+            action.clone()
+        } else {
+            format!("{} functions", spaces.functions.len())
+        };
+        lines.push(row([
+            id,
+            &spaces.seats.to_string(),
+            &max_steps.to_string(),
+            &brief,
+            &observation,
+        ]));
+        entries.push(json!({ "id": id, "observation": observation, "action": action, "seats": spaces.seats, "max_steps": max_steps }));
     }
     common.report(&json!({ "envs": entries }), lines.join("\n"))
 }

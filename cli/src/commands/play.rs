@@ -1,51 +1,86 @@
 //! `eval`, `record` and `export`: a policy put to use in this process.
 
+use std::fmt::Write as _;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use clap::ValueEnum;
 use serde_json::json;
-use understudy_actor::{Agent, Player, Strategy, parallel_episodes};
-use understudy_common::{RunSpec, Spaces};
-use understudy_envs::{Recipe, scripted, solver};
+use understudy_actor::{Agent, Mode, Player, Strategy, parallel_episodes};
+use understudy_common::{RunSpec, Space, Spaces};
+use understudy_envs::Recipe;
 use understudy_learner::{RunFolder, Which};
-use understudy_model::{Compute, to_onnx};
+use understudy_model::{Compute, DeviceChoice, to_onnx};
 
 use super::film::film;
-use crate::arguments::{BuiltInPolicy, Common, PlayerFlags, PolicyFlags, RecordFlags};
+use super::playback::play_back;
+use crate::arguments::{BuiltInPolicy, Common, EvalFlags, PlayerFlags, RecordFlags};
+use crate::config::{check_partner, recipe_from_flags};
 use crate::output::{prepare_file, write_file};
 
-pub(super) fn eval(
-    policy: &PolicyFlags,
-    episodes: Option<usize>,
-    seed: Option<u64>,
-    gif: Option<&Path>,
-    common: Common,
-) -> Result<()> {
-    let (spec, agent) = load(policy)?;
+/// A policy, and the spaces that it plays in.
+pub(super) struct Opened {
+    pub(super) spaces: Spaces,
+    pub(super) strategy: Strategy,
+}
+
+pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
+    let EvalFlags { policy, partner, stochastic, deterministic, episodes, seed, gif } = flags;
+    let agent = load(&policy.run, which(policy.best), policy.device)?;
+    let (spec, usual) = (agent.spec().clone(), agent.usual_mode());
     let defaults = &spec.settings.evaluation;
     let (episodes, seed) = (episodes.unwrap_or(defaults.episodes), seed.unwrap_or(defaults.seed));
-    let mut player = Player::new(Strategy::Best(agent), &spec.spaces.action, seed);
-    let recipe = Recipe::of(&spec);
+    let partner = match partner {
+        Some(name) => Some(named_partner(&name, &spec, policy.device)?),
+        None => own_partner(&policy.run, policy.device)?,
+    };
+    let mode = if stochastic {
+        Mode::Stochastic
+    } else if deterministic {
+        Mode::Best
+    } else {
+        usual
+    };
+    let (recipe, mut player) = (
+        Recipe::of(&spec),
+        Player::new(Strategy::Trained(agent.into(), mode), partner, &spec.spaces),
+    );
     if let Some(path) = gif {
-        write_file(path, "gif", |file| film(&recipe, &mut player, seed, file))?;
+        write_file(&path, "gif", |file| film(&recipe, &mut player, seed, file))?;
     }
     let mut envs = recipe.open(parallel_episodes(episodes))?;
-    let score = understudy_actor::evaluate(&mut *envs, &mut player, episodes, seed)?;
-    let text = format!(
+    ensure!(
+        envs.spaces() == &spec.spaces,
+        "{} has other spaces now than when the run was trained",
+        spec.env
+    );
+    let score = understudy_actor::evaluate(&mut *envs, &mut player, episodes, seed, || ())?;
+    let mut text = format!(
         "{}, {episodes} episodes from seed {seed}: mean return {:.1} (deviation {:.1}), mean length {:.1}",
         spec.env, score.mean_return, score.std_return, score.mean_length
     );
+    for (seat, mean) in score.seat_returns.iter().enumerate() {
+        write!(text, "\nFrom seat {seat}: {mean:.1}")?;
+    }
     common.report(&score, text)
 }
 
 pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
-    let RecordFlags { player, episodes, seed, out } = flags;
+    let RecordFlags { player, actions, episodes, seed, out } = flags;
     prepare_file(&out, "npz")?;
-    let (recipe, _, mut player) = open(player, Strategy::Best, seed)?;
-    let mut envs = recipe.open(parallel_episodes(episodes))?;
-    let played = understudy_actor::record(&mut *envs, &mut player, episodes, seed)?;
-    understudy_demos::write(&out, envs.spaces(), &played)?;
+    let (spaces, played) = if let Some(actions) = actions {
+        let mut env = recipe_from_flags(&player.env.unwrap_or_default(), player.set)?.open(1)?;
+        (env.spaces().clone(), play_back(&mut *env, &actions, seed)?)
+    } else {
+        let partner =
+            player.run.as_ref().map(|run| own_partner(run, player.device)).transpose()?.flatten();
+        let (recipe, strategy) = choose(player, Strategy::usual)?;
+        let mut envs = recipe.open(parallel_episodes(episodes))?;
+        let mut player = Player::new(strategy, partner, envs.spaces());
+        (envs.spaces().clone(), understudy_actor::record(&mut *envs, &mut player, episodes, seed)?)
+    };
+    understudy_demos::write(&out, &spaces, &played)?;
     super::demos::describe(&out, None, common)
 }
 
@@ -59,43 +94,81 @@ pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Res
     common.report(&json!({ "onnx": onnx.to_string_lossy(), "bytes": bytes.len() }), text)
 }
 
-/// `trained` says how to play a run's policy.
-pub(super) fn open(
-    PlayerFlags { run, best, env, policy, device }: PlayerFlags,
-    trained: fn(Agent) -> Strategy,
-    seed: u64,
-) -> Result<(Recipe, Spaces, Player)> {
-    let (recipe, spaces, strategy) = match run {
-        Some(run) => {
-            let (spec, agent) = load(&PolicyFlags { run, best, device })?;
-            (Recipe::of(&spec), spec.spaces, trained(agent))
-        }
-        None => {
-            let recipe = Recipe::named(&env.unwrap_or_default());
-            let strategy = match policy {
-                BuiltInPolicy::Scripted => Strategy::BuiltIn(scripted(&recipe.id)?),
-                BuiltInPolicy::Solver => Strategy::BuiltIn(solver(&recipe.id)?),
-                BuiltInPolicy::Random => Strategy::Random,
-            };
-            let spaces = recipe.open(1)?.spaces().clone();
-            (recipe, spaces, strategy)
-        }
-    };
-    let player = Player::new(strategy, &spaces.action, seed);
-    Ok((recipe, spaces, player))
+impl Opened {
+    /// A run's policy plays in this mode.
+    pub(super) fn new(flags: PlayerFlags, mode: Mode) -> Result<Self> {
+        let (recipe, strategy) = choose(flags, |agent| Strategy::Trained(agent.into(), mode))?;
+        let spaces = match &strategy {
+            Strategy::Trained(agent, _) => agent.spec().spaces.clone(),
+            _ => recipe.open(1)?.spaces().clone(),
+        };
+        Ok(Self { spaces, strategy })
+    }
+
+    /// The keys of the observation that the policy does not look at.
+    pub(super) fn unread_parts(&self) -> Vec<String> {
+        let (Strategy::Trained(agent, _), Space::Dict(parts)) =
+            (&self.strategy, &self.spaces.observation)
+        else {
+            return Vec::new();
+        };
+        let inputs = agent.spec().inputs();
+        let is_read = |key: &String| {
+            inputs.iter().any(|(_, suffix, _)| suffix.split('/').nth(1) == Some(key))
+        };
+        parts.keys().filter(|key| !is_read(key)).cloned().collect()
+    }
 }
 
-fn which(best: bool) -> Which {
+/// `trained` says how to play a run's policy.
+fn choose(
+    flags: PlayerFlags,
+    trained: impl FnOnce(Agent) -> Strategy,
+) -> Result<(Recipe, Strategy)> {
+    let PlayerFlags { run, best, env, set, policy, device } = flags;
+    if let Some(run) = run {
+        let agent = load(&run, which(best), device)?;
+        return Ok((Recipe::of(agent.spec()), trained(agent)));
+    }
+    let recipe = recipe_from_flags(&env.unwrap_or_default(), set)?;
+    built_in(policy, &recipe).map(|strategy| (recipe, strategy))
+}
+
+fn built_in(policy: BuiltInPolicy, recipe: &Recipe) -> Result<Strategy> {
+    Ok(match policy {
+        BuiltInPolicy::Scripted => Strategy::BuiltIn(recipe.scripted()?),
+        BuiltInPolicy::Solver => Strategy::BuiltIn(recipe.solver()?),
+        BuiltInPolicy::Random => Strategy::Random,
+    })
+}
+
+/// A run's folder, or else the name of a built-in policy.
+fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<Strategy> {
+    let policy = BuiltInPolicy::from_str(&name.to_string_lossy(), true).ok();
+    if let Some(policy) = policy.filter(|_| !RunFolder::new(name).holds_run()) {
+        check_partner(name, spec, (&spec.env, &spec.spaces))?;
+        return built_in(policy, &Recipe::of(spec));
+    }
+    let partner = load(name, Which::Latest, device)?;
+    check_partner(name, partner.spec(), (&spec.env, &spec.spaces))?;
+    Ok(Strategy::usual(partner))
+}
+
+/// The one that the run was trained beside, if any.
+fn own_partner(run: &Path, device: DeviceChoice) -> Result<Option<Strategy>> {
+    RunFolder::new(run)
+        .has_partner()
+        .then(|| load(run, Which::Partner, device).map(Strategy::usual))
+        .transpose()
+}
+
+pub(super) fn which(best: bool) -> Which {
     if best { Which::Best } else { Which::Latest }
 }
 
-pub(super) fn load(flags: &PolicyFlags) -> Result<(RunSpec, Agent)> {
-    let (spec, archive) = RunFolder::new(&flags.run).policy(which(flags.best))?;
-    let agent = Agent::load(&spec, &archive, &Compute::open(flags.device, &spec, 1)?);
-    Ok((
-        spec,
-        agent.map_err(|error| {
-            anyhow!("cannot use the policy in {}: {error}", flags.run.display())
-        })?,
-    ))
+pub(super) fn load(run: &Path, which: Which, device: DeviceChoice) -> Result<Agent> {
+    let (spec, archive) = RunFolder::new(run).policy(which)?;
+    let compute = Compute::open(device, &spec, 1)?;
+    Agent::load(spec.into(), &archive, &compute)
+        .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))
 }

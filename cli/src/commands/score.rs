@@ -8,16 +8,15 @@ use serde_json::json;
 use crate::arguments::{Common, PolicyFlags};
 
 pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result<()> {
-    let (spec, agent) = super::play::load(policy)?;
+    let agent = super::play::load(&policy.run, super::play::which(policy.best), policy.device)?;
+    let spec = agent.spec();
     let run = policy.run.display();
     let judge = agent.discriminator().ok_or_else(|| {
         anyhow!("{run} has no discriminator; train with --demos, and any algorithm but bc")
     })?;
     let file = understudy_demos::read(path)?;
-    let reads_actions =
-        judge.settings.discriminator.reads_actions() || !judge.settings.halved_actions.is_empty();
     ensure!(
-        file.summary().has_actions || !reads_actions,
+        file.summary().has_actions || !judge.settings.reward_reads_actions(),
         "{} has no actions, which the reward of {run} depends on; train with \
          --set imitation.discriminator=state-only and no halved actions",
         path.display()

@@ -1,14 +1,19 @@
 //! Which algorithms and settings suit an environment and its demonstrations.
 
+use std::path::Path;
+
 use anyhow::{Result, anyhow, bail, ensure};
-use understudy_common::settings::{DiscriminatorKind, NetworkSettings, Settings};
-use understudy_common::{Algorithm, Space, Spaces};
+use understudy_common::settings::{DiscriminatorKind, NetworkSettings, Sampler, Settings};
+use understudy_common::{Algorithm, RunSpec, Space, Spaces};
 use understudy_demos::Summary;
 use understudy_learner::{RunFolder, Which};
 use understudy_model::Archive;
 
+use super::keys::Keys;
+
 const IMITATION_STEPS: u64 = 200_000;
 const REWARD_STEPS: u64 = 400_000;
+const VTRACE_STEPS: u64 = 3_000_000;
 const CLONING_EPOCHS: u64 = 100;
 
 pub(super) struct Ingredients<'a> {
@@ -22,7 +27,9 @@ impl Ingredients<'_> {
     pub(super) fn algorithm(&self, name: Option<&str>) -> Result<Algorithm> {
         let (env, action) = (self.env, &self.spaces.action);
         let fitting = Algorithm::acting_in(action);
-        let default = *fitting.first().ok_or_else(|| anyhow!("no algorithm can act in {env}"))?;
+        let first = *fitting.first().ok_or_else(|| anyhow!("no algorithm can act in {env}"))?;
+        // Replayed experience is of partners that have since changed.
+        let default = if self.spaces.seats > 1 { Algorithm::Vtrace } else { first };
         let algo = name.map_or(Ok(default), str::parse).map_err(anyhow::Error::msg)?;
         let others =
             fitting.iter().filter(|algo| algo.needs_experience()).map(Algorithm::to_string);
@@ -44,8 +51,15 @@ impl Ingredients<'_> {
         }
     }
 
-    /// Keeps demonstrated actions out of the defaults if there are none, or none are to be judged.
-    pub(super) fn adapt(&self, settings: &mut Settings, discriminator: Option<&str>) {
+    /// Keeps demonstrated actions out of the defaults if there are none, or none are to be judged,
+    /// and clones fewer windows at once where each is a sequence.
+    pub(super) fn adapt(&self, settings: &mut Settings, algo: Algorithm, given: &Keys) {
+        if algo == Algorithm::Bc
+            && given.get("network.lstm_width").is_some_and(|width| *width != 0.into())
+        {
+            settings.learner.batch_size = 8;
+        }
+        let discriminator = given.text("imitation.discriminator");
         let state_only = self.lacks_actions() || discriminator == Some("state-only");
         if let Some(imitation) = settings.imitation.as_mut().filter(|_| state_only) {
             (imitation.discriminator, imitation.demo_fraction) =
@@ -55,6 +69,7 @@ impl Ingredients<'_> {
 
     pub(super) fn default_steps(&self, algo: Algorithm) -> u64 {
         match self.demos {
+            _ if algo == Algorithm::Vtrace => VTRACE_STEPS,
             None => REWARD_STEPS,
             Some(_) if algo.needs_experience() => IMITATION_STEPS,
             Some(demos) => REWARD_STEPS.max(CLONING_EPOCHS * demos.steps as u64),
@@ -76,14 +91,35 @@ impl Ingredients<'_> {
         Ok((spec.settings.network, policy))
     }
 
-    pub(super) fn check(&self, settings: &Settings) -> Result<()> {
+    pub(super) fn partner(&self, run: &str, which: Which) -> Result<Archive> {
+        let (spec, policy) = RunFolder::new(run)
+            .policy(which)
+            .map_err(|error| anyhow!("cannot use the partner: {error}"))?;
+        check_partner(run.as_ref(), &spec, (self.env, self.spaces)).map(|()| policy)
+    }
+
+    pub(super) fn check(&self, algo: Algorithm, settings: &Settings) -> Result<()> {
+        ensure!(
+            algo.can_remember() || settings.network.lstm_width == 0,
+            "{algo} has no memory; use --algo vtrace or bc, or set network.lstm_width to 0"
+        );
+        ensure!(
+            (settings.replay.sampler == Sampler::Fifo) == (algo == Algorithm::Vtrace),
+            "replay.sampler must be fifo for vtrace, and for no other algorithm; leave the key out"
+        );
+        let observation = &self.spaces.observation;
+        let is_part =
+            |name: &&String| matches!(observation, Space::Dict(parts) if parts.contains_key(*name));
+        if let Some(name) = settings.network.inputs.iter().find(|name| !is_part(name)) {
+            bail!(
+                "network.inputs has `{name}`, which is no part of {}'s observation, {observation}",
+                self.env
+            );
+        }
         let Some(imitation) = &settings.imitation else { return Ok(()) };
         let has_demo_rows = imitation.demo_fraction > 0.0;
         ensure!(
-            !self.lacks_actions()
-                || !(imitation.discriminator.reads_actions()
-                    || has_demo_rows
-                    || !imitation.halved_actions.is_empty()),
+            !self.lacks_actions() || !(imitation.reward_reads_actions() || has_demo_rows),
             "the demonstrations have no actions, so imitation.discriminator must be state-only, \
              imitation.demo_fraction 0 and imitation.halved_actions empty; leave those keys out"
         );
@@ -94,7 +130,7 @@ impl Ingredients<'_> {
              their rows out of the policy's batches with --set imitation.demo_fraction=0"
         );
         let action = &self.spaces.action;
-        let choices = if let Space::Discrete(choices) = action { *choices } else { 0 };
+        let choices = action.parts()[0].1.choices().first().copied().unwrap_or(0);
         if let Some(id) = imitation.halved_actions.iter().find(|&&id| id >= choices) {
             bail!(
                 "imitation.halved_actions has {id}, which is no action id of {}: its actions are {action}",
@@ -107,4 +143,20 @@ impl Ingredients<'_> {
     fn lacks_actions(&self) -> bool {
         self.demos.is_some_and(|demos| !demos.has_actions)
     }
+}
+
+/// Whether the policy of the run `name` can take a seat in an environment.
+pub(crate) fn check_partner(
+    name: &Path,
+    partner: &RunSpec,
+    (env, spaces): (&str, &Spaces),
+) -> Result<()> {
+    ensure!(spaces.seats > 1, "{env} has one seat, and so no room for a partner");
+    ensure!(
+        &partner.spaces == spaces,
+        "{} cannot be a partner: it was trained on {}, whose spaces are not those of {env}",
+        name.display(),
+        partner.env
+    );
+    Ok(())
 }

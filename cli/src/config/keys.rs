@@ -11,7 +11,7 @@ use toml::{Table, Value};
 use crate::arguments::RunFlags;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const PATHS: [&str; 3] = ["demos", "start_from", "out"];
+const PATHS: [&str; 4] = ["demos", "start_from", "partner", "out"];
 /// The section whose keys are the environment's, and not ours to check or respell.
 pub(super) const KWARGS: &str = "env_kwargs";
 /// Below this Jaro-Winkler likeness, a suggestion would mislead.
@@ -84,6 +84,7 @@ impl Keys {
             ("env", &flags.env),
             ("demos", &flags.demos),
             ("start_from", &flags.start_from),
+            ("partner", &flags.partner),
             ("out", &flags.out),
         ] {
             text.iter().for_each(|text| keys.insert(key, text.as_str()));
@@ -201,7 +202,10 @@ fn parse(key: &str, text: &str, example: &Value) -> Result<Value> {
         (Ok(value @ Value::String(_)), _) | (Ok(value @ Value::Array(_)), Value::Array(_)) => {
             Some(value)
         }
-        (_, Value::Array(_)) => format!("[{text}]").parse().ok(),
+        (_, Value::Array(_)) => {
+            let names = || Vec::from_iter(text.split(',').map(str::trim)).into();
+            Some(format!("[{text}]").parse().unwrap_or_else(|_| names()))
+        }
         (_, Value::String(_)) => None,
         (Ok(value), _) => Some(value),
         (Err(_), _) => text.parse().ok().map(Value::Float),

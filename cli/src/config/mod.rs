@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
-use understudy_common::settings::{NetworkSettings, Settings, within};
+use understudy_common::settings::{Settings, within};
 use understudy_common::{Algorithm, Spaces};
-use understudy_demos::Demonstrations;
+use understudy_demos::{Demonstrations, Summary};
 use understudy_envs::Recipe;
-use understudy_learner::RunFolder;
+use understudy_learner::{RunFolder, Which};
 use understudy_model::{Archive, DeviceChoice};
 
 use self::combination::Ingredients;
+pub(crate) use self::combination::check_partner;
 use self::keys::{KWARGS, Keys};
 use crate::arguments::RunFlags;
 
@@ -23,11 +24,15 @@ const VERSION: u32 = 1;
 const MAX_ACTORS: usize = 1_024;
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
 /// The keys that a checkpoint's networks depend on.
-const FIXED: [&str; 8] = [
+const FIXED: [&str; 12] = [
     "env",
     "algo",
     "network.hidden",
     "network.filters",
+    "network.inputs",
+    "network.lstm_width",
+    "network.unit_width",
+    "network.attention_heads",
     "imitation.hidden",
     "imitation.discriminator",
     "imitation.trajectory_steps",
@@ -40,6 +45,7 @@ pub(crate) struct Config {
     pub(crate) env: String,
     pub(crate) demos: Option<PathBuf>,
     start_from: Option<PathBuf>,
+    partner: Option<PathBuf>,
     pub(crate) algo: Algorithm,
     pub(crate) out: PathBuf,
     pub(crate) device: String,
@@ -58,9 +64,10 @@ pub(crate) struct Config {
 pub(crate) struct Resolved {
     pub(crate) config: Config,
     pub(crate) spaces: Spaces,
-    pub(crate) demos: Option<Demonstrations>,
+    pub(crate) demos: Option<(Demonstrations, Summary)>,
     /// The policy to begin with, unless the run has begun.
     pub(crate) start_from: Option<Archive>,
+    pub(crate) partner: Option<Archive>,
 }
 
 /// What to do if the output folder holds a run and `--resume` was not given.
@@ -106,10 +113,14 @@ impl Config {
             return Err(another_run("without demonstrations".to_owned()));
         }
         // The other run may be gone by now.
-        let locate = |path| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path));
-        let [ours, theirs] = [&keys, &stored].map(|keys| keys.text("start_from").map(locate));
-        if folder.has_checkpoint() && ours.transpose()? != theirs.transpose()? {
-            return Err(another_run("that has begun without this start_from".to_owned()));
+        let locate =
+            |path: String| std::fs::canonicalize(&path).or_else(|_| std::path::absolute(&path));
+        for key in ["start_from", "partner"] {
+            let [ours, theirs] =
+                [&keys, &stored].map(|keys| keys.text(key).map(str::to_owned).map(locate));
+            if folder.has_checkpoint() && ours.transpose()? != theirs.transpose()? {
+                return Err(another_run(format!("that has begun without this {key}")));
+            }
         }
         if let Some(env) = keys.text("env") {
             keys.insert("env", understudy_envs::canonical_id(env)?);
@@ -135,7 +146,8 @@ impl Config {
         let absolute =
             |path: &Option<PathBuf>| path.as_deref().map(std::path::absolute).transpose();
         let (demos, start_from) = (absolute(&self.demos)?, absolute(&self.start_from)?);
-        Ok(toml::to_string(&Self { demos, start_from, out: ".".into(), ..self.clone() })?)
+        let partner = absolute(&self.partner)?;
+        Ok(toml::to_string(&Self { demos, start_from, partner, out: ".".into(), ..self.clone() })?)
     }
 
     /// Flags that give another process this very config.
@@ -154,11 +166,16 @@ impl Config {
         let summary = demos.as_ref().map(Demonstrations::summary);
         let ingredients = Ingredients { env: &env, spaces: &spaces, demos: summary.as_ref() };
         let algo = ingredients.algorithm(given.text("algo"))?;
-        let mut config = Self::defaults(algo, demos.is_some());
-        ingredients.adapt(&mut config.settings, given.text("imitation.discriminator"));
+        let mut config = Self::new(algo, Settings::suited_to(&spaces, algo, demos.is_some()));
+        ingredients.adapt(&mut config.settings, algo, given);
 
-        let has_begun = given.text("out").is_some_and(|out| RunFolder::new(out).has_checkpoint());
-        let source = given.text("start_from").filter(|_| !has_begun);
+        let begun = given.text("out").filter(|out| RunFolder::new(out).has_checkpoint());
+        let partner = given.text("partner").map(|run| match begun {
+            Some(out) => ingredients.partner(out, Which::Partner),
+            None => ingredients.partner(run, Which::Latest),
+        });
+        let partner = partner.transpose()?;
+        let source = given.text("start_from").filter(|_| begun.is_none());
         let source = source.map(|run| ingredients.source(run)).transpose()?;
         if let Some((network, _)) = &source {
             config.settings.network = network.clone();
@@ -182,17 +199,21 @@ impl Config {
             config.steps = Some(ingredients.default_steps(algo));
         }
         config.validate()?;
-        ingredients.check(&config.settings)?;
-        if let Some((NetworkSettings { hidden, filters }, _)) =
+        ingredients.check(algo, &config.settings)?;
+        if let Some((network, _)) =
             source.as_ref().filter(|(network, _)| *network != config.settings.network)
         {
-            bail!(
-                "the policy in start_from has network.hidden = {hidden:?} and network.filters = \
-                 {filters:?}; leave both keys out"
-            );
+            let layers = Value::try_from(network)?;
+            bail!("the policy in start_from has the network {layers}; leave those keys out");
         }
         config.env = env;
-        Ok(Resolved { config, spaces, demos, start_from: source.map(|(_, policy)| policy) })
+        Ok(Resolved {
+            config,
+            spaces,
+            demos: demos.zip(summary),
+            start_from: source.map(|(_, policy)| policy),
+            partner,
+        })
     }
 
     fn validate(&self) -> Result<()> {
@@ -209,12 +230,13 @@ impl Config {
         Ok(self.settings.validate()?)
     }
 
-    fn defaults(algo: Algorithm, imitating: bool) -> Self {
+    fn new(algo: Algorithm, settings: Settings) -> Self {
         Self {
             version: VERSION,
             env: String::new(),
             demos: None,
             start_from: None,
+            partner: None,
             algo,
             out: PathBuf::new(),
             device: DeviceChoice::default().to_string(),
@@ -224,16 +246,17 @@ impl Config {
             time: None,
             stop_at_return: None,
             env_kwargs: Table::new(),
-            settings: Settings::defaults(algo, imitating),
+            settings,
         }
     }
 
     /// Every key, each with a value of its type.
     fn template() -> Result<Keys> {
-        let defaults = Self::defaults(Algorithm::Dqn, true);
+        let defaults = Self::new(Algorithm::Dqn, Settings::defaults(Algorithm::Dqn, true));
         Self {
             demos: Some(PathBuf::new()),
             start_from: Some(PathBuf::new()),
+            partner: Some(PathBuf::new()),
             steps: Some(0),
             time: Some(0.0),
             stop_at_return: Some(0.0),

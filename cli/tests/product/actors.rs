@@ -17,12 +17,12 @@ fn spec() -> RunSpec {
 
 fn always_right(spec: &RunSpec) -> Weights {
     let mut archive = Archive::default();
-    Encoder::new(&spec.spaces).save(&mut archive);
+    Encoder::new(spec).save(&mut archive);
     archive.insert("policy.0.weight".to_owned(), vec![4, 1], vec![0.0; 4]);
     archive.insert("policy.0.bias".to_owned(), vec![1], vec![0.0]);
     archive.insert("policy.1.weight".to_owned(), vec![1, 2], vec![0.0; 2]);
     archive.insert("policy.1.bias".to_owned(), vec![2], vec![0.0, 1.0]);
-    Weights { version: 7, env_steps: 0, tensors: archive.to_bytes().unwrap().into() }
+    Weights { version: 7, tensors: archive.to_bytes().unwrap().into(), ..Weights::warm_up() }
 }
 
 fn join(replay: &MockReplay, spec: &RunSpec, weights: Weights) -> Peer {

@@ -53,6 +53,16 @@ pub enum Noise {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VtraceSettings {
+    pub lambda: f64,
+    pub entropy_weight: f64,
+    pub value_weight: f64,
+    pub clip: f64,
+    pub passes: usize,
+    pub max_gradient_norm: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BcSettings {
     pub held_out: f64,
 }
@@ -109,6 +119,30 @@ impl DdpgSettings {
     }
 }
 
+impl VtraceSettings {
+    pub(super) fn validate(&self) -> Result<(), SettingError> {
+        within("vtrace.lambda", self.lambda, 0.0..=1.0)?;
+        within("vtrace.entropy_weight", self.entropy_weight, 0.0..=1_000.0)?;
+        within("vtrace.value_weight", self.value_weight, 0.0..=1_000.0)?;
+        within("vtrace.clip", self.clip, 0.0..=1.0)?;
+        within("vtrace.passes", self.passes, 1..=100)?;
+        within("vtrace.max_gradient_norm", self.max_gradient_norm, 1e-6..=1e9)
+    }
+}
+
+impl Default for VtraceSettings {
+    fn default() -> Self {
+        Self {
+            lambda: 0.95,
+            entropy_weight: 0.01,
+            value_weight: 0.5,
+            clip: 0.2,
+            passes: 1,
+            max_gradient_norm: 1.0,
+        }
+    }
+}
+
 impl Default for DqnSettings {
     fn default() -> Self {
         Self {
@@ -137,7 +171,7 @@ impl Default for DdpgSettings {
     }
 }
 
-fn share_ahead(ramp_steps: u64, env_steps: u64) -> f64 {
+pub(super) fn share_ahead(ramp_steps: u64, env_steps: u64) -> f64 {
     ramp_steps.saturating_sub(env_steps) as f64 / ramp_steps.max(1) as f64
 }
 

@@ -48,6 +48,10 @@ impl DiscriminatorKind {
 }
 
 impl ImitationSettings {
+    pub fn reward_reads_actions(&self) -> bool {
+        self.discriminator.reads_actions() || !self.halved_actions.is_empty()
+    }
+
     /// The number of earlier steps that a step's reward depends on.
     pub fn context(&self) -> usize {
         match self.discriminator {

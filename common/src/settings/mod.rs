@@ -1,6 +1,7 @@
 //! The tunable parts of a run and their defaults. `docs/config.md` explains each key.
 
 mod algorithms;
+mod defaults;
 mod imitation;
 
 use std::fmt::Display;
@@ -8,10 +9,9 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Algorithm;
-
 pub use algorithms::{
     BcSettings, DdpgSettings, DqnSettings, Exploration, Noise, SacSettings, SoftQSettings,
+    VtraceSettings,
 };
 pub use imitation::{DiscriminatorKind, ImitationSettings, RewardForm};
 
@@ -26,15 +26,22 @@ pub struct Settings {
     pub soft_q: SoftQSettings,
     pub sac: SacSettings,
     pub ddpg: DdpgSettings,
+    #[serde(default)]
+    pub vtrace: VtraceSettings,
     pub bc: BcSettings,
     /// Present when the run learns from a discriminator's reward.
     pub imitation: Option<ImitationSettings>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct NetworkSettings {
     pub hidden: Vec<usize>,
     pub filters: Vec<usize>,
+    pub inputs: Vec<String>,
+    pub lstm_width: usize,
+    pub unit_width: usize,
+    pub attention_heads: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +64,8 @@ pub struct ActorSettings {
     pub step_delay_seconds: f64,
     pub step_timeout_seconds: f64,
     pub max_restarts: usize,
+    #[serde(default)]
+    pub shaping_steps: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +84,8 @@ pub struct ReplaySettings {
 pub enum Sampler {
     Prioritized,
     Uniform,
+    /// A queue: each slice is one window, drawn once.
+    Fifo,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +93,8 @@ pub struct EvaluationSettings {
     pub episodes: usize,
     pub every: u64,
     pub seed: u64,
+    #[serde(default)]
+    pub stochastic: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -99,53 +112,8 @@ pub const MAX_ENVS: usize = 65_536;
 pub const MAX_EPISODES: usize = 1_000_000;
 
 impl Settings {
-    pub fn defaults(algo: Algorithm, imitating: bool) -> Self {
-        let (batch_size, n_step, target_mix, steps_per_update) = match (algo, imitating) {
-            (Algorithm::Bc, _) => (64, 1, 0.01, 8.0),
-            (_, true) => (128, 3, 0.02, 16.0),
-            (_, false) => (128, 3, 0.01, 8.0),
-        };
-        Self {
-            network: NetworkSettings { hidden: vec![64, 64], filters: vec![16, 32] },
-            learner: LearnerSettings {
-                batch_size,
-                learning_rate: 1e-3,
-                discount: 0.99,
-                n_step,
-                target_mix,
-                average_mix: 0.01,
-                steps_per_update,
-                publish_every: 50,
-                checkpoint_seconds: 10.0,
-            },
-            actor: ActorSettings {
-                envs: 16,
-                slice_steps: 32,
-                step_delay_seconds: 0.0,
-                step_timeout_seconds: 60.0,
-                max_restarts: 10,
-            },
-            replay: ReplaySettings {
-                sampler: Sampler::Prioritized,
-                alpha: 0.6,
-                beta: 0.4,
-                capacity_steps: 1_000_000,
-                capacity_bytes: 2 << 30,
-                warmup_steps: 2_048,
-                slack_steps: 512,
-            },
-            evaluation: EvaluationSettings { episodes: 20, every: 100, seed: 1_000 },
-            dqn: DqnSettings::default(),
-            soft_q: SoftQSettings { temperature: 0.1 },
-            sac: SacSettings { temperature: 0.1, learn_temperature: false, temperature_rate: 1e-3 },
-            ddpg: DdpgSettings::default(),
-            bc: BcSettings { held_out: 0.15 },
-            imitation: (imitating && algo.needs_experience()).then(ImitationSettings::default),
-        }
-    }
-
     /// Windows of each training batch that come from demonstrations.
-    pub fn demo_windows(&self) -> usize {
+    fn demo_windows(&self) -> usize {
         let fraction = self.imitation.as_ref().map_or(0.0, |imitation| imitation.demo_fraction);
         (self.learner.batch_size as f64 * fraction) as usize
     }
@@ -170,6 +138,17 @@ impl Settings {
         let Self { network, learner, actor, replay, evaluation, imitation, .. } = self;
         layers("network.hidden", &network.hidden, 1)?;
         layers("network.filters", &network.filters, 0)?;
+        within("network.lstm_width", network.lstm_width, 0..=MAX_WIDTH / 4)?;
+        within("network.unit_width", network.unit_width, 1..=MAX_WIDTH / 4)?;
+        let heads = network.attention_heads;
+        if !network.unit_width.is_multiple_of(heads) {
+            let allowed = format!("a divisor of network.unit_width, {}", network.unit_width);
+            return Err(SettingError {
+                key: "network.attention_heads",
+                value: heads.to_string(),
+                allowed,
+            });
+        }
         within("learner.batch_size", learner.batch_size, 1..=MAX_BATCH)?;
         within("learner.learning_rate", learner.learning_rate, 0.0..=1.0)?;
         // The absorbing state's value is its reward over (1 - discount).
@@ -202,7 +181,15 @@ impl Settings {
         within("bc.held_out", self.bc.held_out, 0.0..=0.9)?;
         self.dqn.validate()?;
         self.sac.validate()?;
+        self.vtrace.validate()?;
         self.ddpg.validate()
+    }
+}
+
+impl ActorSettings {
+    /// What shaped rewards count for at this step of the run.
+    pub fn shaping_weight(&self, env_steps: u64) -> f32 {
+        algorithms::share_ahead(self.shaping_steps, env_steps) as f32
     }
 }
 

@@ -4,7 +4,7 @@ mod part;
 
 use std::ops::Range;
 
-use understudy_common::{Column, Done, History, Space, Spaces};
+use understudy_common::{Argument, Column, Done, History, Space, Spaces};
 
 use crate::array::Array;
 use crate::episodes::{End, Episode};
@@ -43,6 +43,7 @@ pub(crate) fn histories(
 
 /// What the spaces ask for, worked out once for all tables.
 struct Target<'a> {
+    spaces: &'a Spaces,
     blank: History,
     observations: Vec<Wanted<'a>>,
     actions: Vec<Wanted<'a>>,
@@ -55,6 +56,7 @@ impl<'a> Target<'a> {
         let is_masked =
             |(_, part): &(_, &Space)| spaces.masked && matches!(part, Space::Discrete(_));
         Self {
+            spaces,
             blank: History::new(spaces),
             observations: Wanted::observations(&spaces.observation),
             actions: Wanted::actions(&spaces.action),
@@ -155,10 +157,18 @@ impl<'a> Matched<'a> {
                     .for_each(|part| faults.add(place(row), part.fault(row)));
             }
             if row <= span.last_row() {
-                self.actions.iter().for_each(|part| faults.add(place(row), part.fault(row)));
+                let filled =
+                    self.actions.iter().enumerate().filter(|&(part, _)| self.fills(row, part));
+                filled.for_each(|(_, part)| faults.add(place(row), part.fault(row)));
                 faults.add(place(row), self.masked_action(row, mask_rows.start + step));
             }
         }
+    }
+
+    /// An argument that a step's function does not take may hold anything.
+    fn fills(&self, row: usize, part: usize) -> bool {
+        let takes = self.actions[0].choice(row).and_then(|id| self.target.spaces.functions.get(id));
+        takes.is_none_or(|takes| takes.fills(part))
     }
 
     fn masked_action(&self, row: usize, mask_row: usize) -> Option<impl FnOnce() -> String> {
@@ -180,19 +190,29 @@ impl<'a> Matched<'a> {
             }
         }
         self.append_masks(span, &mut history.masks);
+        if let Some(units) = self.target.spaces.unit_list() {
+            let takes = &self.target.spaces.functions;
+            for (row, mask) in history.masks.values_mut().chunks_exact_mut(takes.len()).enumerate()
+            {
+                units.restrict(mask, takes, &history.observations, row);
+            }
+        }
 
         let rows = span.rows.start..span.rows.start + span.steps;
         for (index, column) in history.actions.iter_mut().enumerate() {
             if let Some(part) = self.actions.get(index) {
                 part.append(rows.clone(), column);
             } else if self.target.masked_part == Some(index) {
-                let legal = |step| history.masks.row::<u8>(step).iter().position(|&flag| flag == 1);
-                let actions = (0..span.steps).map(|step| legal(step).unwrap_or(0) as i32);
-                *column = Column::new(1, actions.collect());
+                *column = first_flags(&history.masks, span.steps);
+            } else if let Some(units) =
+                self.target.spaces.unit_list().filter(|_| Argument::Unit.fills(index))
+            {
+                *column = first_flags(&history.observations[units.mask], span.steps);
             } else {
                 self.target.actions[index].append_constant(span.steps, column);
             }
         }
+        self.target.spaces.clear_unused_arguments(&mut history.actions);
         let rewards = self.table.get(Role::Rewards);
         let reward = |row| rewards.map_or(0.0, |rewards| rewards.number(row));
         history.rewards = Column::new(1, rows.clone().map(reward).collect());
@@ -210,6 +230,12 @@ impl<'a> Matched<'a> {
         let flags = known.map(|flag| flag as u8).chain(std::iter::repeat(1));
         column.push(&flags.take((span.steps + 1) * column.width()).collect::<Vec<_>>());
     }
+}
+
+/// For each step, the place of the first flag that is set.
+fn first_flags(flags: &Column, steps: usize) -> Column {
+    let first = |step| flags.row::<u8>(step).iter().position(|&flag| flag != 0).unwrap_or(0) as i32;
+    Column::new(1, (0..steps).map(first).collect())
 }
 
 struct Place<'a> {

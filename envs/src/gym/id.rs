@@ -1,4 +1,4 @@
-//! The ids `gym:ID` and `gym:module:ID`.
+//! The ids `gym:ID`, `gym:module:ID` and `pettingzoo:module`.
 
 use std::fmt;
 
@@ -7,25 +7,25 @@ use crate::EnvError;
 #[derive(Clone, Copy)]
 pub(crate) struct GymId<'a> {
     pub(crate) module: Option<&'a str>,
-    /// Has no colon, which would make Gymnasium import another module.
-    pub(crate) name: &'a str,
+    /// Gymnasium's id, which has no colon, as that would make it import another module. Without
+    /// one, the module is a PettingZoo environment.
+    pub(crate) name: Option<&'a str>,
 }
 
 impl<'a> GymId<'a> {
-    /// `None` for an id that does not start with `gym:`.
+    /// `None` for an id with neither prefix.
     pub(crate) fn parse(id: &'a str) -> Result<Option<Self>, EnvError> {
-        let rest = match id.split_once(':') {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("gym") => rest,
+        let (scheme, rest) = id.split_once(':').unwrap_or_default();
+        let (module, name) = match (scheme.to_lowercase().as_str(), rest.split_once(':')) {
+            ("gym", Some((module, name))) => (Some(module), Some(name)),
+            ("gym", None) => (None, Some(rest)),
+            ("pettingzoo", _) => (Some(rest), None),
             _ => return Ok(None),
-        };
-        let (module, name) = match rest.split_once(':') {
-            Some((module, name)) => (Some(module), name),
-            None => (None, rest),
         };
         let is_module = |module: &str| {
             !module.ends_with(".py") && module.split('.').all(|word| is_word(word, "_-"))
         };
-        if is_word(name, "_-./") && module.is_none_or(is_module) {
+        if name.is_none_or(|name| is_word(name, "_-./")) && module.is_none_or(is_module) {
             Ok(Some(Self { module, name }))
         } else {
             Err(EnvError::MalformedId { id: id.to_owned() })
@@ -39,9 +39,7 @@ fn is_word(text: &str, punctuation: &str) -> bool {
 
 impl fmt::Display for GymId<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.module {
-            Some(module) => write!(f, "gym:{module}:{}", self.name),
-            None => write!(f, "gym:{}", self.name),
-        }
+        f.write_str(if self.name.is_some() { "gym" } else { "pettingzoo" })?;
+        self.module.into_iter().chain(self.name).try_for_each(|part| write!(f, ":{part}"))
     }
 }

@@ -7,15 +7,26 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Deserialize;
-use understudy_common::{BoxSpace, Column, DType, Done, Space, Spaces};
+use understudy_common::{Argument, BoxSpace, Column, DType, Done, Space, Spaces};
 
 use crate::Timestep;
 
 const OUTCOME_BYTES: usize = 10;
 
+/// Python's answer to being opened.
+#[derive(Deserialize)]
+pub(super) struct Description {
+    observation: Declared,
+    action: Declared,
+    functions: Vec<Argument>,
+    masked: bool,
+    seats: usize,
+    pub(super) has_time_limit: bool,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Declared {
+enum Declared {
     /// The bounds are the bits of `f32`s, since JSON has no infinity.
     Box {
         dtype: DType,
@@ -50,16 +61,29 @@ enum Numbers {
 }
 
 impl Layout {
-    pub(super) fn new(observation: &Declared, action: &Declared, masked: bool) -> Self {
-        let spaces = Spaces { masked, ..Spaces::new(observation.space(), action.space()) };
-        let mask = Declared::MultiBinary(vec![spaces.action.features()]);
+    pub(super) fn new(description: &Description) -> Result<Self, String> {
+        let Description { ref observation, ref action, ref functions, masked, seats, .. } =
+            *description;
+        let spaces = Spaces {
+            observation: observation.space(),
+            action: action.space(),
+            masked,
+            seats,
+            functions: functions.clone(),
+        };
+        if !functions.is_empty() {
+            spaces
+                .structure()
+                .map_err(|lack| format!("it has metadata[\"functions\"], so {lack}"))?;
+        }
+        let mask = Declared::MultiBinary(vec![spaces.mask_column().width()]);
         let mut layout = Self { spaces, fields: Vec::new(), row_bytes: 0 };
         layout.add("observation", observation);
         if masked {
             layout.add("info[\"action_mask\"]", &mask);
         }
         layout.row_bytes += OUTCOME_BYTES;
-        layout
+        Ok(layout)
     }
 
     fn add(&mut self, name: &str, declared: &Declared) {
@@ -104,12 +128,26 @@ impl Layout {
     }
 
     /// Copies a checked row to row `index` of the timestep.
-    pub(super) fn store(&self, row: &[u8], timestep: &mut Timestep, index: usize) {
+    pub(super) fn store(
+        &self,
+        row: &[u8],
+        timestep: &mut Timestep,
+        index: usize,
+    ) -> Result<(), String> {
         let columns = timestep.observations.iter_mut().chain([&mut timestep.masks]);
         for (field, column) in self.fields.iter().zip(columns) {
             field.store(row, column, index);
         }
         (timestep.rewards[index], timestep.dones[index]) = outcome(row);
+        if let Some(units) = self.spaces.unit_list().filter(|_| timestep.dones[index] == Done::No) {
+            let mask = timestep.masks.row_mut(index);
+            units.restrict(mask, &self.spaces.functions, &timestep.observations, index);
+            if !mask.contains(&1) {
+                return Err("every function that the mask allows takes a unit, and there is none"
+                    .to_owned());
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Real Gymnasium in a Python child, stepped a batch at a time.
+//! Real Gymnasium or PettingZoo in a Python child, stepped a batch at a time.
 
 mod id;
 mod layout;
@@ -7,20 +7,21 @@ mod process;
 use std::sync::Once;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 use understudy_common::{Column, DType, Done, Spaces};
 
 pub(crate) use id::GymId;
-use layout::{Declared, Layout};
+use layout::{Description, Layout};
 use process::Python;
 
 use crate::checks::{check_reset, check_step};
 use crate::{EnvError, Environments, Picture, Recipe, Timestep};
 
 /// Name and source, in the order of loading.
-const MODULES: [(&str, &str); 2] = [
+const MODULES: [(&str, &str); 3] = [
     ("understudy_spaces", include_str!("python/understudy_spaces.py")),
+    ("understudy_seats", include_str!("python/understudy_seats.py")),
     ("understudy_batch", include_str!("python/understudy_batch.py")),
 ];
 
@@ -42,7 +43,7 @@ pub(crate) struct Bridge {
     python: Option<Python>,
     layout: Layout,
     timestep: Timestep,
-    /// The steps of each episode so far, unless Gymnasium keeps a time limit.
+    /// The steps of each row's episode so far, unless Gymnasium keeps a time limit.
     clocks: Option<Vec<usize>>,
 }
 
@@ -52,15 +53,6 @@ pub(crate) struct Bridge {
 pub(crate) enum Rendering {
     None,
     RgbArray,
-}
-
-/// The reply to `OPEN`.
-#[derive(Deserialize)]
-struct Description {
-    observation: Declared,
-    action: Declared,
-    masked: bool,
-    has_time_limit: bool,
 }
 
 impl Bridge {
@@ -86,14 +78,14 @@ impl Bridge {
         let reply = python.ask(OPEN, request.to_string().as_bytes(), patience).map_err(refusal)?;
         let description: Description = serde_json::from_slice(reply)
             .map_err(|error| refusal(format!("its spaces are unreadable: {error}")))?;
-        let layout = Layout::new(&description.observation, &description.action, description.masked);
+        let layout = Layout::new(&description).map_err(refusal)?;
         Ok(Self {
             id: id.to_string(),
             patience: recipe.patience,
             python: Some(python),
             timestep: Timestep::before_reset(&layout.spaces, count),
+            clocks: (!description.has_time_limit).then(|| vec![0; count * layout.spaces.seats]),
             layout,
-            clocks: (!description.has_time_limit).then(|| vec![0; count]),
         })
     }
 
@@ -123,7 +115,7 @@ impl Bridge {
     ) -> Result<(), EnvError> {
         self.ask(kind, body, |reply, layout, timestep| {
             for (row, index) in layout.checked_rows(reply, indices.len())?.zip(indices) {
-                layout.store(row, timestep, index);
+                layout.store(row, timestep, index)?;
             }
             Ok(())
         })
@@ -153,25 +145,31 @@ impl Environments for Bridge {
     }
 
     fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError> {
-        check_reset(&self.timestep, starts)?;
+        let seats = self.layout.spaces.seats;
+        check_reset(self.timestep.dones.len() / seats, starts)?;
         if starts.is_empty() {
             return Ok(());
         }
-        let indices = starts.iter().map(|&(index, _)| index);
+        let rows: Vec<_> =
+            starts.iter().flat_map(|&(index, _)| index * seats..(index + 1) * seats).collect();
         if let Some(clocks) = &mut self.clocks {
-            indices.clone().for_each(|index| clocks[index] = 0);
+            rows.iter().for_each(|&row| clocks[row] = 0);
         }
         let pairs: Vec<_> = starts.iter().map(|&(index, seed)| [index as u64, seed]).collect();
-        self.ask_for_rows(RESET, bytemuck::cast_slice(&pairs), indices)
+        self.ask_for_rows(RESET, bytemuck::cast_slice(&pairs), rows.into_iter())
     }
 
     fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
-        check_step(&self.id, &self.layout.spaces.action, &self.timestep, actions)?;
-        let body = match actions[0].dtype() {
-            DType::I32 => bytemuck::cast_slice(actions[0].values::<i32>()),
-            _ => bytemuck::cast_slice(actions[0].values::<f32>()),
-        };
-        self.ask_for_rows(STEP, body, 0..self.timestep.dones.len())?;
+        check_step(&self.id, &self.layout.spaces, &self.timestep, actions)?;
+        let parts = actions.iter().map(|part| match part.dtype() {
+            DType::I32 => bytemuck::cast_slice(part.values::<i32>()),
+            _ => bytemuck::cast_slice(part.values::<f32>()),
+        });
+        self.ask_for_rows(
+            STEP,
+            &parts.collect::<Vec<&[u8]>>().concat(),
+            0..self.timestep.dones.len(),
+        )?;
         self.keep_default_time_limit();
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use understudy_common::{BoxSpace, DType, Space, Spaces};
+use understudy_common::{Space, Spaces};
 
 use super::{Outcome, Task};
 use crate::canvas::{BLUE, Canvas, INK, ORANGE};
@@ -32,9 +32,7 @@ impl Task for Maze {
     type Action = i32;
 
     fn spaces() -> Spaces {
-        let (low, high) = (vec![0.0; 3 * CELLS], vec![1.0; 3 * CELLS]);
-        let planes = BoxSpace { dtype: DType::U8, shape: vec![3, SIDE, SIDE], low, high };
-        Spaces::new(Space::Box(planes), Space::Discrete(MOVES.len()))
+        Spaces::new(Space::bytes(&[3, SIDE, SIDE], 1), Space::Discrete(MOVES.len()))
     }
 
     /// A depth-first search over the cells with odd coordinates, which opens the walls it crosses.
@@ -94,12 +92,6 @@ impl Task for Maze {
 impl Maze {
     fn open_beside(&self, cell: usize, action: usize) -> Option<usize> {
         beside(cell, action).filter(|&next| !self.walls[next])
-    }
-}
-
-impl Default for Maze {
-    fn default() -> Self {
-        Self { walls: [true; CELLS], agent: 0, goal: 0 }
     }
 }
 
@@ -184,7 +176,7 @@ mod tests {
 
     #[test]
     fn moves_go_by_the_compass_and_a_wall_stops_them() {
-        let mut maze = Maze { agent: 10, goal: 20, ..Maze::default() };
+        let mut maze = Maze { agent: 10, goal: 20, walls: [true; CELLS] };
         [10, 11, 20].into_iter().for_each(|cell| maze.walls[cell] = false);
         let walk = [0, 2, 3, 2, 1].map(|action| (Maze::step(&mut maze, action).reward, maze.agent));
         assert_eq!(walk, [(-0.01, 10), (-0.01, 11), (-0.01, 10), (-0.01, 11), (0.99, 20)]);

@@ -8,9 +8,11 @@ mod pendulum;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::f64::consts::{PI, TAU};
+use std::marker::PhantomData;
 
-use understudy_common::{Element, Space, Spaces};
+use understudy_common::{Column, DType, Element, Space, Spaces};
 
 pub(crate) use acrobot::Acrobot;
 pub(crate) use cart_pole::CartPole;
@@ -18,8 +20,10 @@ pub(crate) use maze::Maze;
 pub(crate) use mountain_car::{MountainCar, MountainCarContinuous};
 pub(crate) use pendulum::Pendulum;
 
+use crate::Timestep;
 use crate::canvas::Canvas;
 use crate::numpy_random::NumpyRandom;
+use crate::rules::{Outcome, Rules};
 use crate::solver::Planner;
 
 /// The rules of an environment with one seat, an array to observe and one number as its action.
@@ -29,7 +33,7 @@ pub(crate) trait Task: 'static {
     /// How long a film shows each step.
     const FRAME_SECONDS: f64;
     const SOLVER: Option<Planner> = None;
-    type State: Clone + Default + Send;
+    type State: Send;
     type Action: Element;
 
     fn spaces() -> Spaces;
@@ -41,9 +45,69 @@ pub(crate) trait Task: 'static {
     fn draw(state: &Self::State, canvas: &mut Canvas);
 }
 
-pub(crate) struct Outcome {
-    pub(crate) reward: f64,
-    pub(crate) terminated: bool,
+/// A task as the rules of an environment.
+pub(crate) struct Simple<T>(PhantomData<fn() -> T>);
+
+impl<T> Default for Simple<T> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<T> Clone for Simple<T> {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl<T: Task> Rules for Simple<T> {
+    const FRAME_SECONDS: f64 = T::FRAME_SECONDS;
+    const SOLVER: Option<Planner> = T::SOLVER;
+    type State = T::State;
+
+    fn spaces(&self) -> Spaces {
+        T::spaces()
+    }
+
+    fn max_steps(&self) -> usize {
+        T::MAX_STEPS
+    }
+
+    fn start(&self, mut random: NumpyRandom) -> T::State {
+        T::start(&mut random)
+    }
+
+    fn step(&self, state: &mut T::State, actions: &[Column], row: usize) -> Outcome {
+        T::step(state, actions[0].values()[row])
+    }
+
+    fn observe(&self, state: &T::State, _: usize, timestep: &mut Timestep, row: usize) {
+        let (observation, column) = (T::observe(state), &mut timestep.observations[0]);
+        match column.dtype() {
+            DType::U8 => store(observation.as_ref(), column.row_mut(row), |value| value as u8),
+            _ => store(observation.as_ref(), column.row_mut(row), |value| value as f32),
+        }
+    }
+
+    fn control(&self, timestep: &Timestep, row: usize, actions: &mut [Column]) {
+        actions[0].push(&[T::control(&numbers(&timestep.observations[0], row))]);
+    }
+
+    fn draw(&self, state: &T::State, canvas: &mut Canvas) {
+        T::draw(state, canvas);
+    }
+}
+
+/// A row of a task's observations, which are bytes or floats.
+pub(crate) fn numbers(observations: &Column, row: usize) -> Cow<'_, [f32]> {
+    match observations.dtype() {
+        DType::U8 => observations.row::<u8>(row).iter().map(|&byte| f32::from(byte)).collect(),
+        _ => observations.row(row).into(),
+    }
+}
+
+fn store<T>(values: &[f64], slots: &mut [T], convert: impl Fn(f64) -> T) {
+    slots.iter_mut().zip(values).for_each(|(slot, &value)| *slot = convert(value));
 }
 
 /// Vectors whose elements reach `limits` in both directions.

@@ -99,8 +99,8 @@ fn check_episode<T: Task>(record: &Value, action: fn(f64) -> T::Action) {
     assert_close(&observed(batch.timestep()), record, "observation", EPISODE_TOLERANCE);
 }
 
-fn started<T: Task>(record: &Value) -> Batch<T> {
-    let mut batch = Batch::new(1);
+fn started<T: Task>(record: &Value) -> Batch<Simple<T>> {
+    let mut batch = Batch::new(T::ID, Simple::default(), 1);
     batch.reset(&[(0, record["seed"].as_u64().unwrap())]).unwrap();
     batch
 }

@@ -2,10 +2,10 @@
 
 use understudy_common::{Random, RunSpec};
 use understudy_model::continuous::{CRITIC, Gaussian, critic_input, critic_network};
-use understudy_model::{Archive, ArchiveError, Mlp, POLICY, Trainable, Transitions, to_vec};
+use understudy_model::{Archive, ArchiveError, Mlp, Networks, POLICY, Trainable};
 
 use super::bc::squared_error;
-use super::{Update, Updated, with_cloning};
+use super::{Lesson, Update, Updated, fit_critic, with_cloning};
 
 const POLICY_TARGET: &str = "policy_target";
 const CRITIC_TARGET: &str = "critic_target";
@@ -22,13 +22,13 @@ pub(super) struct Ddpg {
 }
 
 impl Ddpg {
-    pub(super) fn new(spec: &RunSpec, policy: Mlp, random: &mut Random) -> Self {
+    pub(super) fn new(spec: &RunSpec, policy: Networks, random: &mut Random) -> Self {
         let (critic, settings) =
             (critic_network(spec).init(random, policy.compute()), &spec.settings.learner);
         Self {
             policy: Trainable::new(policy.clone(), settings.learning_rate),
             critic: Trainable::new(critic.clone(), settings.learning_rate),
-            policy_target: policy,
+            policy_target: policy.main().clone(),
             critic_target: critic,
             target_mix: settings.target_mix,
             cloning_weight: spec.settings.cloning_weight(),
@@ -37,19 +37,14 @@ impl Ddpg {
 }
 
 impl Update for Ddpg {
-    fn update(&mut self, batch: &Transitions, _: &mut Random) -> Updated {
+    fn update(&mut self, lesson: Lesson, _: &mut Random) -> Updated {
+        let batch = &lesson.transitions();
         let next = &batch.next_observations;
         let next_actions = Gaussian::new(&self.policy_target, next.clone()).best_actions();
         let targets =
             batch.targets(self.critic_target.forward(critic_input(next.clone(), next_actions)));
 
-        let mut errors = Vec::new();
-        let value_loss = self.critic.descend(|critic| {
-            let taken = critic_input(batch.observations.clone(), batch.actions.clone());
-            let error = targets - critic.forward(taken);
-            errors = to_vec(error.clone());
-            batch.weighted_mean(error.square())
-        });
+        let (value_loss, errors) = fit_critic(&mut self.critic, batch, &targets);
         let policy_loss = self.policy.descend(|policy| {
             let policy = Gaussian::new(policy, batch.observations.clone());
             let actions = policy.best_actions();
@@ -63,8 +58,8 @@ impl Update for Ddpg {
         Updated { errors, metrics: vec![("value_loss", value_loss), ("policy_loss", policy_loss)] }
     }
 
-    fn policy(&self) -> &Mlp {
-        self.policy.network()
+    fn policy(&self) -> Networks {
+        self.policy.networks().clone()
     }
 
     fn publish(&self, archive: &mut Archive) {

@@ -4,20 +4,24 @@ mod bc;
 mod ddpg;
 mod q_learning;
 mod sac;
+mod vtrace;
 
 use burn::tensor::Tensor;
-use understudy_common::{Algorithm, Random, RunSpec};
-use understudy_model::{Archive, ArchiveError, Mlp, Transitions};
+use understudy_common::{Algorithm, Batch, NStep, Random, RunSpec};
+use understudy_model::continuous::critic_input;
+use understudy_model::{
+    Archive, ArchiveError, Compute, Encoder, Networks, Sequences, Trainable, Transitions, to_vec,
+};
 
 use self::q_learning::{Backup, QLearning};
 
 pub(crate) use bc::cloning_loss;
 
 pub(crate) trait Update {
-    fn update(&mut self, batch: &Transitions, random: &mut Random) -> Updated;
+    fn update(&mut self, lesson: Lesson, random: &mut Random) -> Updated;
 
-    /// The network that chooses actions.
-    fn policy(&self) -> &Mlp;
+    /// The networks that choose actions.
+    fn policy(&self) -> Networks;
 
     /// Adds what else actors need to compute first errors.
     fn publish(&self, _archive: &mut Archive) {}
@@ -27,6 +31,30 @@ pub(crate) trait Update {
     fn restore(&mut self, archive: &Archive) -> Result<(), ArchiveError>;
 }
 
+/// A batch, and what it takes to read it.
+#[derive(Clone, Copy)]
+pub(crate) struct Lesson<'a> {
+    pub(crate) batch: &'a Batch,
+    /// The windows from this one on are demonstrations.
+    pub(crate) first_demo: usize,
+    pub(crate) n_step: NStep,
+    pub(crate) spec: &'a RunSpec,
+    pub(crate) encoder: &'a Encoder,
+    pub(crate) compute: &'a Compute,
+}
+
+impl Lesson<'_> {
+    fn transitions(self) -> Transitions {
+        let mut transitions = Transitions::new(self.batch, self.n_step, self.encoder, self.compute);
+        transitions.cloned = self.first_demo..self.batch.len();
+        transitions
+    }
+
+    fn sequences(self) -> Sequences {
+        Sequences::new(self.batch, self.first_demo, self.spec, self.encoder, self.compute)
+    }
+}
+
 pub(crate) struct Updated {
     /// Each transition's target less its value, if the algorithm has values.
     pub(crate) errors: Vec<f32>,
@@ -34,15 +62,28 @@ pub(crate) struct Updated {
 }
 
 /// `policy` has the weights to start from.
-pub(crate) fn create(spec: &RunSpec, policy: Mlp, random: &mut Random) -> Box<dyn Update> {
+pub(crate) fn create(spec: &RunSpec, policy: Networks, random: &mut Random) -> Box<dyn Update> {
     let soft = Backup::Soft { temperature: spec.settings.soft_q.temperature as f32 };
     match spec.algo {
         Algorithm::Dqn => Box::new(QLearning::new(spec, policy, Backup::Double)),
         Algorithm::SoftQ => Box::new(QLearning::new(spec, policy, soft)),
         Algorithm::Sac => Box::new(sac::Sac::new(spec, policy, random)),
         Algorithm::Ddpg => Box::new(ddpg::Ddpg::new(spec, policy, random)),
+        Algorithm::Vtrace => Box::new(vtrace::Vtrace::new(spec, policy, random)),
         Algorithm::Bc => Box::new(bc::Cloning::new(spec, policy)),
     }
+}
+
+/// Moves a critic's values of the actions taken towards `targets`. Gives its loss and each error.
+fn fit_critic(critic: &mut Trainable, batch: &Transitions, targets: &Tensor<2>) -> (f32, Vec<f32>) {
+    let mut errors = Vec::new();
+    let loss = critic.descend(|critic| {
+        let taken = critic_input(batch.observations.clone(), batch.actions.clone());
+        let error = targets.clone() - critic.forward(taken);
+        errors = to_vec(error.clone());
+        batch.weighted_mean(error.square())
+    });
+    (loss, errors)
 }
 
 fn with_cloning(loss: Tensor<1>, weight: f64, cloning: impl FnOnce() -> Tensor<1>) -> Tensor<1> {

@@ -3,10 +3,12 @@
 
 use understudy_common::{Random, RunSpec};
 use understudy_model::discrete::LegalValues;
-use understudy_model::{Archive, ArchiveError, Mlp, POLICY, Trainable, Transitions, to_vec};
+use understudy_model::{
+    Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, Transitions, to_vec,
+};
 
 use super::bc::cross_entropy;
-use super::{Update, Updated, with_cloning};
+use super::{Lesson, Update, Updated, with_cloning};
 
 const TARGET: &str = "target";
 
@@ -26,10 +28,10 @@ pub(super) enum Backup {
 }
 
 impl QLearning {
-    pub(super) fn new(spec: &RunSpec, q: Mlp, backup: Backup) -> Self {
+    pub(super) fn new(spec: &RunSpec, q: Networks, backup: Backup) -> Self {
         Self {
             online: Trainable::new(q.clone(), spec.settings.learner.learning_rate),
-            target: q,
+            target: q.main().clone(),
             backup,
             target_mix: spec.settings.learner.target_mix,
             cloning_weight: spec.settings.cloning_weight(),
@@ -58,7 +60,8 @@ impl QLearning {
 }
 
 impl Update for QLearning {
-    fn update(&mut self, batch: &Transitions, _: &mut Random) -> Updated {
+    fn update(&mut self, lesson: Lesson, _: &mut Random) -> Updated {
+        let batch = &lesson.transitions();
         let targets = batch.targets(self.target.compute().column(self.next_values(batch)));
         let mut errors = Vec::new();
         let loss = self.online.descend(|q| {
@@ -73,8 +76,8 @@ impl Update for QLearning {
         Updated { errors, metrics: vec![("value_loss", loss)] }
     }
 
-    fn policy(&self) -> &Mlp {
-        self.online.network()
+    fn policy(&self) -> Networks {
+        self.online.networks().clone()
     }
 
     fn save(&self, archive: &mut Archive) {

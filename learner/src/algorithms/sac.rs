@@ -6,10 +6,10 @@ use rand_distr::StandardNormal;
 use understudy_common::settings::SacSettings;
 use understudy_common::{Random, RunSpec};
 use understudy_model::continuous::{CRITIC, Gaussian, Sample, critic_input, critic_network};
-use understudy_model::{Archive, ArchiveError, Mlp, POLICY, Trainable, Transitions, to_vec};
+use understudy_model::{Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, to_vec};
 
 use super::bc::squared_error;
-use super::{Update, Updated, with_cloning};
+use super::{Lesson, Update, Updated, fit_critic, with_cloning};
 
 const TEMPERATURE: &str = "temperature";
 /// The names of each critic and its target.
@@ -26,7 +26,7 @@ pub(super) struct Sac {
 }
 
 impl Sac {
-    pub(super) fn new(spec: &RunSpec, policy: Mlp, random: &mut Random) -> Self {
+    pub(super) fn new(spec: &RunSpec, policy: Networks, random: &mut Random) -> Self {
         let settings = &spec.settings.learner;
         let targets = NAMES.map(|_| critic_network(spec).init(random, policy.compute()));
         Self {
@@ -62,24 +62,19 @@ fn soft_values(
 }
 
 impl Update for Sac {
-    fn update(&mut self, batch: &Transitions, random: &mut Random) -> Updated {
+    fn update(&mut self, lesson: Lesson, random: &mut Random) -> Updated {
+        let batch = &lesson.transitions();
         let (next, mut noise) = (&batch.next_observations, |_| random.sample(StandardNormal));
         let sample = Gaussian::new(self.policy.network(), next.clone()).squashed(&mut noise);
         let entropy = -to_vec(sample.log_probs.clone().mean())[0];
         let next_values = soft_values(sample, self.targets.each_ref(), next, self.temperature);
         let targets = batch.targets(next_values);
 
-        let taken = critic_input(batch.observations.clone(), batch.actions.clone());
         let (mut errors, mut value_loss) = (vec![0.0; targets.dims()[0]], 0.0);
         for (critic, target) in self.critics.iter_mut().zip(&mut self.targets) {
-            value_loss += critic.descend(|critic| {
-                let error = targets.clone() - critic.forward(taken.clone());
-                errors
-                    .iter_mut()
-                    .zip(to_vec(error.clone()))
-                    .for_each(|(mean, error)| *mean += error / 2.0);
-                batch.weighted_mean(error.square())
-            });
+            let (loss, own) = fit_critic(critic, batch, &targets);
+            value_loss += loss;
+            errors.iter_mut().zip(own).for_each(|(mean, error)| *mean += error / 2.0);
             target.mix(critic.network(), self.target_mix);
         }
 
@@ -103,8 +98,8 @@ impl Update for Sac {
         Updated { errors, metrics }
     }
 
-    fn policy(&self) -> &Mlp {
-        self.policy.network()
+    fn policy(&self) -> Networks {
+        self.policy.networks().clone()
     }
 
     fn publish(&self, archive: &mut Archive) {

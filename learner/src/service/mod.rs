@@ -39,6 +39,8 @@ pub struct Job {
     pub demo_return: Option<f64>,
     /// The policy to begin with, if the folder has no checkpoint.
     pub start_from: Option<Archive>,
+    /// The frozen policy that takes the other seats, with its own run's description.
+    pub partner: Option<Archive>,
     /// The resolved config, to keep in the folder.
     pub config: String,
     pub limits: Limits,
@@ -94,6 +96,8 @@ struct Learner {
     /// The policy that reached the target return.
     winner: Option<Archive>,
     held_out_due: Instant,
+    /// Those for the warm-up, which carry any partner.
+    first_weights: Weights,
 }
 
 /// Says yes once in each period.
@@ -128,6 +132,8 @@ impl Learner {
             trainer = Some(started.map_err(LearnerError::Start)?);
         }
         let epoch = folder.next_epoch()?;
+        let partner =
+            job.partner.take().map(|partner| folder.save_partner(&partner)).transpose()?;
         let shards = job.replay.addresses.len();
         let feed = Feed::new(spec, shards);
         Ok(Self {
@@ -141,6 +147,10 @@ impl Learner {
             best: None,
             winner: None,
             held_out_due: Instant::now(),
+            first_weights: Weights {
+                partner: partner.unwrap_or_default().into(),
+                ..Weights::warm_up()
+            },
             job,
             folder,
             epoch,
@@ -261,7 +271,7 @@ impl Learner {
     fn acting_weights(&self) -> Result<Weights, LearnerError> {
         match &self.trainer {
             Some(trainer) => self.encode(trainer, &trainer.acting_weights()),
-            None => Ok(Weights::warm_up()),
+            None => Ok(self.first_weights.clone()),
         }
     }
 
@@ -270,6 +280,7 @@ impl Learner {
             version: self.epoch * VERSIONS_PER_EPOCH + trainer.updates(),
             env_steps: self.ledger.env_steps,
             tensors: archive.to_bytes().map_err(|cause| trainer.diverged(cause))?.into(),
+            partner: self.first_weights.partner.clone(),
         })
     }
 
@@ -285,13 +296,13 @@ impl Learner {
         let Some(Candidate { policy, ledger }) = self.evaluator.settle(evaluation) else {
             return;
         };
-        let score = evaluation.score;
+        let score = &evaluation.score;
         self.journal.append(&Record::Evaluation {
             env_steps: ledger.env_steps,
             cloned_steps: ledger.cloned_steps,
             updates: ledger.updates,
             seconds: self.ledger.seconds,
-            score,
+            score: score.clone(),
         });
         self.ledger.eval_return = Some(score.mean_return);
         if self.job.limits.reached_by(&self.ledger) == Some(StopReason::Return) {

@@ -1,6 +1,7 @@
 //! One turn of training: where its batch comes from, and what falls due after it.
 
 use understudy_common::message::Errors;
+use understudy_common::settings::Sampler;
 use understudy_common::{Batch, History};
 
 use super::Learner;
@@ -12,7 +13,9 @@ impl Learner {
     /// Does what the batches in hand allow, and says whether that was anything.
     pub(super) fn update(&mut self) -> Result<bool, LearnerError> {
         let (spec, feed, shards) = (&self.job.spec, &mut self.feed, &self.shards);
-        let allowed = spec.algo.needs_experience() && self.pace.allows_update(shards);
+        // A queue needs no rate limiter.
+        let is_queue = spec.settings.replay.sampler == Sampler::Fifo;
+        let allowed = is_queue || (spec.algo.needs_experience() && self.pace.allows_update(shards));
         let Some(trainer) = &mut self.trainer else { return self.start_trainer() };
         let settings = &spec.settings.learner;
         if spec.algo.needs_experience() {
@@ -31,7 +34,7 @@ impl Learner {
         } else {
             let empty = Batch::new(&History::new(&spec.spaces), spec.window(), settings.batch_size);
             trainer.update(empty, None)?;
-            self.ledger.cloned_steps += settings.batch_size as u64;
+            self.ledger.cloned_steps += trainer.demo_steps;
         }
 
         self.ledger.updates = trainer.updates();

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use understudy_common::{Batch, History, NStep, RunSpec, random_stream};
-use understudy_model::{
-    Archive, ArchiveError, Compute, Encoder, Mlp, MlpConfig, POLICY, Transitions,
-};
+use understudy_model::{Archive, ArchiveError, Compute, Encoder, Networks, POLICY, PolicyNetwork};
 
 use crate::LearnerError;
-use crate::algorithms::{self, Update};
+use crate::algorithms::{self, Lesson, Update};
 use crate::demos::Demos;
 use crate::imitation::Imitation;
 
@@ -25,12 +23,16 @@ pub(crate) struct Trainer {
     encoder: Encoder,
     algorithm: Box<dyn Update>,
     imitation: Option<Imitation>,
+    /// Windows for the policy to copy, and every step for the discriminator.
     demos: Demos,
+    shown: Demos,
     held_out: Demos,
     /// A moving average of the policy. It is what is evaluated and saved, because a policy that
     /// chases a changing reward swings around the demonstrations.
-    average: Mlp,
+    average: Networks,
     updates: u64,
+    /// The demonstration steps in the latest update.
+    pub(crate) demo_steps: u64,
     /// The sum and count of each metric since they were last taken.
     metrics: BTreeMap<&'static str, (f64, f64)>,
     /// Of each window in the latest update: its signed error, and the reward of its first step.
@@ -50,7 +52,7 @@ impl Trainer {
         let mut sources: Vec<Vec<_>> =
             vec![warm_up, demos.iter().map(|episode| &episode.observations[..]).collect()];
         sources.retain(|source| !source.is_empty());
-        let encoder = Encoder::fit(&spec.spaces, &sources);
+        let encoder = Encoder::fit(spec, &sources);
         Self::new(spec, demos, encoder, None, compute)
     }
 
@@ -61,8 +63,8 @@ impl Trainer {
         policy: &Archive,
         compute: &Compute,
     ) -> Result<Self, ArchiveError> {
-        let network = MlpConfig::policy(spec).load(POLICY, policy, compute)?;
-        Ok(Self::new(spec, demos, Encoder::load(&spec.spaces, policy)?, Some(network), compute))
+        let network = PolicyNetwork::blueprint(spec).load(POLICY, policy, compute)?;
+        Ok(Self::new(spec, demos, Encoder::load(spec, policy)?, Some(network), compute))
     }
 
     pub(crate) fn resume(
@@ -85,13 +87,14 @@ impl Trainer {
         spec: &RunSpec,
         demos: Arc<[History]>,
         encoder: Encoder,
-        policy: Option<Mlp>,
+        policy: Option<Networks>,
         compute: &Compute,
     ) -> Self {
         let random = &mut random_stream(&[spec.seed, INITIAL_WEIGHTS]);
-        let policy = policy.unwrap_or_else(|| MlpConfig::policy(spec).init(random, compute));
+        let policy = policy.unwrap_or_else(|| PolicyNetwork::init(spec, random, compute));
         let share = if spec.algo.needs_experience() { 0.0 } else { spec.settings.bc.held_out };
-        let [demos, held_out] = Demos::split(&demos, share);
+        let [shown, _] = Demos::split(&demos, 0.0, 1);
+        let [demos, held_out] = Demos::split(&demos, share, spec.stride());
         Self {
             spec: spec.clone(),
             encoder,
@@ -99,8 +102,10 @@ impl Trainer {
             algorithm: algorithms::create(spec, policy, random),
             imitation: Imitation::new(spec, random, compute),
             demos,
+            shown,
             held_out,
             updates: 0,
+            demo_steps: 0,
             metrics: BTreeMap::new(),
             errors: Vec::new(),
             rewards: Vec::new(),
@@ -130,21 +135,28 @@ impl Trainer {
         let weight =
             if windows == 0 { 1.0 } else { batch.weights.iter().sum::<f32>() / windows as f32 };
         let missing =
-            if self.demos.steps() == 0 { 0 } else { settings.batch_size.saturating_sub(windows) };
+            if self.demos.starts() == 0 { 0 } else { settings.batch_size.saturating_sub(windows) };
         self.demos.draw(&mut batch, missing, weight, random);
+        self.demo_steps = batch.lengths[windows..].iter().copied().map(u64::from).sum();
         let (mut metrics, mut absorbing_reward) = (Vec::new(), 0.0);
         if let Some(imitation) = &mut self.imitation {
             if let Some(experience) = uniform {
-                let mut shown = Batch::new(&experience.rows, experience.window, experience.len());
-                self.demos.draw(&mut shown, experience.len(), 1.0, random);
+                let mut shown = Batch::new(
+                    &History::new(&self.spec.spaces),
+                    experience.window,
+                    experience.len(),
+                );
+                self.shown.draw(&mut shown, experience.len(), 1.0, random);
                 metrics = imitation.train([&shown, experience], &self.encoder, random);
             }
             absorbing_reward = imitation.relabel(&mut batch, &self.encoder);
             metrics.push(("absorbing_reward", absorbing_reward));
         }
-        let transitions = self.transitions(&batch, windows, absorbing_reward);
-        let updated = self.algorithm.update(&transitions, random);
-        self.average.mix(self.algorithm.policy(), settings.average_mix);
+        let n_step = NStep { discount: settings.discount as f32, absorbing_reward };
+        let (spec, encoder, compute) = (&self.spec, &self.encoder, self.average.compute());
+        let lesson = Lesson { batch: &batch, first_demo: windows, n_step, spec, encoder, compute };
+        let updated = self.algorithm.update(lesson, random);
+        self.average.mix(&self.algorithm.policy(), settings.average_mix);
         self.updates += 1;
         for (name, value) in metrics.into_iter().chain(updated.metrics) {
             if !value.is_finite() {
@@ -162,15 +174,17 @@ impl Trainer {
     /// The cloning loss of the averaged policy on the steps that were held out, if any.
     pub(crate) fn held_out_loss(&self) -> Option<f64> {
         let size = self.spec.settings.learner.batch_size;
-        let batches = self.held_out.survey(self.spec.window(), size, MOST_HELD_OUT_STEPS);
+        let (spec, encoder, compute) = (&self.spec, &self.encoder, self.average.compute());
+        let batches =
+            self.held_out.survey(spec.window(), size, MOST_HELD_OUT_STEPS.div_ceil(spec.stride()));
+        let steps_in = |batch: &Batch| batch.lengths.iter().sum::<u32>();
         let totals = batches.iter().map(|batch| {
-            let transitions = self.transitions(batch, 0, 0.0);
-            let loss =
-                algorithms::cloning_loss(&self.average, &transitions, &self.spec.spaces.action);
-            f64::from(loss) * batch.len() as f64
+            let n_step = NStep { discount: 0.0, absorbing_reward: 0.0 };
+            let lesson = Lesson { batch, first_demo: 0, n_step, spec, encoder, compute };
+            f64::from(algorithms::cloning_loss(&self.average, lesson)) * f64::from(steps_in(batch))
         });
-        let steps: usize = batches.iter().map(Batch::len).sum();
-        (steps > 0).then(|| totals.sum::<f64>() / steps as f64)
+        let steps: u32 = batches.iter().map(steps_in).sum();
+        (steps > 0).then(|| totals.sum::<f64>() / f64::from(steps))
     }
 
     pub(crate) fn histograms(&self) -> [(&'static str, &[f32]); 2] {
@@ -185,7 +199,7 @@ impl Trainer {
 
     /// What actors explore and compute first errors with.
     pub(crate) fn acting_weights(&self) -> Archive {
-        let mut archive = self.with_policy(self.algorithm.policy());
+        let mut archive = self.with_policy(&self.algorithm.policy());
         self.algorithm.publish(&mut archive);
         archive
     }
@@ -211,17 +225,7 @@ impl Trainer {
         LearnerError::Diverged { updates: self.updates, cause: cause.to_string() }
     }
 
-    /// The windows from `first_demo` on are demonstrations.
-    fn transitions(&self, batch: &Batch, first_demo: usize, absorbing_reward: f32) -> Transitions {
-        let n_step =
-            NStep { discount: self.spec.settings.learner.discount as f32, absorbing_reward };
-        let mut transitions =
-            Transitions::new(batch, n_step, &self.encoder, self.average.compute());
-        transitions.cloned = first_demo..batch.len();
-        transitions
-    }
-
-    fn with_policy(&self, policy: &Mlp) -> Archive {
+    fn with_policy(&self, policy: &Networks) -> Archive {
         let mut archive = Archive::default();
         self.encoder.save(&mut archive);
         policy.save(POLICY, &mut archive);

@@ -5,13 +5,20 @@ use understudy_model::{Discriminator, to_vec};
 use super::*;
 use crate::benchmark::Synthetic;
 
-const ALGORITHMS: [Algorithm; 4] =
-    [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Sac, Algorithm::Ddpg];
+const ALGORITHMS: [Algorithm; 5] =
+    [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Sac, Algorithm::Ddpg, Algorithm::Vtrace];
 
 fn spec(algo: Algorithm, imitating: bool) -> RunSpec {
     let mut actions = [Space::Discrete(3), Space::vector(&[-2.0], &[2.0])].into_iter();
     let action = actions.find(|action| Algorithm::acting_in(action).contains(&algo)).unwrap();
-    RunSpec::new("test", Spaces::new(Space::vector(&[-1.0; 3], &[1.0; 3]), action), algo, imitating)
+    let mut spec = RunSpec::new(
+        "test",
+        Spaces::new(Space::vector(&[-1.0; 3], &[1.0; 3]), action),
+        algo,
+        imitating,
+    );
+    spec.settings.actor.slice_steps = 4;
+    spec
 }
 
 fn synthetic(algo: Algorithm, imitating: bool) -> Synthetic {
@@ -29,7 +36,7 @@ fn one_step(spaces: &Spaces, action: i32, reward: f32, done: Done) -> History {
 }
 
 fn outputs(trainer: &Trainer) -> Vec<f32> {
-    to_vec(trainer.algorithm.policy().forward(Compute::cpu().column(vec![0.0])))
+    to_vec(trainer.algorithm.policy().main().forward(Compute::cpu().column(vec![0.0])))
 }
 
 fn trained(data: &Synthetic, updates: usize) -> Trainer {
@@ -70,6 +77,7 @@ fn resuming_from_bytes_equals_never_stopping() {
         {
             imitation.discriminator = DiscriminatorKind::Trajectory;
         }
+        spec.settings.network.lstm_width = 5 * usize::from(algo.can_remember());
         let data = Synthetic::new(&spec);
         let bytes = trained(&data, 11).checkpoint().to_bytes().unwrap();
         let checkpoint = Archive::from_bytes(&bytes).unwrap();
@@ -94,6 +102,7 @@ fn every_layer_learns_and_other_threads_change_nothing() {
         let networks: &[&str] = match algo {
             Algorithm::Sac => &["critic", "twin", "twin_target"],
             Algorithm::Ddpg => &["critic", "critic_target", "policy_target"],
+            Algorithm::Vtrace => &["policy_value"],
             _ => &["target"],
         };
         for network in [POLICY, AVERAGE, Discriminator::NAME].iter().chain(networks) {

@@ -5,12 +5,13 @@ use rand::RngExt;
 use understudy_common::settings::{DiscriminatorKind, ImitationSettings};
 use understudy_common::{Batch, Column, Done, History, Random, RunSpec, Window};
 
-use crate::lstm::{self, Sequences};
+use crate::lstm::{self, Pasts};
 use crate::reward::{halved, reward};
-use crate::{Encoder, Mlp, MlpConfig, to_vec};
+use crate::{Blueprint, Encoder, Mlp, MlpConfig, Networks, to_vec};
 
 /// An episode is scored this many steps at a time, so memory does not grow with its length.
 const SCORED_AT_ONCE: usize = 256;
+const LSTM: &str = "_lstm";
 
 /// Every kind has a head that reads an observation, then what its kind adds, and a flag. The flag
 /// alone is set for the absorbing state that follows a termination, which lets it learn what ending
@@ -18,15 +19,14 @@ const SCORED_AT_ONCE: usize = 256;
 #[derive(Clone, Copy)]
 pub struct Discriminator<'a> {
     pub settings: &'a ImitationSettings,
-    /// As [`Self::configs`] lists them.
-    pub networks: &'a [Mlp],
+    pub networks: &'a Networks,
     pub encoder: &'a Encoder,
 }
 
 /// A row for each step to judge.
 pub struct Examples {
     steps: Column,
-    pasts: Sequences,
+    pasts: Pasts,
 }
 
 /// A step of a batch: its window, and its offset from that window's start.
@@ -36,20 +36,20 @@ impl Discriminator<'_> {
     /// The head's name in an archive.
     pub const NAME: &'static str = "discriminator";
 
-    /// The names and shapes of the head and then any LSTM.
-    pub fn configs(spec: &RunSpec, settings: &ImitationSettings) -> Vec<(&'static str, MlpConfig)> {
-        let (observation, filters) = (&spec.spaces.observation, &spec.settings.network.filters);
+    /// The head, and any LSTM.
+    pub fn blueprint(spec: &RunSpec, settings: &ImitationSettings) -> Blueprint {
         let (action, width) = (spec.spaces.action.features(), settings.lstm_width);
-        let head = |more: usize| {
-            (Self::NAME, MlpConfig::observing(observation, more + 1, filters, &settings.hidden, 1))
-        };
+        let head =
+            |more: usize| Blueprint::new(MlpConfig::of_run(spec, more + 1, &settings.hidden, 1));
         match settings.discriminator {
-            DiscriminatorKind::StateOnly => vec![head(0)],
-            DiscriminatorKind::StateAction => vec![head(action)],
-            DiscriminatorKind::PreviousAction => vec![head(2 * action)],
+            DiscriminatorKind::StateOnly => head(0),
+            DiscriminatorKind::StateAction => head(action),
+            DiscriminatorKind::PreviousAction => {
+                head(2 * action + spec.spaces.mask_column().width())
+            }
             DiscriminatorKind::Trajectory => {
-                let gates = lstm::gates_network(observation.features() + action, width);
-                vec![head(action + width), ("discriminator_lstm", gates)]
+                let seen: usize = spec.inputs().iter().map(|(.., part)| part.features()).sum();
+                head(action + width).with(LSTM, lstm::gates_network(seen + action, width))
             }
         }
     }
@@ -99,7 +99,7 @@ impl Discriminator<'_> {
     pub fn features(self, examples: &Examples, dropout: Option<&mut Random>) -> Tensor<2> {
         let compute = self.head().compute();
         let steps = compute.matrix(&examples.steps);
-        let Some(gates) = self.networks.get(1) else { return steps };
+        let Some(gates) = self.networks.part(LSTM) else { return steps };
         let mut memory = lstm::last_outputs(gates, &examples.pasts);
         if let Some(random) = dropout {
             let (shape, kept) = (memory.dims(), 1.0 - self.settings.dropout);
@@ -112,7 +112,7 @@ impl Discriminator<'_> {
 
     /// Turns [`Self::features`] into logits.
     pub fn head(&self) -> &Mlp {
-        &self.networks[0]
+        self.networks.main()
     }
 
     /// Those of the steps, and that of the absorbing state.
@@ -147,7 +147,7 @@ impl Discriminator<'_> {
         let lengths =
             places.iter().map(|&(window, offset)| batch.contexts[window] as usize + offset);
         let lengths = lengths.map(|length| length.min(context)).collect();
-        let mut pasts = Sequences { steps: Vec::new(), lengths };
+        let mut pasts = Pasts { steps: Vec::new(), lengths };
         if kind == DiscriminatorKind::Trajectory {
             pasts.steps = (1..=context).rev().map(|back| pairs(back, 0)).collect();
         }
@@ -155,11 +155,19 @@ impl Discriminator<'_> {
             return Examples { steps: pairs(0, 1), pasts };
         }
         let previous = self.encoder.actions(&batch.rows.actions, &step_rows(1));
-        let mut steps = pairs(0, previous.width() + 1);
-        let flag = steps.width() - 1;
-        for (index, row) in steps.values_mut::<f32>().chunks_exact_mut(flag + 1).enumerate() {
+        let masks = &batch.rows.masks;
+        let added = previous.width() + masks.width() + 1;
+        let mut steps = pairs(0, added);
+        let width = steps.width();
+        for (index, row) in steps.values_mut::<f32>().chunks_exact_mut(width).enumerate() {
+            let (before, legal) = row[width - added..].split_at_mut(previous.width());
             if pasts.lengths[index] > 0 {
-                row[flag - previous.width()..flag].copy_from_slice(previous.row(index));
+                before.copy_from_slice(previous.row(index));
+            }
+            if !masks.is_absent() {
+                let flags =
+                    masks.row::<u8>(batch.observation_row(places[index].0, places[index].1));
+                legal.iter_mut().zip(flags).for_each(|(input, &flag)| *input = flag.into());
             }
         }
         Examples { steps, pasts }

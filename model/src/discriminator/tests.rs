@@ -7,7 +7,7 @@ use crate::Compute;
 
 struct Fixture {
     settings: ImitationSettings,
-    networks: Vec<Mlp>,
+    networks: Networks,
     encoder: Encoder,
     episode: History,
 }
@@ -15,7 +15,7 @@ struct Fixture {
 impl Fixture {
     /// An episode that terminates, whose observations have mean 100 and deviation 10.
     fn new(discriminator: DiscriminatorKind, choices: usize, actions: &[i32]) -> Self {
-        let spaces = Spaces::new(Space::vector(&[0.0], &[200.0]), Space::Discrete(choices));
+        let spaces = Spaces::new(Space::vector(&[0.0], &[2e3]), Space::Discrete(choices));
         let mut episode = History::new(&spaces);
         (0..=actions.len())
             .for_each(|step| episode.observations[0].push(&[[90f32, 110.0][step % 2]]));
@@ -23,13 +23,12 @@ impl Fixture {
         episode.rewards.push(&vec![5.0f32; actions.len()]);
         episode.dones.push(&vec![Done::No as u8; actions.len() - 1]);
         episode.dones.push(&[Done::Terminated as u8]);
-        let encoder = Encoder::fit(&spaces, &[vec![&episode.observations]]);
         let settings = ImitationSettings { discriminator, ..ImitationSettings::default() };
         let spec = RunSpec::new("test", spaces, Algorithm::Dqn, true);
-        let configs = Discriminator::configs(&spec, &settings).into_iter();
-        let networks =
-            configs.map(|(_, config)| config.init(&mut random_stream(&[1]), &Compute::cpu()));
-        Self { networks: networks.collect(), settings, encoder, episode }
+        let encoder = Encoder::fit(&spec, &[vec![&episode.observations]]);
+        let networks = Discriminator::blueprint(&spec, &settings)
+            .init(&mut random_stream(&[1]), &Compute::cpu());
+        Self { networks, settings, encoder, episode }
     }
 
     fn judge(&self) -> Discriminator<'_> {

@@ -1,9 +1,8 @@
-//! One step of an LSTM's cell. Flex's own `tanh` and `sigmoid` are scalar loops.
-
-use std::f32::consts::{LN_2, LOG2_E};
+//! One step of an LSTM's cell.
 
 use pulp::Arch;
 
+use super::curves::{sigmoid, tanh};
 use super::fused::Kernel;
 
 /// From the gates' sums and the old cell to the new output and cell.
@@ -87,40 +86,4 @@ impl Kernel for Cell {
 #[inline(always)]
 fn quarters(gates: &[f32], width: usize) -> [&[f32]; 4] {
     [0, 1, 2, 3].map(|gate| &gates[gate * width..][..width])
-}
-
-#[inline(always)]
-fn tanh(x: f32) -> f32 {
-    2.0 * sigmoid(2.0 * x) - 1.0
-}
-
-/// Within 2e-7, and with no branch or call, so that the compiler vectorises a loop around it.
-#[inline(always)]
-fn sigmoid(x: f32) -> f32 {
-    /// Adding this rounds a small number, and leaves the integer in the low bits.
-    const ROUNDER: f32 = (3 << 22) as f32;
-    // exp(-x) is a power of two times the exponential of a rest, whose series is short.
-    let exponent = -x.clamp(-30.0, 30.0);
-    let rounded = exponent * LOG2_E + ROUNDER;
-    let rest = exponent - (rounded - ROUNDER) * LN_2;
-    let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let series = terms.into_iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
-    let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
-    1.0 / (1.0 + power * series)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_sigmoid_is_exact_to_rounding() {
-        for x in (-4_000..4_000).map(|step| step as f32 / 100.0).chain([-1e30, 1e30]) {
-            assert!(
-                (f64::from(sigmoid(x)) - 1.0 / (1.0 + f64::from(-x).exp())).abs() < 2e-7,
-                "{x}"
-            );
-        }
-        assert!(sigmoid(f32::NAN).is_nan());
-    }
 }

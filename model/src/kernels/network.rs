@@ -3,7 +3,7 @@
 use pulp::Arch;
 
 use super::fused::Kernel;
-use super::product::{Finish, Left, product};
+use super::product::{Finish, Left, product, transpose};
 use crate::MlpConfig;
 use crate::mlp::Layer;
 
@@ -161,12 +161,4 @@ impl Network {
             Finish::Plain,
         )
     }
-}
-
-fn transpose(matrix: &[f32], width: usize) -> Vec<f32> {
-    let mut transposed = Vec::with_capacity(matrix.len());
-    for column in 0..width {
-        transposed.extend(matrix.chunks_exact(width).map(|row| row[column]));
-    }
-    transposed
 }

@@ -38,6 +38,28 @@ pub(super) fn product(
     out
 }
 
+/// Of a row-major matrix that is `width` wide.
+pub(super) fn transpose(matrix: &[f32], width: usize) -> Vec<f32> {
+    /// Rows read together, so that each write fills half a cache line.
+    const BAND: usize = 8;
+    let (height, mut transposed) = (matrix.len() / width, vec![0.0; matrix.len()]);
+    let bands = matrix.chunks_exact(BAND * width);
+    let (rest, banded) = (bands.remainder(), height / BAND * BAND);
+    for (index, band) in bands.enumerate() {
+        let rows: [&[f32]; BAND] = std::array::from_fn(|row| &band[row * width..][..width]);
+        for (column, out) in (0..width).zip(transposed.chunks_exact_mut(height)) {
+            out[index * BAND..][..BAND].copy_from_slice(&rows.map(|row| row[column]));
+        }
+    }
+    for (index, row) in rest.chunks_exact(width).enumerate() {
+        transposed
+            .chunks_exact_mut(height)
+            .zip(row)
+            .for_each(|(out, &value)| out[banded + index] = value);
+    }
+    transposed
+}
+
 impl<'a> Left<'a> {
     /// A row-major matrix that is `width` wide.
     pub(super) fn new(values: &'a [f32], width: usize) -> Self {

@@ -122,7 +122,7 @@ struct Axis {
 }
 
 impl Graph {
-    /// `shape` follows the batch axis, here and in [`Self::finish`] and [`Self::reshape`].
+    /// `shape` follows the batch axis, here and in [`Self::output`] and [`Self::reshape`].
     pub(super) fn input(&mut self, name: &str, element: Type, shape: &[usize]) -> String {
         self.inputs.push(Port::new(name, element, shape));
         name.to_owned()
@@ -178,14 +178,46 @@ impl Graph {
         self.apply("Slice", &[value, &start, &end, &axis])
     }
 
+    /// For each row, the column of `values` that `choice` names. Both `choice` and the result are `[batch, 1]`.
+    pub(super) fn pick(&mut self, values: &String, choice: &String) -> String {
+        self.apply_with("GatherElements", &[values, choice], &[("axis", &[1])])
+    }
+
+    pub(super) fn cast(&mut self, value: &String, element: Type) -> String {
+        self.apply_with("Cast", &[value], &[("to", &[element as usize])])
+    }
+
+    /// Along an axis, which keeps a length of 1 only if `keep`.
+    pub(super) fn reduce(
+        &mut self,
+        operator: &str,
+        value: &String,
+        axis: usize,
+        keep: bool,
+    ) -> String {
+        let keep = ("keepdims", &[usize::from(keep)][..]);
+        if operator == "ArgMax" {
+            return self.apply_with(operator, &[value], &[("axis", &[axis]), keep]);
+        }
+        let axes = self.integers([axis]);
+        self.apply_with(operator, &[value, &axes], &[keep])
+    }
+
+    pub(super) fn transpose(&mut self, value: &String, order: &[usize]) -> String {
+        self.apply_with("Transpose", &[value], &[("perm", order)])
+    }
+
     pub(super) fn side_by_side(&mut self, values: &[String]) -> String {
         self.apply_with("Concat", &values.iter().collect::<Vec<_>>(), &[("axis", &[1])])
     }
 
-    /// The file, whose output is the result of the last operation.
-    pub(super) fn finish(mut self, output: &str, element: Type, shape: &[usize]) -> Vec<u8> {
-        self.nodes.last_mut().into_iter().for_each(|node| output.clone_into(&mut node.output));
-        self.outputs.push(Port::new(output, element, shape));
+    pub(super) fn output(&mut self, name: &str, value: &String, element: Type, shape: &[usize]) {
+        self.apply("Identity", &[value]);
+        self.nodes.last_mut().into_iter().for_each(|node| name.clone_into(&mut node.output));
+        self.outputs.push(Port::new(name, element, shape));
+    }
+
+    pub(super) fn into_file(mut self) -> Vec<u8> {
         "policy".clone_into(&mut self.name);
         let (producer_name, opset) = ("understudy".to_owned(), Some(Opset { version: OPSET }));
         Model { ir_version: IR_VERSION, producer_name, graph: Some(self), opset }.encode_to_vec()

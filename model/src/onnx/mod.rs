@@ -1,49 +1,81 @@
 //! A saved policy as an ONNX graph, from raw observations to its best actions in their own units.
 
+mod calls;
 mod graph;
+mod layers;
 
 use understudy_common::{DType, RunSpec, Space};
 
+use self::calls::Units;
 use self::graph::{Graph, Type};
-use crate::convolution::{Image, Stem};
-use crate::{Archive, ArchiveError, Compute, Encoder, MlpConfig, POLICY, to_vec};
+use self::layers::{lstm, masked, network};
+use crate::encoder::Part;
+use crate::policy::{BODY, LSTM, SENSES};
+use crate::{Archive, ArchiveError, Compute, Encoder, POLICY, PolicyNetwork};
 
-const OUTPUT: &str = "action";
+const ACTION: &str = "action";
 
 pub fn to_onnx(spec: &RunSpec, policy: &Archive) -> Result<Vec<u8>, ArchiveError> {
-    let (mut graph, spaces) = (Graph::default(), &spec.spaces);
-    let encoder = Encoder::load(spaces, policy)?;
-    let parts = spaces.observation.parts().into_iter();
-    let parts: Vec<_> = parts.map(|(suffix, part)| features(&mut graph, &suffix, part)).collect();
-    let raw = graph.side_by_side(&parts);
-    let [centre, spread] = encoder.observation_scale().map(|row| graph.floats(&[row.len()], row));
-    let centred = graph.apply("Sub", &[&raw, &centre]);
-    let input = graph.apply("Div", &[&centred, &spread]);
+    let (encoder, spaces) = (Encoder::load(spec, policy)?, &spec.spaces);
+    let networks = PolicyNetwork::blueprint(spec).load(POLICY, policy, &Compute::cpu())?;
+    let (mut file, memory_width) = (Graph::default(), spec.memory_width());
+    let graph = &mut file;
+    let mut joined = Vec::new();
+    for (column, suffix, part) in spec.inputs() {
+        if !encoder.units.is_some_and(|list| list.holds(column)) {
+            let raw = features(graph, &suffix, part);
+            joined.push(scaled(graph, &raw, encoder.part(column)));
+        }
+    }
+    let memory = (memory_width > 0).then(|| graph.input("memory", Type::Float, &[memory_width]));
+    if let Some(senses) = networks.part(SENSES) {
+        let seen = graph.side_by_side(&joined);
+        let sums = network(graph, senses, &seen);
+        joined = vec![graph.apply("Relu", &[&sums])];
+    }
+    let policy = PolicyNetwork { spec, networks: &networks };
+    let units = encoder.units.map(|list| Units::read(graph, policy, list, &encoder));
+    if let Some((units, memory)) = units.as_ref().zip(memory.as_ref()) {
+        joined.push(units.sum(graph));
+        joined.push(graph.columns(memory, &(memory_width - spaces.functions.len()..memory_width)));
+    }
+    let (mut features, mut remembered) = (graph.side_by_side(&joined), Vec::new());
+    if let Some(body) = networks.part(BODY) {
+        let sums = network(graph, body, &features);
+        features = graph.apply("Relu", &[&sums]);
+    }
+    if let Some((gates, memory)) = networks.part(LSTM).zip(memory.as_ref()) {
+        remembered.extend(lstm(graph, gates, &features, memory));
+        features = graph.side_by_side(&[features, remembered[0].clone()]);
+    }
+    let scores = network(graph, networks.main(), &features);
 
-    let width = spaces.action.features();
-    let output = network(&mut graph, &MlpConfig::policy(spec), policy, input)?;
-    Ok(match spaces.action {
-        Space::Discrete(_) => {
-            let mut values = output;
-            if spaces.masked {
-                let mask = graph.input("mask", Type::Bool, &[width]);
-                let never = graph.floats(&[], &[f32::NEG_INFINITY]);
-                values = graph.apply("Where", &[&mask, &values, &never]);
-            }
-            graph.apply_with("ArgMax", &[&values], &[("axis", &[1]), ("keepdims", &[0])]);
-            graph.finish(OUTPUT, Type::Int64, &[])
-        }
-        _ => {
-            let means = graph.columns(&output, &(0..width));
-            let squashed = graph.apply("Tanh", &[&means]);
-            let [centre, spread] = encoder.action_scale().map(|row| graph.floats(&[width], row));
-            let stretched = graph.apply("Mul", &[&squashed, &spread]);
-            let actions = graph.apply("Add", &[&stretched, &centre]);
-            let shape = shape(&spaces.action);
-            graph.reshape(&actions, &shape);
-            graph.finish(OUTPUT, Type::Float, &shape)
-        }
-    })
+    let choices = spaces.mask_column().width();
+    let mask = (choices > 0).then(|| graph.input("mask", Type::Bool, &[choices]));
+    if let Some((units, mask)) = units.zip(mask.as_ref()) {
+        let [call, function] = units.call(graph, &scores, mask);
+        graph.output(ACTION, &call, Type::Int64, &[spaces.action.parts().len()]);
+        remembered.push(function);
+    } else if let Space::Discrete(_) = spaces.action {
+        let scores = mask.map_or(scores.clone(), |mask| masked(graph, &scores, &mask));
+        let best = graph.reduce("ArgMax", &scores, 1, false);
+        graph.output(ACTION, &best, Type::Int64, &[]);
+    } else {
+        let (width, Part { centre, spread, .. }) =
+            (spaces.action.features(), encoder.action_scale());
+        let means = graph.columns(&scores, &(0..width));
+        let squashed = graph.apply("Tanh", &[&means]);
+        let [centre, spread] = [centre, spread].map(|row| graph.floats(&[width], row));
+        let stretched = graph.apply("Mul", &[&squashed, &spread]);
+        let actions = graph.apply("Add", &[&stretched, &centre]);
+        let actions = graph.reshape(&actions, &shape(&spaces.action));
+        graph.output(ACTION, &actions, Type::Float, &shape(&spaces.action));
+    }
+    if memory_width > 0 {
+        let next = graph.side_by_side(&remembered);
+        graph.output("next_memory", &next, Type::Float, &[memory_width]);
+    }
+    Ok(file.into_file())
 }
 
 /// An input for one part of the observation, flattened and with discrete values one-hot.
@@ -63,48 +95,13 @@ fn features(graph: &mut Graph, suffix: &str, part: &Space) -> String {
         let candidates = graph.integers(choices.iter().flat_map(|&count| 0..count));
         flat = graph.apply("Equal", &[&repeated, &candidates]);
     }
-    graph.apply_with("Cast", &[&flat], &[("to", &[Type::Float as usize])])
+    graph.cast(&flat, Type::Float)
 }
 
-fn network(
-    graph: &mut Graph,
-    config: &MlpConfig,
-    policy: &Archive,
-    input: String,
-) -> Result<String, ArchiveError> {
-    let parameters = to_vec(config.load(POLICY, policy, &Compute::cpu())?.parameters);
-    let (dense, convolutional) = parameters.split_at(config.dense_len());
-    let stems = config.stems().iter();
-    let stems: Vec<_> = stems.map(|each| stem(graph, each, convolutional, &input)).collect();
-    let mut value = if stems.is_empty() { input } else { graph.side_by_side(&stems) };
-    for (index, layer) in config.layers().iter().enumerate() {
-        if index > 0 {
-            value = graph.apply("Relu", &[&value]);
-        }
-        let weight = graph.floats(&[layer.inputs, layer.outputs], &dense[layer.weight()]);
-        let bias = graph.floats(&[layer.outputs], &dense[layer.bias()]);
-        value = graph.apply("Gemm", &[&value, &weight, &bias]);
-    }
-    Ok(value)
-}
-
-fn stem(graph: &mut Graph, stem: &Stem, parameters: &[f32], input: &String) -> String {
-    let numbers = graph.columns(input, &stem.inputs);
-    let Some(Image { shape, channels_last }) = stem.image else { return numbers };
-    let mut picture = if channels_last {
-        let picture = graph.reshape(&numbers, &[shape[1], shape[2], shape[0]]);
-        graph.apply_with("Transpose", &[&picture], &[("perm", &[0, 3, 1, 2])])
-    } else {
-        graph.reshape(&numbers, &shape)
-    };
-    for layer in &stem.layers {
-        let weight = graph.floats(&layer.weight_shape(), &parameters[layer.weight()]);
-        let bias = graph.floats(&[layer.bias().len()], &parameters[layer.bias()]);
-        let attributes = [("strides", &[layer.stride; 2][..]), ("pads", &[layer.padding(); 4])];
-        let sums = graph.apply_with("Conv", &[&picture, &weight, &bias], &attributes);
-        picture = graph.apply("Relu", &[&sums]);
-    }
-    graph.reshape(&picture, &[stem.outputs()])
+fn scaled(graph: &mut Graph, raw: &String, Part { centre, spread, .. }: &Part) -> String {
+    let [centre, spread] = [centre, spread].map(|row| graph.floats(&[row.len()], row));
+    let centred = graph.apply("Sub", &[raw, &centre]);
+    graph.apply("Div", &[&centred, &spread])
 }
 
 fn shape(part: &Space) -> Vec<usize> {

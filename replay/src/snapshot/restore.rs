@@ -82,6 +82,7 @@ impl Folder {
                 return Err(damaged("its priorities do not fit its slices"));
             }
         }
+        run.store.clear_queue();
         let (id, steps) = (run.spec.id.escape_debug(), run.store.steps());
         info!(slices = serials.end, "restored {steps} steps of run {id}");
         (self.segments, self.table) = (segments, run.store.incarnation());

@@ -45,6 +45,7 @@ impl Busy {
                 collect_from: 0,
                 sampleable: self.random.random_range(0..steps)..steps,
                 weights_version: 0,
+                memory: Vec::new(),
             };
             self.run.insert(vec![slice.into()]).unwrap();
         }

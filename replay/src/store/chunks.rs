@@ -28,6 +28,7 @@ impl Store {
         let copy = |Slice { history, sampleable, .. }: &Slice| Kept {
             history: (**history).clone(),
             sampleable: sampleable.start as usize..sampleable.end as usize,
+            memory: Vec::new(),
         };
         Chunk { contents: self.held(serials.clone()).map(copy).collect(), serials }
     }

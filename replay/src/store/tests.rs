@@ -29,6 +29,7 @@ fn slice(first: f32, errors: &[f32]) -> HistorySlice {
         collect_from: 0,
         sampleable,
         weights_version: 0,
+        memory: Vec::new(),
     }
 }
 
@@ -38,7 +39,7 @@ fn insert(store: &mut Store, slice: HistorySlice) {
     }
 }
 
-fn sample(store: &Store, sampler: Sampler, size: usize) -> Batch {
+fn sample(store: &mut Store, sampler: Sampler, size: usize) -> Batch {
     let window = Window { context: 0, steps: 1 };
     let draw = Draw { tag: 0, sampler, window, size, batches: 1 };
     store.sample(&draw, &mut random_stream(&[store.ids.end]))
@@ -63,7 +64,7 @@ fn share_of(batch: &Batch, id: u64) -> f64 {
 fn draws_follow_priorities_and_weights_undo_them() {
     let mut store = store(4);
     insert(&mut store, slice(0.0, &[1.0, -3.0]));
-    let batch = sample(&store, Sampler::Prioritized, 10_000);
+    let batch = sample(&mut store, Sampler::Prioritized, 10_000);
     assert!((share_of(&batch, 0) - 0.25).abs() < 0.01 && (share_of(&batch, 1) - 0.75).abs() < 0.01);
     for (&id, weight) in batch.ids.iter().zip(&batch.weights) {
         assert!((weight - [1.0, 1.0 / 3.0][id as usize]).abs() < 1e-5);
@@ -76,7 +77,7 @@ fn draws_follow_priorities_and_weights_undo_them() {
 fn uniform_draws_ignore_priorities() {
     let mut store = store(4);
     insert(&mut store, slice(0.0, &[1.0, 1_000.0]));
-    let batch = sample(&store, Sampler::Uniform, 10_000);
+    let batch = sample(&mut store, Sampler::Uniform, 10_000);
     assert!((share_of(&batch, 0) - 0.5).abs() < 0.02);
     assert_eq!(batch.weights, [1.0; 10_000]);
 }
@@ -88,7 +89,7 @@ fn alpha_shapes_priorities_and_beta_weights() {
     insert(&mut store, slice(0.0, &[1.0, 1.0]));
     update(&mut store, &[1], &[16.0]);
     assert_eq!(priorities(&store), [1.0, 4.0]);
-    assert!((sample(&store, Sampler::Prioritized, 10).weights[9] - 0.5).abs() < 1e-5);
+    assert!((sample(&mut store, Sampler::Prioritized, 10).weights[9] - 0.5).abs() < 1e-5);
 }
 
 #[test]
@@ -106,7 +107,7 @@ fn a_slice_without_errors_gets_the_highest_priority_so_far() {
 fn a_late_update_misses_the_step_that_took_its_slot() {
     let mut store = store(4);
     insert(&mut store, slice(0.0, &[1.0]));
-    let sampled = sample(&store, Sampler::Prioritized, 1).ids;
+    let sampled = sample(&mut store, Sampler::Prioritized, 1).ids;
     // Far enough for the ring to come round, wherever it starts.
     for _ in 0..FIRST_SLOTS {
         (0..4).for_each(|_| insert(&mut store, slice(0.0, &[1.0])));
@@ -201,7 +202,7 @@ fn caps_hold_and_ids_keep_their_steps_as_the_ring_grows_and_turns() {
             assert!(store.fill() <= 1.0);
             assert!(store.starts.len() <= store.settings.capacity_steps.next_power_of_two());
             for sampler in [Sampler::Prioritized, Sampler::Uniform] {
-                let batch = sample(&store, sampler, 16);
+                let batch = sample(&mut store, sampler, 16);
                 for (window, id) in batch.ids.iter().enumerate() {
                     let row = batch.observation_row(window, 0);
                     assert!(store.ids.contains(id));

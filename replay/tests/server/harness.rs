@@ -211,6 +211,7 @@ pub(crate) fn push(spec: &RunSpec, sequence: u64, steps: usize) -> Push {
         collect_from: 0,
         sampleable: 0..steps,
         weights_version: 0,
+        memory: Vec::new(),
     };
     let (run_id, env_steps) = (spec.id.clone(), steps as u64);
     Push { run_id, sequence, slices: vec![slice], env_steps, returns: Vec::new() }
@@ -227,5 +228,5 @@ pub(crate) fn progress(updates: u64) -> Request {
 }
 
 pub(crate) fn weights(version: u64) -> Weights {
-    Weights { version, env_steps: 0, tensors: "tensors".into() }
+    Weights { version, env_steps: 0, tensors: "tensors".into(), ..Weights::warm_up() }
 }

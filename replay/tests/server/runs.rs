@@ -22,7 +22,7 @@ fn evaluate(version: u64) -> Request {
 }
 
 fn evaluated(weights_version: u64) -> Request {
-    let score = Score { episodes: 1, mean_return: 1.0, std_return: 0.0, mean_length: 1.0 };
+    let score = Score { episodes: 1, mean_return: 1.0, mean_length: 1.0, ..Score::default() };
     Request::Evaluated(Evaluation { weights_version, score, milliseconds: 0 })
 }
 

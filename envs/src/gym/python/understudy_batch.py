@@ -1,4 +1,4 @@
-"""Copies of one Gymnasium environment. Each public method answers one kind of request."""
+"""Copies of one environment. Each public method answers one kind of request."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ import os
 import reprlib
 import struct
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
-from understudy_spaces import Actions, Array, Refusal, observations
+from understudy_seats import Table
+from understudy_spaces import MASK, Actions, Array, Refusal, observations
 
 MAX_BATCH_NUMBERS = 1 << 27
 DEFAULT_FPS = 30
-MASK = "action_mask"
 
 START = struct.Struct("=QQ")  # index, seed
 OUTCOME = struct.Struct("=d??")  # reward, terminated, truncated
@@ -26,11 +28,11 @@ PICTURE = struct.Struct("=ddd")  # height, width, seconds
 
 class Batch:
     def __init__(self) -> None:
-        self.envs: list[gymnasium.Env[Any, Any]] = []
+        self.envs: list[Any] = []
         self.mask: Array | None = None
 
     def open(
-        self, module: str | None, name: str, kwargs_json: str, count: int, rendering: str
+        self, module: str | None, name: str | None, kwargs_json: str, count: int, rendering: str
     ) -> bytes:
         if count < 1:
             raise Refusal("a batch needs at least one copy")
@@ -39,17 +41,22 @@ class Batch:
         kwargs = json.loads(kwargs_json)
         if rendering != "none":
             kwargs["render_mode"] = rendering
-        first = make(name, kwargs)
+        create = partial(make, name, kwargs) if name else partial(Table, str(module), kwargs)
+        first: Any = create()
         self.envs.append(first)
+        self.seated = isinstance(first, Table)
+        self.seats = len(first.agents) if self.seated else 1
         if rendering != "none" and rendering not in first.metadata.get("render_modes", ()):
             raise Refusal(f'it cannot draw, as metadata["render_modes"] lacks "{rendering}"')
         self.observations = observations(first.observation_space)
-        self.actions = Actions(first.action_space)
+        self.actions = Actions(first.action_space, first.metadata.get("functions"))
         self.find_mask()
-        self.add_copies(name, kwargs, count)
+        self.add_copies(create, count)
         description = {
             "observation": self.observations.describe(),
             "action": self.actions.part.describe(),
+            "functions": self.actions.functions,
+            "seats": self.seats,
             "masked": self.mask is not None,
             "has_time_limit": getattr(first.spec, "max_episode_steps", None) is not None,
         }
@@ -57,41 +64,54 @@ class Batch:
 
     def find_mask(self) -> None:
         """Nothing declares a mask, so a first reset must show it."""
-        result: Any = self.envs[0].reset(seed=0)
+        result = self.start(0, seed=0)[0]
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise Refusal(f"reset returned {reprlib.repr(result)}, not (observation, info)")
-        if MASK in result[1]:
-            if not self.actions.discrete:
+        self.always_legal = MASK not in result[1]
+        if MASK in result[1] or self.actions.functions:
+            if not self.actions.choices:
                 raise Refusal(f'info["{MASK}"] needs Discrete actions. Leave it out')
-            choices = gymnasium.spaces.MultiBinary(int(self.actions.space.n))
+            choices = gymnasium.spaces.MultiBinary(self.actions.choices)
             self.mask = Array(f'info["{MASK}"]', choices)
 
-    def add_copies(self, name: str, kwargs: dict[str, Any], count: int) -> None:
+    def add_copies(self, create: Callable[[], Any], count: int) -> None:
         spaces = self.envs[0].observation_space, self.envs[0].action_space
-        most = MAX_BATCH_NUMBERS // sum(map(gymnasium.spaces.flatdim, spaces))
+        most = MAX_BATCH_NUMBERS // self.seats // sum(map(gymnasium.spaces.flatdim, spaces))
         if count > most:
             raise Refusal(f"a batch holds up to {most:,} copies, not {count:,}. Lower `actor.envs`")
         while len(self.envs) < count:
-            env = make(name, kwargs)
+            env = create()
             self.envs.append(env)
             others = env.observation_space, env.action_space
             if others != spaces:
                 raise Refusal(f"all copies need the same spaces, but got {spaces} and {others}")
 
+    def start(self, index: int, seed: int) -> list[Any]:
+        """What each seat of a copy gets from a reset."""
+        result = self.envs[index].reset(seed=seed)
+        return list(result) if self.seated else [result]
+
+    def advance(self, actions: Any) -> Iterable[Any]:
+        """What each seat of each copy gets from a step, which is taken only when it is read."""
+        if not self.seated:
+            return (env.step(action) for env, action in zip(self.envs, actions))
+        shares = (actions[row : row + self.seats] for row in range(0, len(actions), self.seats))
+        return (result for env, share in zip(self.envs, shares) for result in env.step(share))
+
     def reset(self, body: bytes) -> bytes:
         chunks = []
         for index, seed in START.iter_unpack(body):
-            observation, info = self.envs[index].reset(seed=seed)
-            chunks.append(self.observations.encode(observation))
-            chunks.append(self.encode_mask(info, ended=False))
-            chunks.append(OUTCOME.pack(0.0, False, False))
+            for observation, info in self.start(index, seed):
+                chunks.append(self.observations.encode(observation))
+                chunks.append(self.encode_mask(info, ended=False))
+                chunks.append(OUTCOME.pack(0.0, False, False))
         return b"".join(chunks)
 
     def step(self, body: bytes) -> bytes:
         chunks: list[bytes] = []
         add, encode, masked = chunks.append, self.observations.encode, self.mask is not None
-        for env, action in zip(self.envs, self.actions.decode(body)):
-            observation, reward, terminated, truncated, info = env.step(action)
+        for result in self.advance(self.actions.decode(body)):
+            observation, reward, terminated, truncated, info = result
             add(encode(observation))
             if masked or MASK in info:
                 add(self.encode_mask(info, ended=terminated or truncated))
@@ -101,17 +121,15 @@ class Batch:
         return b"".join(chunks)
 
     def encode_mask(self, info: dict[str, Any], ended: bool) -> bytes:
+        if self.always_legal and MASK in info:
+            raise Refusal(f'info["{MASK}"] appeared, but the first reset had none. Add it there')
         if self.mask is None:
-            if MASK in info:
-                raise Refusal(
-                    f'info["{MASK}"] appeared, but the first reset had none. Add it there'
-                )
             return b""
         if MASK in info:
             flags = self.mask.encode(info[MASK])
             if flags.strip(b"\0"):
                 return flags
-        if not ended:
+        if not ended and not self.always_legal:
             fault = "allows no action" if MASK in info else "is missing"
             raise Refusal(f'info["{MASK}"] {fault}, though the episode has not ended')
         # A learner takes the best legal value of a last observation too, so one must exist.

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 # A discrete value counts as its number of choices, as it does in a network's first layer.
 MAX_OBSERVATION_NUMBERS = 1 << 20
 MAX_ACTION_NUMBERS = 1 << 16
+MASK = "action_mask"
 
 # For each type of column, the type in which its numbers are sent.
 SENT_AS: dict[str, np.dtype[Any]] = {
@@ -121,17 +122,21 @@ def part(name: str, space: spaces.Space[Any]) -> Array | Group:
 
 
 class Actions:
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: Any, functions: Any) -> None:
         self.space = space
         self.discrete = isinstance(space, spaces.Discrete)
-        if not self.discrete and not isinstance(space, spaces.Box):
+        self.functions = arguments(functions) if isinstance(space, spaces.Dict) else []
+        if not (self.discrete or self.functions or isinstance(space, spaces.Box)):
             raise Refusal(
                 f"action is a {type(space).__name__} space, which is not supported. Use an"
-                " ActionWrapper to make it Discrete or a Box of floats"
+                " ActionWrapper to make it Discrete or a Box of floats, or give a Dict its"
+                ' metadata["functions"]'
             )
         self.part = part("action", space)
         check_size("action", space, MAX_ACTION_NUMBERS)
-        if not self.discrete:
+        # The number of flags in a mask.
+        self.choices = int(space.n) if self.discrete else len(self.functions)
+        if not self.choices:
             self.check_box()
 
     def check_box(self) -> None:
@@ -151,9 +156,26 @@ class Actions:
         space = self.space
         if self.discrete:
             return np.frombuffer(body, np.int32).astype(space.dtype)
+        if self.functions:
+            names = sorted(space.spaces)
+            calls = np.frombuffer(body, np.int32).reshape(len(names), -1).T.tolist()
+            return [{n: value for n, value in zip(names, call) if value >= 0} for call in calls]
         rows = np.frombuffer(body, np.float32).astype(space.dtype).reshape(-1, *space.shape)
         rows = rows.clip(space.low, space.high)
         return rows if space.shape else [np.asarray(row) for row in rows]
+
+
+def arguments(functions: Any) -> list[str]:
+    """What each function of a structured action takes."""
+    if functions is None:
+        return []
+    known = ("point", "unit", None)
+    if not isinstance(functions, (list, tuple)) or any(each not in known for each in functions):
+        raise Refusal(
+            f'metadata["functions"] is {reprlib.repr(functions)}, but should be a list with'
+            ' "point", "unit" or None for each function'
+        )
+    return [each or "nothing" for each in functions]
 
 
 def single(bounds: NDArray[Any]) -> NDArray[np.float32]:

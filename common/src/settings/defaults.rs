@@ -1,0 +1,101 @@
+//! The settings that a run has unless it says otherwise.
+
+use super::*;
+use crate::{Algorithm, Spaces};
+
+impl Settings {
+    /// The defaults, with those that follow from an environment's spaces.
+    pub fn suited_to(spaces: &Spaces, algo: Algorithm, imitating: bool) -> Self {
+        let mut settings = Self::defaults(algo, imitating);
+        if !spaces.functions.is_empty() {
+            (settings.network.filters, settings.network.lstm_width) = (vec![4, 8], 64);
+            (settings.learner.batch_size, settings.actor.slice_steps) = (32, 16);
+            (settings.actor.envs, settings.replay.slack_steps) = (32, 512);
+        }
+        // Two players that always take their best actions can block each other for ever.
+        settings.evaluation.stochastic = spaces.seats > 1;
+        settings
+    }
+
+    pub fn defaults(algo: Algorithm, imitating: bool) -> Self {
+        let mut settings = Self::off_policy();
+        let Self { learner, actor, replay, evaluation, imitation, .. } = &mut settings;
+        if imitating && algo.needs_experience() {
+            *imitation = Some(ImitationSettings::default());
+            (learner.target_mix, learner.steps_per_update) = (0.02, 16.0);
+        }
+        match algo {
+            Algorithm::Dqn | Algorithm::SoftQ | Algorithm::Sac | Algorithm::Ddpg => {}
+            Algorithm::Bc => (learner.batch_size, learner.n_step) = (64, 1),
+            Algorithm::Vtrace => {
+                (learner.batch_size, learner.publish_every, learner.average_mix) = (32, 1, 0.05);
+                (actor.envs, evaluation.every) = (32, 50);
+                (replay.sampler, replay.capacity_steps) = (Sampler::Fifo, 20_000);
+                if let Some(imitation) = imitation {
+                    (imitation.demo_fraction, imitation.update_every) = (0.0, 1);
+                }
+            }
+        }
+        settings
+    }
+
+    fn off_policy() -> Self {
+        Self {
+            network: NetworkSettings::default(),
+            learner: LearnerSettings {
+                batch_size: 128,
+                learning_rate: 1e-3,
+                discount: 0.99,
+                n_step: 3,
+                target_mix: 0.01,
+                average_mix: 0.01,
+                steps_per_update: 8.0,
+                publish_every: 50,
+                checkpoint_seconds: 10.0,
+            },
+            actor: ActorSettings {
+                envs: 16,
+                slice_steps: 32,
+                step_delay_seconds: 0.0,
+                step_timeout_seconds: 60.0,
+                max_restarts: 10,
+                shaping_steps: 2_500_000,
+            },
+            replay: ReplaySettings {
+                sampler: Sampler::Prioritized,
+                alpha: 0.6,
+                beta: 0.4,
+                capacity_steps: 1_000_000,
+                capacity_bytes: 2 << 30,
+                warmup_steps: 2_048,
+                slack_steps: 512,
+            },
+            evaluation: EvaluationSettings {
+                episodes: 20,
+                every: 100,
+                seed: 1_000,
+                stochastic: false,
+            },
+            dqn: DqnSettings::default(),
+            soft_q: SoftQSettings { temperature: 0.1 },
+            sac: SacSettings { temperature: 0.1, learn_temperature: false, temperature_rate: 1e-3 },
+            ddpg: DdpgSettings::default(),
+            vtrace: VtraceSettings::default(),
+            bc: BcSettings { held_out: 0.15 },
+            imitation: None,
+        }
+    }
+}
+
+impl Default for NetworkSettings {
+    fn default() -> Self {
+        Self {
+            hidden: vec![64, 64],
+            filters: vec![16, 32],
+            inputs: Vec::new(),
+            lstm_width: 0,
+            unit_width: 32,
+            attention_heads: 2,
+        }
+    }
+}

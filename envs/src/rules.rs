@@ -1,0 +1,37 @@
+//! What a built-in environment defines. `batch` does the rest.
+
+use understudy_common::{Column, Spaces};
+
+use crate::Timestep;
+use crate::canvas::Canvas;
+use crate::numpy_random::NumpyRandom;
+use crate::solver::Planner;
+
+/// `row` is that of one episode's first seat, and any other seats follow it.
+pub(crate) trait Rules: Clone + Send + 'static {
+    /// How long a film shows each step.
+    const FRAME_SECONDS: f64;
+    /// Whether [`Self::observe`] also fills in shaped rewards.
+    const SHAPED: bool = false;
+    const SOLVER: Option<Planner> = None;
+    type State: Send;
+
+    fn spaces(&self) -> Spaces;
+    /// The step at which an episode is truncated.
+    fn max_steps(&self) -> usize;
+    fn start(&self, random: NumpyRandom) -> Self::State;
+    /// The actions are known to be legal.
+    fn step(&self, state: &mut Self::State, actions: &[Column], row: usize) -> Outcome;
+    /// Overwrites the observation and any mask of each seat, after this many steps.
+    fn observe(&self, state: &Self::State, steps: usize, timestep: &mut Timestep, row: usize);
+    /// Appends the scripted action for one seat. It sees only what a policy sees, so a policy can
+    /// imitate it.
+    fn control(&self, timestep: &Timestep, row: usize, actions: &mut [Column]);
+    fn draw(&self, state: &Self::State, canvas: &mut Canvas);
+}
+
+pub(crate) struct Outcome {
+    /// Every seat gets it.
+    pub(crate) reward: f64,
+    pub(crate) terminated: bool,
+}
