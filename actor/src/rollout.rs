@@ -137,3 +137,6 @@ impl Rollout {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

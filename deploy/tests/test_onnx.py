@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 from support import BINARY, ROOT
 
-FIXTURES = [ROOT / "envs/tests/fixtures", ROOT / "cli/tests/fixtures"]
+FIXTURES = [ROOT / "envs/tests/fixtures", ROOT / "cli/tests/fixtures", ROOT / "examples/structured"]
 sys.path += map(str, FIXTURES)
 TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8, "tensor(int64)": np.int64}
 
@@ -69,4 +69,51 @@ def test_an_exported_policy_acts_as_act_does(env, tmp_path):
     }
     (actions,) = session.run(["action"], inputs)
     assert actions.shape == expected.shape
+    np.testing.assert_allclose(actions, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "env, lstm_width",
+    [
+        ("Pendulum-v1", 8),
+        ("DefeatRoaches", 8),
+        ("MoveToBeacon", 0),
+        ("gym:skirmish:Skirmish-v0", 8),
+    ],
+)
+def test_memory_goes_in_and_out_of_the_graph(env, lstm_width, tmp_path):
+    run, file, played = tmp_path / "run", tmp_path / "policy.onnx", tmp_path / "played.npz"
+    flags = [f"--set=network.lstm_width={lstm_width}", "--algo=vtrace", "--steps=6000"]
+    understudy("train", f"--env={env}", f"--out={run}", *flags)
+    understudy("export", run, "--onnx", file)
+    understudy("record", f"--env={env}", "--policy=random", "--episodes=20", "--out", played)
+
+    session = onnxruntime.InferenceSession(file)
+    ports = {port.name: port for port in session.get_inputs()}
+    memory = np.zeros((1, ports.pop("memory").shape[1]), np.float32)
+    recorded, lines, actions = dict(np.load(played)), [], []
+    for step in range(200):
+        inputs = {
+            name: recorded[name.replace("observation", "observations")][step]
+            for name in ports.keys() - {"mask"}
+        }
+        parts = {name.partition("/")[2]: value.tolist() for name, value in inputs.items()}
+        question = {"observation": parts.get("", parts)}
+        if "mask" in ports:
+            # Each function in turn is forced, so that every head is compared.
+            inputs["mask"] = recorded["action_masks"][step].copy()
+            if inputs["mask"][forced := step % len(inputs["mask"])] and step % 7:
+                inputs["mask"] = np.arange(len(inputs["mask"])) == forced
+            question["mask"] = inputs["mask"].tolist()
+        batch = {name: value[None] for name, value in inputs.items()}
+        action, memory = session.run(["action", "next_memory"], batch | {"memory": memory})
+        lines.append(json.dumps(question))
+        actions.append(action[0])
+
+    answers = understudy("act", run, stdin="\n".join(lines)).splitlines()
+    expected = [json.loads(answer)["action"] for answer in answers]
+    if "mask" in ports:
+        expected = [
+            [call.get(key, -1) for key in ("function", "unit", "x", "y")] for call in expected
+        ]
     np.testing.assert_allclose(actions, expected, rtol=0, atol=1e-5)

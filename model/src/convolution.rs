@@ -162,7 +162,7 @@ impl Convolution {
                 |at| first + at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2],
                 inputs,
             );
-            let own = parameters.clone().slice([self.start..self.bias().end]);
+            let own = parameters.clone().slice(self.start..self.bias().end);
             return kernels::apply(
                 Filters { arch, filters, places: down * across, inputs, taps },
                 own,

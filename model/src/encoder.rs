@@ -1,7 +1,7 @@
 //! Turns observations and actions into network inputs. Every path into a network goes through here,
 //! so a discriminator cannot tell demonstrations from experience by their scaling.
 
-use understudy_common::{Column, DType, RunSpec, Space, UnitList};
+use understudy_common::{Argument, Column, DType, RunSpec, Space, UnitList};
 
 use crate::moments::standardize;
 use crate::{Archive, ArchiveError};
@@ -23,6 +23,8 @@ pub(crate) struct Part {
     pub(crate) column: usize,
     /// If it is discrete, the number of choices of each of its values.
     choices: Vec<usize>,
+    /// A coordinate also sets the features below its own, so that near points look alike.
+    is_coordinate: bool,
     pub(crate) centre: Vec<f32>,
     pub(crate) spread: Vec<f32>,
 }
@@ -32,14 +34,17 @@ impl Encoder {
     pub fn new(spec: &RunSpec) -> Self {
         let action =
             spec.spaces.action.parts().into_iter().enumerate().map(|(column, (_, space))| {
-                let Space::Box(bounds) = space else { return Part::new(column, space) };
+                let Space::Box(bounds) = space else {
+                    let is_coordinate = column > 0 && Argument::Point.fills(column);
+                    return Part { is_coordinate, ..Part::new(column, space) };
+                };
                 let ranges = bounds.low.iter().zip(&bounds.high);
                 let (centre, spread) = ranges
                     .map(|(low, high)| {
                         (low.midpoint(*high), ((high - low) / 2.0).max(f32::MIN_POSITIVE))
                     })
                     .unzip();
-                Part { column, choices: Vec::new(), centre, spread }
+                Part { centre, spread, ..Part::new(column, space) }
             });
         let observation =
             spec.inputs().into_iter().map(|(column, _, space)| Part::new(column, space));
@@ -181,7 +186,13 @@ impl Encoder {
 impl Part {
     fn new(column: usize, space: &Space) -> Self {
         let (choices, width) = (space.choices().to_vec(), space.features());
-        Self { column, choices, centre: vec![0.0; width], spread: vec![1.0; width] }
+        Self {
+            column,
+            choices,
+            is_coordinate: false,
+            centre: vec![0.0; width],
+            spread: vec![1.0; width],
+        }
     }
 
     /// Writes one row into zeros.
@@ -190,7 +201,9 @@ impl Part {
         match (self.choices.first(), column.dtype()) {
             (Some(_), _) => {
                 for (&value, &count) in column.row::<i32>(row).iter().zip(&self.choices) {
-                    usize::try_from(value).into_iter().for_each(|value| out[value] = 1.0);
+                    if let Ok(value) = usize::try_from(value) {
+                        out[if self.is_coordinate { 0 } else { value }..=value].fill(1.0);
+                    }
                     out = &mut out[count..];
                 }
             }

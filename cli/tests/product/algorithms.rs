@@ -16,7 +16,15 @@ fn scores(result: &Value) -> Vec<f64> {
 fn every_algorithm_learns_from_rewards() {
     let sandbox = Sandbox::new();
     let (pole, swing) = ("CartPole-v1 --stop-at-return 300", "Pendulum-v1 --stop-at-return -250");
-    for (algo, task) in [("dqn", pole), ("soft-q", pole), ("sac", swing), ("ddpg", swing)] {
+    let cases = [
+        ("dqn", pole),
+        ("soft-q", pole),
+        ("sac", swing),
+        ("ddpg", swing),
+        ("vtrace", pole),
+        ("V-trace", swing),
+    ];
+    for (algo, task) in cases {
         let result = sandbox.json(&format!("train --algo {algo} --out {algo} --env {task}"));
         assert!(result["stopped_by"] == "return" && result["demo_return"].is_null(), "{result}");
     }
@@ -28,7 +36,7 @@ fn every_algorithm_learns_from_rewards() {
 fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
     let kinds = ["previous-action", "trajectory"]
         .map(|kind| format!("--set imitation.discriminator={kind}"));
-    for flags in ["", "--algo Soft_Q", &kinds[0], &kinds[1]] {
+    for flags in ["", "--algo Soft_Q", "--algo vtrace", &kinds[0], &kinds[1]] {
         // With no cloning loss, only the learned reward can tell the policy what to do.
         let (sandbox, flags) =
             (Sandbox::new(), format!("{flags} --set imitation.cloning_weight=0"));

@@ -14,6 +14,8 @@ mod learning;
 mod mock;
 mod monitoring;
 mod python;
+mod seats;
+mod sequences;
 mod shards;
 mod snapshots;
 mod supervision;

@@ -9,11 +9,14 @@ impl Settings {
         let mut settings = Self::defaults(algo, imitating);
         if !spaces.functions.is_empty() {
             (settings.network.filters, settings.network.lstm_width) = (vec![4, 8], 64);
-            (settings.learner.batch_size, settings.actor.slice_steps) = (32, 16);
-            (settings.actor.envs, settings.replay.slack_steps) = (32, 512);
+            (settings.actor.slice_steps, settings.learner.discount) = (16, 0.95);
+            settings.learner.batch_size = if algo == Algorithm::Vtrace { 64 } else { 8 };
+            // A point's entropy alone is several times that of a plain choice.
+            (settings.vtrace.entropy_weight, settings.vtrace.lambda) = (0.003, 0.8);
         }
-        // Two players that always take their best actions can block each other for ever.
-        settings.evaluation.stochastic = spaces.seats > 1;
+        // Two players that always take their best actions can block each other for ever, and where
+        // orders persist, the likeliest function is often to give none.
+        settings.evaluation.stochastic = spaces.seats > 1 || !spaces.functions.is_empty();
         settings
     }
 

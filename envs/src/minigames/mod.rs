@@ -81,12 +81,14 @@ impl Minigame {
         if army.iter().any(|marine| !marine.selected) {
             return (Function::SelectArmy, None, None);
         }
-        let gap = |target: &Seen| {
-            army.iter().map(|marine| distance(marine.place, target.place)).sum::<f32>()
+        // At the end of their column, fewer roaches can answer.
+        let cost = |target: &Seen| match target.kind {
+            Kind::Roach => target.place[1],
+            _ => army.iter().map(|marine| distance(marine.place, target.place)).sum(),
         };
         let best = targets
             .into_iter()
-            .min_by(|a, b| a.health.total_cmp(&b.health).then(gap(a).total_cmp(&gap(b))));
+            .min_by(|a, b| a.health.total_cmp(&b.health).then(cost(a).total_cmp(&cost(b))));
         match best.filter(|_| !army.is_empty()) {
             Some(roach) if roach.kind == Kind::Roach => {
                 (Function::AttackUnit, Some(roach.slot), None)

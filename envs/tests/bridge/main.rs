@@ -3,6 +3,7 @@
 mod faults;
 mod lifetime;
 mod opening;
+mod seats;
 mod spaces;
 mod stepping;
 

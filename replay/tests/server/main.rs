@@ -4,5 +4,6 @@ mod benchmark;
 mod connections;
 mod experience;
 mod harness;
+mod queue;
 mod runs;
 mod snapshots;

@@ -53,7 +53,9 @@ class Table:
 
     def step(self, actions: Any) -> list[tuple[Any, float, bool, bool, dict[str, Any]]]:
         """An agent that has left repeats its last result, with no reward."""
-        playing = {agent: action for agent, action in zip(self.agents, actions) if self.plays(agent)}
+        playing = {
+            agent: action for agent, action in zip(self.agents, actions) if self.plays(agent)
+        }
         seen, rewards, terminations, truncations, infos = self.env.step(playing)
         for agent in self.agents:
             if agent not in playing:

@@ -1,0 +1,36 @@
+use serde_json::json;
+use understudy_common::Done::{No, Terminated, Truncated};
+use understudy_envs::EnvError;
+
+use crate::{assert_refused, choices, recipe, started};
+
+#[test]
+fn a_seat_that_leaves_early_stays_done_until_all_have() {
+    let mut envs = started(&recipe("pettingzoo:relay", json!({})), 2);
+    assert!(envs.spaces().seats == 2 && envs.timestep().masks.row::<u8>(3) == [1, 1, 0]);
+    assert!(matches!(
+        envs.step(&choices(&[0, 0, 0, 2])),
+        Err(EnvError::Forbidden { index: 1, .. })
+    ));
+    let expected = [
+        ([No, No], 1.0),
+        ([Terminated, No], 1.0),
+        ([Terminated, No], 0.0),
+        ([Terminated, Truncated], 0.0),
+    ];
+    for (dones, first_reward) in expected {
+        envs.step(&[envs.timestep().observations[1].clone()]).unwrap();
+        assert_eq!(envs.timestep().dones, dones.repeat(2));
+        assert_eq!(envs.timestep().rewards, [first_reward, 1.0].repeat(2));
+    }
+    assert!(matches!(envs.step(&choices(&[0; 4])), Err(EnvError::NeedsReset { index: 0 })));
+    envs.reset(&[(1, 5)]).unwrap();
+    assert_eq!(envs.timestep().dones, [Terminated, Truncated, No, No]);
+}
+
+#[test]
+fn what_is_no_table_of_equal_seats_is_refused() {
+    assert_refused(&recipe("pettingzoo:relay", json!({"odd": true})), &["agent_1", "same spaces"]);
+    assert_refused(&recipe("pettingzoo:relay", json!({"seats": 3})), &["env_kwargs"]);
+    assert_refused(&recipe("pettingzoo:toys", json!({})), &["parallel_env"]);
+}

@@ -1,0 +1,83 @@
+//! The first-in-first-out mode.
+
+use understudy_common::message::{Draw, Push, Request};
+use understudy_common::settings::Sampler;
+use understudy_common::status::Bottleneck;
+use understudy_common::{Algorithm, Column, RunSpec, Window};
+
+use crate::harness::{Replay, push, spec};
+
+/// Batches of two slices of up to 4 steps, and room for far less than the queue may hold.
+fn queued() -> RunSpec {
+    let mut spec = RunSpec::new("test", spec().spaces, Algorithm::Vtrace, false);
+    let settings = &mut spec.settings;
+    (settings.learner.batch_size, settings.actor.slice_steps, settings.network.lstm_width) =
+        (2, 4, 1);
+    (settings.replay.warmup_steps, settings.replay.slack_steps, settings.replay.capacity_steps) =
+        (1, 10, 7);
+    spec
+}
+
+/// Its memory tells its sequence number.
+fn slice(spec: &RunSpec, sequence: u64, steps: usize) -> Push {
+    let mut push = push(spec, sequence, steps);
+    push.slices[0].history.log_probs = Column::new(1, vec![0f32; steps]);
+    push.slices[0].memory = vec![sequence as f32; 2];
+    push
+}
+
+fn next_two(spec: &RunSpec) -> Request {
+    Request::Sample(Draw {
+        tag: 1,
+        sampler: Sampler::Fifo,
+        window: spec.window(),
+        size: 2,
+        batches: 1,
+    })
+}
+
+#[test]
+fn each_slice_comes_once_and_in_order_and_a_full_queue_holds_actors_back() {
+    let (replay, spec) = (Replay::start(), queued());
+    let (learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    [4, 3, 4]
+        .into_iter()
+        .zip(0..)
+        .for_each(|(steps, sequence)| actor.store(slice(&spec, sequence, steps)));
+    actor.send(Request::Push(slice(&spec, 3, 2)));
+    assert_eq!(
+        replay.status_when(|status| status.bottleneck == Bottleneck::Learner).stored_steps,
+        11
+    );
+    for (memories, lengths) in [([0f32, 0.0, 1.0, 1.0], [4, 3]), ([2.0, 2.0, 3.0, 3.0], [4, 2])] {
+        learner.send(next_two(&spec));
+        let batch = &learner.batches().1[0];
+        assert_eq!((batch.memories.values(), &batch.lengths[..]), (&memories[..], &lengths[..]));
+    }
+    assert_eq!(actor.stored(), 3);
+
+    learner.send(next_two(&spec));
+    let window = Window { context: 0, steps: 1 };
+    learner.send(Request::Sample(Draw {
+        tag: 2,
+        sampler: Sampler::Uniform,
+        window,
+        size: 5,
+        batches: 1,
+    }));
+    assert_eq!(learner.batches().0, 2, "a draw that waits for the queue holds up no other");
+}
+
+#[test]
+fn a_slice_without_its_memory_or_log_probabilities_is_refused() {
+    let (replay, spec) = (Replay::start(), queued());
+    let _learner = replay.learner(&spec, 1);
+    let (mut forgetful, mut bare) = (slice(&spec, 0, 4), slice(&spec, 0, 4));
+    forgetful.slices[0].memory.pop();
+    bare.slices[0].history.log_probs = Column::default();
+    for (id, push) in (1..).zip([forgetful, bare]) {
+        let actor = replay.actor(id);
+        actor.send(Request::Push(push));
+        assert!(actor.refusal().contains("lacks the memory or a column"));
+    }
+}
