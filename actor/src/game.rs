@@ -1,6 +1,6 @@
 //! The episode under way for one seat, and the slices cut from it.
 
-use understudy_common::{Done, History, HistorySlice, Window};
+use understudy_common::{Done, History, HistorySlice, Spaces, Window};
 use understudy_envs::Timestep;
 
 use crate::Decision;
@@ -21,8 +21,29 @@ pub(crate) struct Game {
     /// What the policy remembered where the next slice's sampleable steps start.
     memory: Vec<f32>,
     is_over: bool,
+    /// Since the environment's reset, over all lives.
+    pub(crate) steps: usize,
+    /// The mover: +1, unless two players alternate.
+    to_play: i32,
+    two_players: bool,
+    /// Those left after the last step, if the environment has lives.
+    lives: Option<i32>,
+    /// Unclipped, over all lives, and from the side of the first mover.
     pub(crate) total_reward: f64,
     pub(crate) total_shaped_reward: f64,
+}
+
+/// How a step is stored.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Storing<'a> {
+    pub(crate) weights_version: u64,
+    /// The weight of any shaped reward.
+    pub(crate) shaping: f32,
+    pub(crate) clip_rewards: bool,
+    /// Whether a lost life terminates the history.
+    pub(crate) episode_life: bool,
+    /// The environment's snapshot from before the step.
+    pub(crate) env_state: &'a [u8],
 }
 
 /// How slices are cut.
@@ -41,19 +62,23 @@ impl Game {
     pub(crate) fn begin(
         blank: &History,
         timestep: &Timestep,
-        (row, seat): (usize, usize),
+        (row, spaces): (usize, &Spaces),
         episode_id: u64,
     ) -> Self {
         let mut game = Self {
             history: blank.clone(),
             row,
-            seat,
+            seat: row % spaces.seats,
             episode_id,
             collect_from: 0,
             context: 0,
             versions: Vec::new(),
             memory: Vec::new(),
             is_over: false,
+            steps: 0,
+            to_play: 1,
+            two_players: spaces.two_players,
+            lives: None,
             total_reward: 0.0,
             total_shaped_reward: 0.0,
         };
@@ -61,33 +86,73 @@ impl Game {
         game
     }
 
-    /// Adds the step that a decision led to, with `shaping` times any shaped reward. Says whether
-    /// the seat was still playing.
+    /// Adds the step that a decision led to. Says whether the seat was still playing.
     pub(crate) fn advance(
         &mut self,
         decision: &Decision,
         timestep: &Timestep,
-        weights_version: u64,
-        shaping: f32,
+        storing: Storing,
     ) -> bool {
         if self.is_over {
             return false;
         }
-        let row = self.row;
-        for (column, source) in self.history.actions.iter_mut().zip(&decision.actions) {
+        let (row, history) = (self.row, &mut self.history);
+        for (column, source) in history.actions.iter_mut().zip(&decision.actions) {
             column.extend_from(source, row..row + 1);
         }
         let (reward, shaped) =
             (timestep.rewards[row], timestep.shaped_rewards.get(row).copied().unwrap_or(0.0));
-        self.history.log_probs.push(decision.log_probs.get(row..=row).unwrap_or_default());
-        self.history.rewards.push(&[reward + shaping * shaped]);
-        self.history.dones.push(&[timestep.dones[row] as u8]);
+        let stored = reward + storing.shaping * shaped;
+        history.rewards.push(&[if storing.clip_rewards && stored != 0.0 {
+            stored.signum()
+        } else {
+            stored
+        }]);
+        let has_lost_a_life = storing.episode_life && lives(timestep, row) < self.lives;
+        let done = if has_lost_a_life { Done::Terminated } else { timestep.dones[row] };
+        history.dones.push(&[done as u8]);
+
+        // The warm-up has no search, so its steps count as worth nothing and as surprising.
+        let of_row =
+            |values: &[f32], otherwise: f32| [values.get(row).copied().unwrap_or(otherwise)];
+        history.log_probs.push(&of_row(&decision.log_probs, 0.0));
+        history.root_values.push(&of_row(&decision.root_values, 0.0));
+        history.errors.push(&of_row(&decision.errors, 1.0));
+        history.child_visits.extend_from(&decision.probabilities, row..row + 1);
+        history.steps.push(&[self.steps as i32]);
+        history.env_states.push(storing.env_state);
+        history.to_play.push(&[self.to_play]);
         self.observe(timestep);
-        self.versions.push(weights_version);
-        self.is_over = timestep.dones[row] != Done::No;
-        self.total_reward += f64::from(reward);
-        self.total_shaped_reward += f64::from(shaped);
+        self.versions.push(storing.weights_version);
+        self.is_over = done != Done::No;
+        self.tally(timestep);
         true
+    }
+
+    /// Whether its history has ended at a lost life, and the environment goes on.
+    pub(crate) fn awaits_next_life(&self, timestep: &Timestep) -> bool {
+        self.is_over && timestep.dones[self.row] == Done::No
+    }
+
+    /// Starts a new history after a step that belongs to none. The totals carry on.
+    pub(crate) fn begin_next_life(&mut self, timestep: &Timestep) {
+        self.tally(timestep);
+        (self.history, self.collect_from, self.context) =
+            (self.history.empty_like(), self.steps, 0);
+        self.versions.clear();
+        self.memory.clear();
+        self.is_over = timestep.dones[self.row] != Done::No;
+        self.observe(timestep);
+    }
+
+    fn tally(&mut self, timestep: &Timestep) {
+        self.total_reward += f64::from(self.to_play) * f64::from(timestep.rewards[self.row]);
+        self.total_shaped_reward +=
+            timestep.shaped_rewards.get(self.row).copied().map_or(0.0, f64::from);
+        self.steps += 1;
+        if self.two_players {
+            self.to_play = -self.to_play;
+        }
     }
 
     /// A slice, once the episode has ended or the windows of enough new steps are complete. `memory`
@@ -128,13 +193,18 @@ impl Game {
             column.extend_from(source, rows.clone());
         }
         self.history.masks.extend_from(&timestep.masks, rows);
+        self.lives = lives(timestep, self.row);
     }
+}
+
+fn lives(timestep: &Timestep, row: usize) -> Option<i32> {
+    (!timestep.lives.is_absent()).then(|| timestep.lives.values()[row])
 }
 
 #[cfg(test)]
 mod tests {
     use rand::RngExt;
-    use understudy_common::{Batch, Column, Space, Spaces, random_stream};
+    use understudy_common::{Batch, Column, Space, random_stream};
 
     use super::*;
 
@@ -152,11 +222,15 @@ mod tests {
         };
         let spaces = Spaces::new(Space::vector(&[0.0], &[1e4]), Space::Discrete(2));
         let (mut game, mut slices) =
-            (Game::begin(&History::new(&spaces), &timestep(0), (0, 0), 7), Vec::new());
+            (Game::begin(&History::new(&spaces), &timestep(0), (0, &spaces), 7), Vec::new());
         for step in 1..=steps {
             let decision =
                 Decision { actions: vec![Column::new(1, vec![1])], ..Decision::default() };
-            game.advance(&decision, &timestep(step), step as u64, 0.0);
+            game.advance(
+                &decision,
+                &timestep(step),
+                Storing { weights_version: step as u64, ..Storing::default() },
+            );
             slices.extend(slice_steps.and_then(|steps| {
                 game.cut(Cut { steps, window, stride: 1, memory_width: 0 }, &[])
             }));

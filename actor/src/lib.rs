@@ -1,6 +1,7 @@
 //! Choosing actions, collecting experience for replay, and playing whole episodes.
 
 mod agent;
+mod benchmark;
 mod game;
 mod lineup;
 mod play;
@@ -13,6 +14,7 @@ mod watchdog;
 mod workers;
 
 pub use agent::{Agent, Mode};
+pub use benchmark::benchmark_search;
 pub use play::{evaluate, parallel_episodes, play_back, record};
 pub use player::{Player, Strategy};
 pub use policy::Decision;

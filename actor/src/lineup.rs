@@ -33,6 +33,13 @@ impl Lineup {
         (self.minds[row], self.sides[row]) = (mind, side);
     }
 
+    /// In a game of turns, hands each row to its other side.
+    pub(crate) fn pass_turns(&mut self) {
+        self.sides
+            .iter_mut()
+            .for_each(|side| *side = if *side == Side::Own { Side::Partner } else { Side::Own });
+    }
+
     /// Asks each side about its own rows. Of a partner's decision, only the actions are kept.
     pub(crate) fn decide(
         &mut self,
@@ -46,12 +53,17 @@ impl Lineup {
         let mut whole = Decision { log_probs: vec![0.0; count], ..Decision::default() };
         for side in [Side::Own, Side::Partner] {
             let rows: Vec<usize> = (0..count).filter(|&row| self.sides[row] == side).collect();
+            if rows.is_empty() {
+                continue;
+            }
             let mut minds: Vec<Mind> = rows.iter().map(|&row| self.minds[row].clone()).collect();
             let part = ask(side, &timestep.seen_from(&rows), &mut minds)?;
             rows.iter().zip(minds).for_each(|(&row, mind)| self.minds[row] = mind);
-            if side == Side::Own {
+            if whole.actions.is_empty() {
                 whole.actions =
                     part.actions.iter().map(|column| column.zeros_like(count)).collect();
+            }
+            if side == Side::Own {
                 rows.iter()
                     .zip(part.log_probs)
                     .for_each(|(&row, value)| whole.log_probs[row] = value);

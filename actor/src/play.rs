@@ -1,10 +1,12 @@
 //! Whole episodes from fixed seeds, for evaluation and recording.
 
-use understudy_common::message::Score;
+use std::cmp::Ordering;
+
+use understudy_common::message::{Results, Score};
 use understudy_common::{Column, History};
 use understudy_envs::{EnvError, Environments};
 
-use crate::game::Game;
+use crate::game::{Game, Storing};
 use crate::{Decision, Player};
 
 const MAX_PARALLEL_EPISODES: usize = 64;
@@ -14,7 +16,7 @@ pub fn parallel_episodes(episodes: usize) -> usize {
     episodes.min(MAX_PARALLEL_EPISODES)
 }
 
-/// Episode i starts from `seed + i`, and with a partner the player takes the seats in turn. A return
+/// Episode i starts from `seed + i`, and with a partner or an opponent the player takes the seats in turn. A return
 /// is the mean over the player's seats. `on_step` is told of each step.
 pub fn evaluate(
     envs: &mut dyn Environments,
@@ -24,13 +26,30 @@ pub fn evaluate(
     on_step: impl FnMut(),
 ) -> Result<Score, EnvError> {
     let (mut returns, mut shaped, mut steps) = (vec![0.0; episodes], 0.0, 0);
+    let has_opponent = envs.spaces().two_players && player.seats_in_turn() > 0;
     play(envs, player, (episodes, seed), on_step, |episode, games| {
-        returns[episode] = mean(games.iter().map(|game| game.total_reward));
+        let side = if has_opponent && episode % 2 == 1 { -1.0 } else { 1.0 };
+        returns[episode] = side * mean(games.iter().map(|game| game.total_reward));
         shaped += mean(games.iter().map(|game| game.total_shaped_reward));
-        steps += games.into_iter().map(|game| game.into_history().len()).max().unwrap_or(0);
+        steps += games.iter().map(|game| game.steps).max().unwrap_or(0);
     })?;
     let (mean_return, seats) = (mean(returns.iter().copied()), player.seats_in_turn());
     let from_seat = |seat: usize| mean(returns[seat..].iter().step_by(seats).copied());
+    let results = |seat: usize| {
+        let count = |order| {
+            returns
+                .iter()
+                .skip(seat)
+                .step_by(2)
+                .filter(|total| total.partial_cmp(&&0.0) == Some(order))
+                .count()
+        };
+        Results {
+            wins: count(Ordering::Greater),
+            draws: count(Ordering::Equal),
+            losses: count(Ordering::Less),
+        }
+    };
     Ok(Score {
         episodes,
         mean_return,
@@ -39,6 +58,7 @@ pub fn evaluate(
         mean_shaped_return: (!envs.timestep().shaped_rewards.is_empty())
             .then(|| shaped / episodes as f64),
         seat_returns: (0..seats.min(episodes)).map(from_seat).collect(),
+        seat_results: (0..2).filter(|_| has_opponent).map(results).collect(),
     })
 }
 
@@ -63,11 +83,13 @@ pub fn play_back(
     env.reset(&[(0, seed)])?;
     let (blank, seats) = (History::new(env.spaces()), 0..env.spaces().seats);
     let mut games: Vec<_> =
-        seats.map(|seat| Game::begin(&blank, env.timestep(), (seat, seat), seed)).collect();
+        seats.map(|seat| Game::begin(&blank, env.timestep(), (seat, env.spaces()), seed)).collect();
     for actions in steps {
         env.step(&actions)?;
         let decision = Decision { actions, ..Decision::default() };
-        games.iter_mut().for_each(|game| _ = game.advance(&decision, env.timestep(), 0, 0.0));
+        games
+            .iter_mut()
+            .for_each(|game| _ = game.advance(&decision, env.timestep(), Storing::default()));
     }
     Ok(games.into_iter().map(Game::into_history).collect())
 }
@@ -95,8 +117,9 @@ fn play(
         envs.reset(&starts)?;
         for ((&env, episode), &(_, seed)) in numbered.zip(&starts) {
             let own = player.begin_episode(env, episode, seed).into_iter();
-            let games = own
-                .map(|seat| Game::begin(&blank, envs.timestep(), (env * seats + seat, seat), seed));
+            let games = own.map(|seat| {
+                Game::begin(&blank, envs.timestep(), (env * seats + seat, envs.spaces()), seed)
+            });
             watched[env] = (episode < episodes).then(|| (episode, games.collect()));
         }
         begun += ended.len();
@@ -107,7 +130,7 @@ fn play(
         let decision = player.decide(envs.timestep())?;
         envs.step(&decision.actions)?;
         for game in watched.iter_mut().flatten().flat_map(|(_, games)| games) {
-            game.advance(&decision, envs.timestep(), 0, 0.0);
+            game.advance(&decision, envs.timestep(), Storing::default());
         }
         ended = envs.timestep().ended(seats).collect();
         for (episode, games) in ended.iter().filter_map(|&env| watched[env].take()) {

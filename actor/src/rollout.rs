@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use rand::RngExt;
 use understudy_common::message::Push;
-use understudy_common::{History, Random, RunSpec};
+use understudy_common::{Column, DType, History, Random, RunSpec};
 use understudy_envs::{EnvError, Environments};
 
-use crate::game::{Cut, Game};
+use crate::game::{Cut, Game, Storing};
 use crate::lineup::{Lineup, Side};
 use crate::policy::{Mind, uniform};
 use crate::watchdog::Activity;
@@ -48,7 +48,9 @@ impl Rollout {
     ) -> Result<Self, EnvError> {
         let rows = envs.timestep().dones.len();
         let all: Vec<usize> = (0..rows / spec.spaces.seats).collect();
-        let (blank, games) = (spec.blank_history(), (0..rows).map(|_| None).collect());
+        let (mut blank, games) = (spec.blank_history(), (0..rows).map(|_| None).collect());
+        // A search gives errors as it goes.
+        blank.errors = blank.root_values.clone();
         let mut rollout = Self { spec, envs, blank, games, lineup: Lineup::default(), random };
         rollout.restart(&all, behaviour)?;
         Ok(rollout)
@@ -90,25 +92,36 @@ impl Rollout {
                 _ => uniform(&spec.spaces, seen, minds),
             })
         })?;
+        let seats = spec.spaces.seats;
+        let snapshot =
+            |env| if spec.settings.game.env_states { self.envs.snapshot(env) } else { None };
+        let snapshots: Vec<_> = (0..self.games.len() / seats).map_while(snapshot).collect();
         self.envs.step(&decision.actions)?;
         activity.advance();
         sleep(Duration::from_secs_f64(actor.step_delay_seconds));
-        let (timestep, seats) = (self.envs.timestep(), spec.spaces.seats);
+        let timestep = self.envs.timestep();
         let cut = Cut {
             steps: actor.slice_steps,
             window: spec.window(),
             stride: spec.stride(),
             memory_width: spec.memory_width(),
         };
-        let shaping = actor.shaping_weight(behaviour.env_steps);
+        let storing = |row: usize| Storing {
+            weights_version: behaviour.version,
+            shaping: actor.shaping_weight(behaviour.env_steps),
+            clip_rewards: spec.settings.game.clip_rewards,
+            episode_life: spec.settings.game.episode_life,
+            env_state: snapshots.get(row / seats).map_or(&[], Vec::as_slice),
+        };
         for (row, game) in self.games.iter_mut().enumerate() {
             if let Some(game) = game
-                && game.advance(&decision, timestep, behaviour.version, shaping)
+                && game.advance(&decision, timestep, storing(row))
             {
                 push.slices.extend(game.cut(cut, &self.lineup.minds[row].memory));
             }
         }
-        let ended: Vec<usize> = timestep.ended(seats).collect();
+        self.begin_next_lives()?;
+        let ended: Vec<usize> = self.envs.timestep().ended(seats).collect();
         push.env_steps += (self.games.len() / seats) as u64;
         for env in &ended {
             let games = self.games[env * seats..][..seats].iter().flatten();
@@ -119,10 +132,36 @@ impl Rollout {
         self.restart(&ended, behaviour)
     }
 
+    /// After a lost life, play goes on from action 0, the no-op, or else the first legal one.
+    fn begin_next_lives(&mut self) -> Result<(), EnvError> {
+        let now = self.envs.timestep();
+        let awaits =
+            |&row: &usize| self.games[row].as_ref().is_some_and(|game| game.awaits_next_life(now));
+        let rows: Vec<usize> = (0..self.games.len()).filter(awaits).collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut no_ops = self.blank.actions[0].zeros_like(self.games.len());
+        for &row in rows.iter().filter(|_| !now.masks.is_absent()) {
+            no_ops.values_mut()[row] =
+                now.masks.row::<u8>(row).iter().position(|&flag| flag != 0).unwrap_or(0) as i32;
+        }
+        self.envs.step_only(&rows, &[no_ops])?;
+        for row in rows {
+            self.lineup.minds[row].begin_episode();
+            self.games[row].iter_mut().for_each(|game| game.begin_next_life(self.envs.timestep()));
+        }
+        Ok(())
+    }
+
     fn restart(&mut self, envs: &[usize], behaviour: &Behaviour) -> Result<(), EnvError> {
         let starts: Vec<(usize, u64)> =
             envs.iter().map(|&env| (env, self.random.random())).collect();
         self.envs.reset(&starts)?;
+        if self.spec.settings.game.env_states && self.blank.env_states.is_absent() {
+            self.blank.env_states =
+                Column::empty(DType::U8, self.envs.snapshot(0).map_or(0, |bytes| bytes.len()));
+        }
         let seats = self.spec.spaces.seats;
         for (env, seed) in starts {
             let own_seat = behaviour.partner.as_ref().map(|_| self.random.random_range(0..seats));
@@ -130,7 +169,9 @@ impl Rollout {
                 let side = Side::of(seat, own_seat);
                 self.lineup.seat(row, side, Mind::new(self.random.random()));
                 // The seed names the episode, so its start can be played again.
-                let begin = || Game::begin(&self.blank, self.envs.timestep(), (row, seat), seed);
+                let begin = || {
+                    Game::begin(&self.blank, self.envs.timestep(), (row, &self.spec.spaces), seed)
+                };
                 self.games[row] = (side == Side::Own).then(begin);
             }
         }

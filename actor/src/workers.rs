@@ -153,7 +153,13 @@ fn score(
     within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
     let Behaviour { agent, partner, .. } = loader.load(&job.weights)?;
     let strategy = agent.map_or(Strategy::Random, Strategy::usual);
-    let mut player = Player::new(strategy, partner.map(Strategy::usual), &loader.spec.spaces);
+    let spec = &loader.spec;
+    let opponent = spec
+        .spaces
+        .two_players
+        .then(|| Strategy::opponent(spec.settings.evaluation.opponent, &Recipe::of(spec)));
+    let mut player =
+        Player::new(strategy, opponent.transpose()?.or(partner.map(Strategy::usual)), &spec.spaces);
     let play = |envs: &mut Box<dyn Environments>| {
         let started = Instant::now();
         let score =

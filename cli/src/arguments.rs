@@ -142,6 +142,14 @@ pub(crate) enum Command {
         #[arg(long, value_name = "N")]
         seed: Option<u64>,
     },
+    /// Play a board game against a run, in the terminal
+    Play {
+        #[command(flatten)]
+        policy: PolicyFlags,
+        /// Let the run move first
+        #[arg(long)]
+        second: bool,
+    },
     /// Write demonstrations from a run's policy or a built-in one
     Record(RecordFlags),
     /// Give each episode in a file the mean reward of a run's discriminator
@@ -179,7 +187,7 @@ pub(crate) struct RunFlags {
     /// Demonstrations to imitate. Without them, the run learns from the environment's reward
     #[arg(long, value_name = "PATH")]
     pub(crate) demos: Option<String>,
-    /// dqn, soft-q, sac, ddpg, vtrace or bc [default: vtrace for structured actions or several seats, else dqn or sac]
+    /// dqn, soft-q, sac, ddpg, vtrace, muzero or bc [default: one that suits the environment]
     #[arg(long, value_name = "NAME")]
     pub(crate) algo: Option<String>,
     /// Begin with the latest policy of this other run
@@ -265,8 +273,8 @@ pub(crate) struct PolicyFlags {
 pub(crate) struct EvalFlags {
     #[command(flatten)]
     pub(crate) policy: PolicyFlags,
-    /// Give the other seats to another run, or to scripted or random play [default: the run's own partner]
-    #[arg(long, value_name = "RUN")]
+    /// The other player: a run, random, scripted, or for a board game perfect or depth-N [default: as in the run's evaluations]
+    #[arg(long, value_name = "RUN", visible_alias = "opponent")]
     pub(crate) partner: Option<PathBuf>,
     /// Draw the run's actions as in training [default: the run's evaluation.stochastic]
     #[arg(long)]
@@ -355,6 +363,26 @@ pub(crate) enum Bench {
         #[arg(long)]
         imitate: bool,
         /// auto, cpu, wgpu, or cpu-plain for Burn without the fused kernels
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+        /// How long to time it
+        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+    /// MuZero's search, on CartPole's shapes
+    Search {
+        /// The width of the hidden layers and of the state
+        #[arg(long, value_name = "H", default_value_t = 64)]
+        hidden: usize,
+        /// Roots searched at once
+        #[arg(long, value_name = "B", default_value_t = 64, value_parser = up_to(MAX_ENVS))]
+        batch: usize,
+        #[arg(long, value_name = "S", default_value_t = 32)]
+        simulations: usize,
+        /// Time pUCT instead of Gumbel search
+        #[arg(long)]
+        puct: bool,
+        /// auto, cpu or wgpu
         #[arg(long, default_value_t)]
         device: DeviceChoice,
         /// How long to time it

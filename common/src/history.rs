@@ -210,8 +210,15 @@ impl History {
         if let Some((step, slot)) = missed {
             return Err(HistoryError::NoUnit { step, slot });
         }
-        check_values(&self.log_probs, &[], |_| true, || "log_probs".to_owned())?;
-        check_values(&self.rewards, &[], |_| true, || "rewards".to_owned())
+        let numbers = [
+            ("rewards", &self.rewards),
+            ("log_probs", &self.log_probs),
+            ("child_visits", &self.child_visits),
+            ("root_values", &self.root_values),
+        ];
+        numbers
+            .into_iter()
+            .try_for_each(|(name, column)| check_values(column, &[], |_| true, || name.to_owned()))
     }
 
     /// Whether it holds exactly `runs` runs of steps, `steps` steps in all.

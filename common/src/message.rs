@@ -200,9 +200,19 @@ pub struct Score {
     /// Of the rewards that an environment offers beside its score, if it has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_shaped_return: Option<f64>,
-    /// With a partner, the mean return from each seat.
+    /// With a partner or an opponent, the mean return from each seat.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub seat_returns: Vec<f64>,
+    /// Against an opponent, the games from each seat.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seat_results: Vec<Results>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    pub wins: usize,
+    pub draws: usize,
+    pub losses: usize,
 }
 
 impl Weights {

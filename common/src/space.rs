@@ -17,6 +17,9 @@ pub struct Spaces {
     pub masked: bool,
     /// Players that act at once in each environment.
     pub seats: usize,
+    /// Whether two players take turns in the one seat, each seeing and earning from its own side.
+    #[serde(default)]
+    pub two_players: bool,
     /// What each function takes, if actions are structured.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub functions: Vec<Argument>,
@@ -47,7 +50,14 @@ pub struct BoxSpace {
 impl Spaces {
     /// One seat and no mask.
     pub fn new(observation: Space, action: Space) -> Self {
-        Self { observation, action, masked: false, seats: 1, functions: Vec::new() }
+        Self {
+            observation,
+            action,
+            masked: false,
+            seats: 1,
+            two_players: false,
+            functions: Vec::new(),
+        }
     }
 
     /// An empty column for the masks, absent if there are none. A mask has a flag for each choice

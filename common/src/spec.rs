@@ -29,6 +29,7 @@ pub enum Algorithm {
     Sac,
     Ddpg,
     Vtrace,
+    Muzero,
     Bc,
 }
 
@@ -54,6 +55,10 @@ impl RunSpec {
             Sampler::Fifo => Window { context, steps },
             // Demonstrations have no stored memory, so the steps before a window rebuild it.
             _ if self.memory_width() > 0 => Window { context: steps, steps },
+            // The last unrolled step bootstraps from the search's value n steps on.
+            _ if self.algo == Algorithm::Muzero => {
+                Window { context, steps: self.settings.muzero.unroll_steps + learner.n_step + 1 }
+            }
             _ => Window { context, steps: learner.n_step },
         }
     }
@@ -71,8 +76,19 @@ impl RunSpec {
 
     /// No rows, and the columns that the learner needs in every slice.
     pub fn blank_history(&self) -> History {
-        let log_probs = Column::empty(DType::F32, usize::from(self.algo == Algorithm::Vtrace));
-        History { log_probs, ..History::new(&self.spaces) }
+        let (plain, floats) =
+            (History::new(&self.spaces), |width| Column::empty(DType::F32, width));
+        match self.algo {
+            Algorithm::Vtrace => History { log_probs: floats(1), ..plain },
+            Algorithm::Muzero => History {
+                child_visits: floats(self.spaces.action.features()),
+                root_values: floats(1),
+                steps: Column::empty(DType::I32, 1),
+                to_play: Column::empty(DType::I32, 1),
+                ..plain
+            },
+            _ => plain,
+        }
     }
 
     /// The observation's parts that networks read: their columns, suffixes and spaces.
@@ -90,12 +106,13 @@ impl RunSpec {
 }
 
 impl Algorithm {
-    const ALL: [Self; 6] = [Self::Dqn, Self::SoftQ, Self::Sac, Self::Ddpg, Self::Vtrace, Self::Bc];
+    const ALL: [Self; 7] =
+        [Self::Dqn, Self::SoftQ, Self::Sac, Self::Ddpg, Self::Vtrace, Self::Muzero, Self::Bc];
 
     /// Those that can act in a space, with the default first.
     pub fn acting_in(action: &Space) -> Vec<Self> {
         let fits = |algo: &Self| match algo {
-            Self::Dqn | Self::SoftQ => matches!(action, Space::Discrete(_)),
+            Self::Dqn | Self::SoftQ | Self::Muzero => matches!(action, Space::Discrete(_)),
             Self::Sac | Self::Ddpg => matches!(action, Space::Box(_)),
             Self::Vtrace | Self::Bc => !matches!(action, Space::MultiDiscrete(_)),
         };

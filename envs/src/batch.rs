@@ -5,7 +5,7 @@ use understudy_common::{Column, Done, Spaces};
 use crate::canvas::Canvas;
 use crate::checks::{check_reset, check_step};
 use crate::numpy_random::NumpyRandom;
-use crate::rules::Rules;
+use crate::rules::{Rules, Snapshot};
 use crate::{Controller, EnvError, Environments, Picture, Timestep};
 
 pub(crate) struct Batch<R: Rules> {
@@ -30,7 +30,7 @@ pub(crate) struct Scripted<R> {
 impl<R: Rules> Batch<R> {
     pub(crate) fn new(id: &'static str, rules: R, count: usize) -> Self {
         let spaces = rules.spaces();
-        let mut timestep = Timestep::before_reset(&spaces, count);
+        let mut timestep = Timestep::before_reset(&spaces, count, R::LIVES);
         if R::SHAPED {
             timestep.shaped_rewards.clone_from(&timestep.rewards);
         }
@@ -62,9 +62,9 @@ impl<R: Rules> Environments for Batch<R> {
         Ok(())
     }
 
-    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
-        check_step(self.id, &self.spaces, &self.timestep, actions)?;
-        for index in 0..self.episodes.len() {
+    fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
+        check_step(self.id, &self.spaces, &self.timestep, envs, actions)?;
+        for &index in envs {
             let Some(episode) = &mut self.episodes[index] else { continue };
             let outcome = self.rules.step(&mut episode.state, actions, index * self.spaces.seats);
             episode.steps += 1;
@@ -84,6 +84,31 @@ impl<R: Rules> Environments for Batch<R> {
         &self.timestep
     }
 
+    fn snapshot(&self, env: usize) -> Option<Vec<u8>> {
+        let Episode { state, steps } =
+            self.episodes.get(env)?.as_ref().filter(|_| R::State::WORDS > 0)?;
+        Some(
+            [*steps as u64]
+                .into_iter()
+                .chain(state.to_words())
+                .flat_map(u64::to_le_bytes)
+                .collect(),
+        )
+    }
+
+    fn restore(&mut self, env: usize, snapshot: &[u8]) -> Result<(), EnvError> {
+        check_reset(self.episodes.len(), &[(env, 0)])?;
+        let ([steps, words @ ..], []) = snapshot.as_chunks() else {
+            return Err(EnvError::Snapshot);
+        };
+        let state =
+            R::State::from_words(&Vec::from_iter(words.iter().copied().map(u64::from_le_bytes)));
+        let steps = self.rules.max_steps().min(u64::from_le_bytes(*steps) as usize);
+        self.episodes[env] = Some(Episode { state: state.ok_or(EnvError::Snapshot)?, steps });
+        self.show(env, 0.0, Done::No);
+        Ok(())
+    }
+
     fn draw(&mut self) -> Result<Picture, EnvError> {
         let first =
             self.episodes.iter().flatten().next().ok_or(EnvError::NeedsReset { index: 0 })?;
@@ -99,6 +124,10 @@ impl<R: Rules> Controller for Scripted<R> {
         (0..timestep.dones.len()).for_each(|row| self.rules.control(timestep, row, &mut actions));
         Ok(actions)
     }
+
+    fn best_moves(&self, timestep: &Timestep, row: usize) -> Vec<usize> {
+        self.rules.best_moves(timestep, row)
+    }
 }
 
 #[cfg(test)]
@@ -111,6 +140,8 @@ mod tests {
 
     /// Shows its step count, pays 1 a step, and terminates on action 1.
     struct Counter;
+
+    impl Snapshot for f64 {}
 
     impl Task for Counter {
         const ID: &'static str = "Counter";

@@ -5,6 +5,8 @@ use serde::de::DeserializeOwned;
 use understudy_common::Spaces;
 
 use crate::batch::{Batch, Scripted};
+use crate::board::{Board, CONNECT_FOUR, TIC_TAC_TOE};
+use crate::breakout::Breakout;
 use crate::minigames::{Minigame, Mission};
 use crate::overcooked::{self, Overcooked};
 use crate::rules::Rules;
@@ -37,6 +39,9 @@ static BUILT_IN: &[BuiltIn] = &[
     BuiltIn::task::<MountainCar>(),
     BuiltIn::task::<MountainCarContinuous>(),
     BuiltIn::task::<Maze>(),
+    BuiltIn("Breakout", |kwargs| with(kwargs, |NoOptions {}| Ok(Breakout))),
+    BuiltIn("TicTacToe", |kwargs| with(kwargs, |options| Board::new(TIC_TAC_TOE, options))),
+    BuiltIn("ConnectFour", |kwargs| with(kwargs, |options| Board::new(CONNECT_FOUR, options))),
     BuiltIn("MoveToBeacon", |kwargs| {
         with(kwargs, |options| Minigame::new(Mission::Beacon, options))
     }),

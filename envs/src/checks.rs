@@ -16,9 +16,14 @@ pub(crate) fn check_step(
     id: &str,
     spaces: &Spaces,
     timestep: &Timestep,
+    envs: &[usize],
     actions: &[Column],
 ) -> Result<(), EnvError> {
-    if let Some(index) = timestep.ended(spaces.seats).next() {
+    let rows_of = |env: &usize| env * spaces.seats..(env + 1) * spaces.seats;
+    let is_going = |env: &&usize| {
+        timestep.dones.get(rows_of(env)).is_some_and(|dones| dones.contains(&Done::No))
+    };
+    if let Some(&index) = envs.iter().find(|env| !is_going(env)) {
         return Err(EnvError::NeedsReset { index });
     }
     let (rows, parts) = (timestep.dones.len(), spaces.action.parts());
@@ -34,7 +39,7 @@ pub(crate) fn check_step(
         });
     }
     let units = spaces.unit_list();
-    for row in (0..rows).filter(|&row| timestep.dones[row] == Done::No) {
+    for row in envs.iter().flat_map(rows_of).filter(|&row| timestep.dones[row] == Done::No) {
         let index = row / spaces.seats;
         for (place, ((_, part), column)) in parts.iter().zip(actions).enumerate() {
             let illegal = match **part {

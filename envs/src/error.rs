@@ -23,12 +23,16 @@ pub enum EnvError {
     NoController { id: String },
     #[error("{id} has no solver, as only Maze does; use --policy {others}")]
     NoSolver { id: String, others: &'static str },
+    #[error("{id} has no opponent with a depth, as only the built-in board games do")]
+    NoSearcher { id: String },
     #[error("cannot solve this {id}: {reason}")]
     Unsolvable { id: &'static str, reason: &'static str },
     #[error("cannot open {id}: {reason}")]
     CannotOpen { id: String, reason: String },
     #[error("{id} failed: {reason}")]
     Failed { id: String, reason: String },
+    #[error("that is no snapshot of this environment")]
+    Snapshot,
     #[error("cannot reset environment {index} in a batch of {count}")]
     NoSuchIndex { index: usize, count: usize },
     #[error("environment {index} has no episode under way, so it must be reset before a step")]

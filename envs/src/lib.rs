@@ -1,6 +1,8 @@
 //! Batched environments: built-in ones with their scripted controllers, and Python's.
 
 mod batch;
+mod board;
+mod breakout;
 mod canvas;
 mod catalog;
 mod checks;
@@ -12,9 +14,10 @@ mod overcooked;
 mod recipe;
 mod rules;
 mod solver;
+mod sticky;
 mod tasks;
 
-use understudy_common::{Column, Done, Spaces};
+use understudy_common::{Column, DType, Done, Spaces};
 
 pub use catalog::{Entry, catalog};
 pub use error::EnvError;
@@ -30,9 +33,25 @@ pub trait Environments: Send {
 
     /// Takes a column for each part of the action, with the rows of the timestep, in the
     /// environment's units. Every new or ended environment must have been reset.
-    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError>;
+    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
+        let count = self.timestep().dones.len() / self.spaces().seats;
+        self.step_only(&Vec::from_iter(0..count), actions)
+    }
+
+    /// One step of just these environments, never repeated. The others' rows stay as they are.
+    fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError>;
 
     fn timestep(&self) -> &Timestep;
+
+    /// The whole state of one environment, always in as many bytes, if it can be saved.
+    fn snapshot(&self, _env: usize) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Goes on from a snapshot, as if after a reset.
+    fn restore(&mut self, _env: usize, _snapshot: &[u8]) -> Result<(), EnvError> {
+        Err(EnvError::Snapshot)
+    }
 
     /// Environment 0 as it is now. The batch must come from [`Recipe::open_filmed`].
     fn draw(&mut self) -> Result<Picture, EnvError>;
@@ -45,6 +64,8 @@ pub struct Timestep {
     pub observations: Vec<Column>,
     /// 1 for each legal action, or absent.
     pub masks: Column,
+    /// Those left (`i32`), or absent.
+    pub lives: Column,
     pub rewards: Vec<f32>,
     /// Help for a learner, which is no part of the score. Empty if the environment gives none.
     pub shaped_rewards: Vec<f32>,
@@ -53,7 +74,7 @@ pub struct Timestep {
 }
 
 impl Timestep {
-    fn before_reset(spaces: &Spaces, count: usize) -> Self {
+    fn before_reset(spaces: &Spaces, count: usize, has_lives: bool) -> Self {
         let rows = count * spaces.seats;
         Self {
             observations: spaces
@@ -63,6 +84,7 @@ impl Timestep {
                 .map(|part| part.zeros_like(rows))
                 .collect(),
             masks: spaces.mask_column().zeros_like(rows),
+            lives: Column::empty(DType::I32, has_lives.into()).zeros_like(rows),
             rewards: vec![0.0; rows],
             shaped_rewards: Vec::new(),
             // A new environment needs a reset, just as an ended one does.
@@ -102,4 +124,9 @@ pub struct Picture {
 pub trait Controller {
     /// A column for each part of the action, with a row for each row of `timestep`.
     fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError>;
+
+    /// The discrete actions of one row that it likes equally, if it would have one drawn from them.
+    fn best_moves(&self, _timestep: &Timestep, _row: usize) -> Vec<usize> {
+        Vec::new()
+    }
 }

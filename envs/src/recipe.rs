@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use understudy_common::RunSpec;
+use understudy_common::settings::GameSettings;
 
 use crate::gym::{Bridge, GymId, Rendering};
 use crate::solver::Solver;
+use crate::sticky::Sticky;
 use crate::{Controller, EnvError, Environments, catalog};
 
 /// All that it takes to open an environment.
@@ -17,11 +19,18 @@ pub struct Recipe {
     pub kwargs: String,
     /// How long a Python environment may take over one step or reset of its batch.
     pub patience: Duration,
+    /// Says how actions stick.
+    pub game: GameSettings,
 }
 
 impl Recipe {
     pub fn named(id: &str) -> Self {
-        Self { id: id.to_owned(), kwargs: "{}".to_owned(), patience: Duration::from_secs(60) }
+        Self {
+            id: id.to_owned(),
+            kwargs: "{}".to_owned(),
+            patience: Duration::from_secs(60),
+            game: GameSettings::default(),
+        }
     }
 
     pub fn of(spec: &RunSpec) -> Self {
@@ -30,6 +39,7 @@ impl Recipe {
             id: spec.env.clone(),
             kwargs: spec.env_kwargs.clone(),
             patience: patience.unwrap_or(Duration::MAX),
+            game: spec.settings.game.clone(),
         }
     }
 
@@ -56,6 +66,12 @@ impl Recipe {
         }
     }
 
+    /// A board game's controller that looks this many moves ahead.
+    pub fn searcher(&self, depth: usize) -> Result<Box<dyn Controller>, EnvError> {
+        let deeper = Self { kwargs: json!({ "depth": depth }).to_string(), ..self.clone() };
+        deeper.scripted().map_err(|_| EnvError::NoSearcher { id: self.id.clone() })
+    }
+
     /// A controller that plans each episode at its start.
     pub fn solver(&self) -> Result<Box<dyn Controller>, EnvError> {
         let refusal = |others| EnvError::NoSolver { id: self.id.clone(), others };
@@ -75,11 +91,22 @@ impl Recipe {
     ) -> Result<Box<dyn Environments>, EnvError> {
         serde_json::from_str::<Map<String, Value>>(&self.kwargs)
             .map_err(EnvError::MalformedKwargs)?;
-        if let Some(id) = GymId::parse(&self.id)? {
-            return Ok(Box::new(Bridge::open(self, id, count, rendering)?));
+        let envs = match GymId::parse(&self.id)? {
+            Some(id) => Box::new(Bridge::open(self, id, count, rendering)?),
+            None => {
+                let built_in = catalog::find(&self.id)?;
+                built_in.configure(&self.kwargs)?.open(built_in.0, count)
+            }
+        };
+        if !self.game.is_sticky() {
+            return Ok(envs);
         }
-        let built_in = catalog::find(&self.id)?;
-        Ok(built_in.configure(&self.kwargs)?.open(built_in.0, count))
+        let spaces = envs.spaces();
+        if spaces.seats > 1 || spaces.two_players || !spaces.functions.is_empty() {
+            let reason = "game.sticky_actions and game.sticky_prob need one player with plain actions; leave them out";
+            return Err(EnvError::CannotOpen { id: self.id.clone(), reason: reason.to_owned() });
+        }
+        Ok(Box::new(Sticky::new(envs, self.game.sticky_actions, self.game.sticky_prob)))
     }
 }
 

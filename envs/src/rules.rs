@@ -13,8 +13,10 @@ pub(crate) trait Rules: Clone + Send + 'static {
     const FRAME_SECONDS: f64;
     /// Whether [`Self::observe`] also fills in shaped rewards.
     const SHAPED: bool = false;
+    /// Whether it fills in lives.
+    const LIVES: bool = false;
     const SOLVER: Option<Planner> = None;
-    type State: Send;
+    type State: Snapshot + Send;
 
     fn spaces(&self) -> Spaces;
     /// The step at which an episode is truncated.
@@ -27,7 +29,36 @@ pub(crate) trait Rules: Clone + Send + 'static {
     /// Appends the scripted action for one seat. It sees only what a policy sees, so a policy can
     /// imitate it.
     fn control(&self, timestep: &Timestep, row: usize, actions: &mut [Column]);
+    /// If it has several actions that are just as good, all of them.
+    fn best_moves(&self, _timestep: &Timestep, _row: usize) -> Vec<usize> {
+        Vec::new()
+    }
     fn draw(&self, state: &Self::State, canvas: &mut Canvas);
+}
+
+/// A state as numbers, for the `env_states` column. One with no words cannot be saved.
+pub(crate) trait Snapshot: Sized {
+    const WORDS: usize = 0;
+
+    fn to_words(&self) -> Vec<u64> {
+        Vec::new()
+    }
+
+    fn from_words(_: &[u64]) -> Option<Self> {
+        None
+    }
+}
+
+impl<const N: usize> Snapshot for [f64; N] {
+    const WORDS: usize = N;
+
+    fn to_words(&self) -> Vec<u64> {
+        self.map(f64::to_bits).into()
+    }
+
+    fn from_words(words: &[u64]) -> Option<Self> {
+        Some(<[u64; N]>::try_from(words).ok()?.map(f64::from_bits))
+    }
 }
 
 pub(crate) struct Outcome {

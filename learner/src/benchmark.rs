@@ -94,11 +94,11 @@ fn episode(spec: &RunSpec, random: &mut Random) -> History {
         }
     };
     episode.observations.iter_mut().for_each(|column| fill(column, EPISODE_STEPS + 1));
-    episode
-        .actions
-        .iter_mut()
-        .chain([&mut episode.rewards, &mut episode.log_probs])
-        .for_each(|column| fill(column, EPISODE_STEPS));
+    let History { actions, rewards, log_probs, root_values, steps, to_play, .. } = &mut episode;
+    let columns = actions.iter_mut().chain([rewards, log_probs, root_values, steps, to_play]);
+    columns.for_each(|column| fill(column, EPISODE_STEPS));
+    let choices = episode.child_visits.width();
+    episode.child_visits.push(&vec![(choices as f32).recip(); EPISODE_STEPS * choices]);
     episode.dones.push(&[Done::No as u8; EPISODE_STEPS - 1]);
     episode.dones.push(&[Done::Terminated as u8]);
     episode

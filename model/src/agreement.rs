@@ -4,6 +4,7 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::softplus;
 use pulp::Arch;
 use rand::RngExt;
+use understudy_common::settings::MuzeroNetwork::{Convolutional, Dense};
 use understudy_common::{Algorithm, Column, Random, RunSpec, Space, Spaces, random_stream};
 
 use crate::continuous::{Gaussian, critic_network};
@@ -11,7 +12,8 @@ use crate::convolution::tests::bytes;
 use crate::lstm::Pasts;
 use crate::policy::tests::{judge, structured_episode, structured_spec};
 use crate::{
-    Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, PolicyNetwork, Trainable, lstm, to_vec,
+    Compute, DeviceChoice, Discriminator, Mlp, MlpConfig, PolicyNetwork, Trainable, World, lstm,
+    to_vec,
 };
 
 fn spec(action: Space) -> RunSpec {
@@ -180,6 +182,47 @@ fn every_device_agrees_on_a_structured_policy() {
                 &results(rows, &compute),
                 &results(rows, &plain()),
                 &format!("{compute:?}"),
+            );
+        }
+    }
+}
+
+#[test]
+fn every_device_agrees_on_a_learned_model() {
+    let results = |network, rows: usize, compute: &Compute| {
+        let mut spec = RunSpec::new(
+            "test",
+            Spaces::new(Space::bytes(&[2, 14, 13], 1), Space::Discrete(3)),
+            Algorithm::Muzero,
+            false,
+        );
+        (
+            spec.settings.muzero.network,
+            spec.settings.muzero.channels,
+            spec.settings.muzero.state_width,
+        ) = (network, 3, 19);
+        let random = &mut random_stream(&[6]);
+        let networks = &PolicyNetwork::blueprint(&spec)
+            .init(random, compute)
+            .map(|parameters| parameters.autodiff().require_grad());
+        let (world, width) = (World { spec: &spec, networks }, World::heads(&spec)[2].end);
+        let states = world.advance(
+            world.represent(noise(random, [rows, 364], compute)),
+            (0..rows).map(|row| row % 3),
+        );
+        let targets =
+            Column::new(width, (0..rows * width).map(|_| random.random_range(0f32..0.1)).collect());
+        let losses = world.cross_entropy(world.predict(states), targets);
+        let gradients = (losses.clone() * noise(random, [rows, 3], compute)).mean().backward();
+        let slopes = networks.iter().map(|part| to_vec(part.parameters.grad(&gradients).unwrap()));
+        slopes.chain([to_vec(losses)]).collect::<Vec<_>>().concat()
+    };
+    for compute in [tuned(), vec![wgpu()]].concat() {
+        for (network, rows) in [(Dense, 1), (Dense, 256), (Convolutional, 3)] {
+            assert_close(
+                &results(network, rows, &compute),
+                &results(network, rows, &plain()),
+                &format!("{network:?} {compute:?}"),
             );
         }
     }

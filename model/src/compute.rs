@@ -110,7 +110,7 @@ impl Compute {
     }
 
     /// Takes the column's numbers without a copy.
-    pub(crate) fn take(&self, rows: Column) -> Tensor<2> {
+    pub fn take(&self, rows: Column) -> Tensor<2> {
         let shape = [rows.rows(), rows.width()];
         self.tensor(rows.into_values(), shape)
     }

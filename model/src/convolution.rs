@@ -37,6 +37,7 @@ pub(crate) struct Stem {
 pub(crate) struct Convolution {
     input: [usize; 3],
     filters: usize,
+    /// Of 1, with a kernel of 3, or else with a kernel of twice the stride.
     pub(crate) stride: usize,
     start: usize,
 }
@@ -45,13 +46,19 @@ impl Image {
     /// A box of three axes, of which the shorter end is the channels, or bytes on two axes.
     pub(crate) fn of(part: &Space) -> Option<Self> {
         let Space::Box(array) = part else { return None };
-        let (shape, channels_last) = match array.shape[..] {
-            [height, width] if array.dtype == DType::U8 => ([1, height, width], false),
+        let image = Self::of_any_size(&array.shape)
+            .filter(|_| array.shape.len() == 3 || array.dtype == DType::U8);
+        image.filter(|Self { shape, .. }| shape[1].min(shape[2]) >= SMALLEST_SIDE)
+    }
+
+    pub(crate) fn of_any_size(shape: &[usize]) -> Option<Self> {
+        let (shape, channels_last) = match *shape {
+            [height, width] => ([1, height, width], false),
             [height, width, channels] if channels <= height => ([channels, height, width], true),
             [channels, height, width] => ([channels, height, width], false),
             _ => return None,
         };
-        (shape[1].min(shape[2]) >= SMALLEST_SIDE).then_some(Self { shape, channels_last })
+        Some(Self { shape, channels_last })
     }
 }
 
@@ -78,6 +85,28 @@ impl Stem {
             first += width;
         }
         if stems.iter().any(|stem| !stem.layers.is_empty()) { stems } else { Vec::new() }
+    }
+
+    /// `depth` layers that keep a picture's size, behind any that shrink it to that of a board.
+    /// Also gives its last height and width.
+    pub(crate) fn spatial(image: Image, filters: usize, depth: usize) -> (Self, [usize; 2]) {
+        const BOARD_SIDE: usize = 12;
+        let (mut shape, mut layers, mut level) = (image.shape, Vec::<Convolution>::new(), 0);
+        while level < depth {
+            let stride = if shape[1].min(shape[2]) > BOARD_SIDE { 2 } else { 1 };
+            let layer = Convolution {
+                input: shape,
+                filters,
+                stride,
+                start: layers.last().map_or(0, |last| last.bias().end),
+            };
+            (shape, level) = (layer.output(), level + usize::from(stride == 1));
+            layers.push(layer);
+        }
+        (
+            Self { inputs: 0..image.shape.iter().product(), image: Some(image), layers },
+            [shape[1], shape[2]],
+        )
     }
 
     pub(crate) fn outputs(&self) -> usize {
@@ -206,11 +235,12 @@ impl Convolution {
 
     /// The least that leaves no pixel at an edge unseen, whatever the picture's size.
     pub(crate) fn padding(&self) -> usize {
-        self.stride - 1
+        (self.stride - 1).max(1)
     }
 
     pub(crate) fn weight_shape(&self) -> [usize; 4] {
-        [self.filters, self.input[0], 2 * self.stride, 2 * self.stride]
+        let kernel = (2 * self.stride).max(3);
+        [self.filters, self.input[0], kernel, kernel]
     }
 
     pub(crate) fn weight(&self) -> Range<usize> {
@@ -226,7 +256,9 @@ impl Convolution {
     }
 
     fn output(&self) -> [usize; 3] {
-        let side = |axis: usize| (self.input[axis] - 2) / self.stride + 1;
+        let side = |axis: usize| {
+            (self.input[axis] + 2 * self.padding() - self.weight_shape()[2]) / self.stride + 1
+        };
         [self.filters, side(1), side(2)]
     }
 

@@ -95,7 +95,7 @@ impl Encoder {
     }
 
     /// Every part side by side, with zeros for the slots that hold no unit.
-    pub(crate) fn observations(&self, columns: &[Column], rows: &[usize]) -> Column {
+    pub fn observations(&self, columns: &[Column], rows: &[usize]) -> Column {
         self.pairs((columns, rows), None, 0)
     }
 

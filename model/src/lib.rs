@@ -17,9 +17,12 @@ mod networks;
 mod onnx;
 mod policy;
 mod reward;
+mod search;
 mod sequences;
+mod support;
 mod trainable;
 mod transitions;
+mod world;
 
 pub use archive::{Archive, ArchiveError};
 pub use compute::{Compute, DeviceChoice, DeviceError, to_vec};
@@ -29,9 +32,12 @@ pub use mlp::{Mlp, MlpConfig};
 pub use networks::{Blueprint, Networks};
 pub use onnx::to_onnx;
 pub use policy::{Distribution, Head, Inputs, Output, PolicyNetwork};
+pub use search::Found;
 pub use sequences::Sequences;
+pub use support::Support;
 pub use trainable::Trainable;
 pub use transitions::Transitions;
+pub use world::World;
 
 /// The name, in an [`Archive`], of the network that chooses actions. Every algorithm has one.
 pub const POLICY: &str = "policy";

@@ -9,7 +9,7 @@ use burn::tensor::activation::relu;
 use rand::RngExt;
 use understudy_common::{Random, RunSpec, Space};
 
-use crate::convolution::{Convolution, Stem};
+use crate::convolution::{Convolution, Image, Stem};
 use crate::kernels::{self, Network, Quantity};
 use crate::{Archive, ArchiveError, Compute, to_vec};
 
@@ -46,7 +46,8 @@ impl Mlp {
                 .stems
                 .iter()
                 .map(|stem| stem.forward(&convolutions, &input, &self.compute).0);
-            return dense.forward(Tensor::cat(features.collect(), 1));
+            let features = Tensor::cat(features.collect(), 1);
+            return dense.into_iter().fold(features, |features, dense| dense.forward(features));
         }
         if let Some(output) = self.fused(Quantity::Output, &input) {
             return output;
@@ -66,7 +67,9 @@ impl Mlp {
             let stems = &self.config.stems;
             let (features, activations): (Vec<_>, Vec<_>) =
                 stems.iter().map(|stem| stem.forward(&frozen, &input, &self.compute)).unzip();
-            let gradient = dense.input_gradient(Tensor::cat(features, 1));
+            let gradient = dense
+                .expect("a discriminator has dense layers")
+                .input_gradient(Tensor::cat(features, 1));
             let shares = gradient.split_with_sizes(stems.iter().map(Stem::outputs).collect(), 1);
             let carried = stems.iter().zip(shares).zip(activations);
             let carried =
@@ -139,13 +142,17 @@ impl Mlp {
         Self { config: self.config.clone(), parameters, compute: self.compute.clone() }
     }
 
-    /// The dense layers as a network of their own, and the convolutions' parameters, if it has any.
-    fn split(&self) -> Option<(Self, Tensor<1>)> {
+    /// Any dense layers as a network of their own, and the convolutions' parameters, if it has any.
+    fn split(&self) -> Option<(Option<Self>, Tensor<1>)> {
         self.config.stems.first()?;
         let (dense, all) = (self.config.dense_len(), self.config.len());
         let part = |range: Range<usize>| self.parameters.clone().slice([range]);
         let config = MlpConfig { layers: self.config.layers.clone(), stems: Arc::default() };
-        let network = Self { config, parameters: part(0..dense), compute: self.compute.clone() };
+        let network = (dense > 0).then(|| Self {
+            config,
+            parameters: part(0..dense),
+            compute: self.compute.clone(),
+        });
         Some((network, part(dense..all)))
     }
 
@@ -198,6 +205,12 @@ impl MlpConfig {
         Self::observing(&parts, more, &spec.settings.network.filters, hidden, outputs)
     }
 
+    /// Only convolutions, as [`Stem::spatial`] makes them, and their output's height and width.
+    pub(crate) fn spatial(image: Image, filters: usize, depth: usize) -> (Self, [usize; 2]) {
+        let (stem, sides) = Stem::spatial(image, filters, depth);
+        (Self { layers: Arc::default(), stems: [stem].into() }, sides)
+    }
+
     /// Draws each parameter from ±1/√inputs, on the host, so that a seed means the same on any device.
     pub fn init(&self, random: &mut Random, compute: &Compute) -> Mlp {
         let mut parameters = Vec::with_capacity(self.len());
@@ -246,7 +259,7 @@ impl MlpConfig {
     }
 
     pub(crate) fn inputs(&self) -> usize {
-        self.stems.last().map_or(self.layers[0].inputs, |stem| stem.inputs.end)
+        self.stems.last().map_or_else(|| self.layers[0].inputs, |stem| stem.inputs.end)
     }
 
     pub(crate) fn outputs(&self) -> usize {

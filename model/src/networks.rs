@@ -5,6 +5,8 @@ use understudy_common::Random;
 
 use crate::{Archive, ArchiveError, Compute, Mlp, MlpConfig};
 
+const BUILT: &str = "the networks were built from a blueprint with this part";
+
 /// The main network comes first, and its suffix is empty.
 #[derive(Clone, Debug)]
 pub struct Networks(Vec<(&'static str, Mlp)>);
@@ -98,6 +100,10 @@ impl Networks {
         self.0.iter_mut().try_for_each(|(suffix, part)| part.restore(&name(suffix), archive))
     }
 
+    pub(crate) fn part_mut(&mut self, suffix: &str) -> &mut Mlp {
+        &mut self.0.iter_mut().find(|(own, _)| *own == suffix).expect(BUILT).1
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Mlp> {
         self.0.iter().map(|(_, part)| part)
     }
@@ -122,6 +128,6 @@ impl std::ops::Index<&str> for Networks {
     type Output = Mlp;
 
     fn index(&self, suffix: &str) -> &Mlp {
-        self.part(suffix).expect("the networks were built from a blueprint with this part")
+        self.part(suffix).expect(BUILT)
     }
 }

@@ -14,6 +14,8 @@ const MOMENTS: [&str; 2] = ["adam_first", "adam_second"];
 pub struct Trainable {
     networks: Networks,
     learning_rate: f64,
+    /// As in AdamW.
+    weight_decay: f64,
     /// A longer gradient is scaled down to this length.
     max_gradient_norm: Option<f32>,
     /// The first and second moments, in the networks' layout.
@@ -26,6 +28,8 @@ pub struct Trainable {
 pub(crate) struct AdamStep {
     pub(crate) size: f32,
     pub(crate) epsilon: f32,
+    /// The share of each parameter that its decay leaves.
+    pub(crate) kept: f32,
 }
 
 impl Trainable {
@@ -35,6 +39,7 @@ impl Trainable {
         Self {
             networks,
             learning_rate,
+            weight_decay: 0.0,
             max_gradient_norm: None,
             moments: [zeros.clone(), zeros],
             steps: 0,
@@ -43,6 +48,10 @@ impl Trainable {
 
     pub fn with_max_gradient_norm(self, norm: f64) -> Self {
         Self { max_gradient_norm: Some(norm as f32), ..self }
+    }
+
+    pub fn with_weight_decay(self, weight_decay: f64) -> Self {
+        Self { weight_decay, ..self }
     }
 
     /// The networks outside autodiff, where a forward pass keeps no graph.
@@ -89,6 +98,7 @@ impl Trainable {
         let step = AdamStep {
             size: (self.learning_rate * spread / correction(BETA_1)) as f32,
             epsilon: (EPSILON * spread) as f32,
+            kept: (1.0 - self.learning_rate * self.weight_decay) as f32,
         };
         let [firsts, seconds] = &mut self.moments;
         let parts = self.networks.iter_mut().zip(firsts.iter_mut().zip(seconds.iter_mut()));
@@ -103,7 +113,7 @@ impl Trainable {
                         let second = second * BETA_2 + gradient.square() * (1.0 - BETA_2);
                         let change =
                             first.clone() * step.size / (second.clone().sqrt() + step.epsilon);
-                        [parameters - change, first, second]
+                        [parameters * step.kept - change, first, second]
                     }
                 };
         }

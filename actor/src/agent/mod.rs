@@ -97,7 +97,11 @@ impl Agent {
     /// Fills in the errors that set first priorities, from the learned reward if there is one.
     pub(crate) fn add_errors(&self, slices: &mut [HistorySlice]) {
         let is_wanted = self.spec.settings.replay.sampler == Sampler::Prioritized;
-        let Some(first) = slices.first().filter(|_| is_wanted) else { return };
+        let Some(first) =
+            slices.first().filter(|first| is_wanted && first.history.errors.is_absent())
+        else {
+            return;
+        };
         let windows = slices.iter().map(|slice| slice.sampleable.len()).sum();
         let mut batch = Batch::new(&first.history, self.spec.window(), windows);
         for slice in slices.iter() {

@@ -70,6 +70,7 @@ impl Policy for Continuous {
             actions: vec![self.encoder.decode_actions(actions)],
             probabilities: Column::default(),
             log_probs,
+            ..Decision::default()
         }
     }
 

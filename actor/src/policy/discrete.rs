@@ -50,6 +50,7 @@ impl Policy for Discrete {
             actions: vec![Column::new(1, actions)],
             probabilities: Column::new(width, probabilities),
             log_probs,
+            ..Decision::default()
         }
     }
 

@@ -40,7 +40,7 @@ impl Policy for Drawn {
         };
         // From the action as it is stored, which is all that the learner has.
         let log_probs = to_vec(distribution.log_probs(&actions, &self.encoder));
-        Decision { actions, probabilities, log_probs }
+        Decision { actions, probabilities, log_probs, ..Decision::default() }
     }
 }
 

@@ -4,11 +4,13 @@ mod continuous;
 mod discrete;
 mod drawn;
 mod random;
+mod searching;
 
 use std::sync::Arc;
 
 use burn::tensor::Tensor;
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 use rand_distr::StandardNormal;
 use understudy_common::settings::DqnSettings;
 use understudy_common::{Algorithm, Column, Random, RunSpec, Space, random_stream};
@@ -18,6 +20,7 @@ use understudy_model::{Archive, ArchiveError, Encoder, Inputs, Networks, Output,
 use self::continuous::{Continuous, Spread};
 use self::discrete::{Discrete, Rule};
 use self::drawn::Drawn;
+use self::searching::Searching;
 
 pub(crate) use random::uniform;
 
@@ -46,6 +49,11 @@ pub struct Decision {
     /// The chance of each discrete action or function. Absent for continuous actions.
     pub probabilities: Column,
     pub log_probs: Vec<f32>,
+    /// Of a search, as are the two that follow. All are empty without one.
+    pub visits: Column,
+    pub root_values: Vec<f32>,
+    /// The root's value less the network's.
+    pub(crate) errors: Vec<f32>,
 }
 
 /// All that one seat's player carries from step to step.
@@ -73,6 +81,10 @@ impl Mind {
     pub(crate) fn begin_episode(&mut self) {
         self.noise.clear();
         self.memory.clear();
+    }
+
+    pub(crate) fn choose(&mut self, choices: &[usize]) -> Option<usize> {
+        choices.choose(&mut self.random).copied()
     }
 
     fn normal(&mut self) -> f32 {
@@ -111,6 +123,9 @@ pub(crate) fn load(
             encoder: encoder.clone(),
             compute: compute.clone(),
         }),
+        (Algorithm::Muzero, _) => {
+            Box::new(Searching { spec: spec.clone(), networks: networks.clone() })
+        }
         (Algorithm::Sac, _) => continuous(Spread::Squashed),
         (Algorithm::Ddpg, _) => continuous(Spread::Added(settings.ddpg.clone())),
     })

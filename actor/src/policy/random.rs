@@ -51,5 +51,5 @@ pub(crate) fn uniform(spaces: &Spaces, timestep: &Timestep, minds: &mut [Mind]) 
             }
         }
     }
-    Decision { actions, probabilities, log_probs }
+    Decision { actions, probabilities, log_probs, ..Decision::default() }
 }

@@ -28,7 +28,7 @@ impl<const PANICS: bool> Environments for Faulty<PANICS> {
         self.inner.reset(starts)
     }
 
-    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
+    fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
         self.steps += 1;
         if self.steps == 100 {
             assert!(!PANICS, "the simulator broke");
@@ -36,7 +36,7 @@ impl<const PANICS: bool> Environments for Faulty<PANICS> {
                 thread::park();
             }
         }
-        self.inner.step(actions)
+        self.inner.step_only(envs, actions)
     }
 
     fn draw(&mut self) -> Result<Picture, EnvError> {

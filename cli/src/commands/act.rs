@@ -65,6 +65,11 @@ struct Answer {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     action_probs: Vec<f32>,
     log_prob: f32,
+    /// Of a search, as is the value.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    visits: Vec<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<f32>,
 }
 
 fn answer(line: &[u8], spaces: &Spaces, unread: &[String], player: &mut Player) -> Result<Answer> {
@@ -106,6 +111,7 @@ fn answer(line: &[u8], spaces: &Spaces, unread: &[String], player: &mut Player) 
     let log_prob = decision.log_probs[0];
     ensure!(
         log_prob.is_finite()
+            && decision.root_values.iter().all(|value| value.is_finite())
             && !numbers.flat_map(Column::values::<f32>).any(|value| value.is_nan()),
         "the observation is too far from anything that the policy has seen"
     );
@@ -117,7 +123,10 @@ fn answer(line: &[u8], spaces: &Spaces, unread: &[String], player: &mut Player) 
         "`mask` forbids the only action that this policy knows here"
     );
     let action = write(&mut decision.actions.iter(), &spaces.action);
-    Ok(Answer { action, action_probs: decision.probabilities.values().to_vec(), log_prob })
+    let visits = decision.visits.values::<f32>().iter().map(|&visits| visits as u32).collect();
+    let (action_probs, value) =
+        (decision.probabilities.into_values(), decision.root_values.first().copied());
+    Ok(Answer { action, action_probs, log_prob, visits, value })
 }
 
 /// The `unread` parts of a dictionary may be left out.

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
+use understudy_common::settings::SearchKind;
 use understudy_common::{Algorithm, RunSpec};
+use understudy_envs::Recipe;
 use understudy_model::Compute;
 use understudy_replay::Rates;
 
@@ -22,19 +24,7 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
             common.report(&json, format_args!("{inserts_per_s:.0} inserts/s and {samples_per_s:.0} samples/s of {window}-step items"))
         }
         Bench::Update { algo, hidden, batch, imitate, device, seconds } => {
-            let env = match algo {
-                Algorithm::Dqn | Algorithm::SoftQ | Algorithm::Vtrace | Algorithm::Bc => {
-                    "CartPole-v1"
-                }
-                Algorithm::Sac | Algorithm::Ddpg => "Pendulum-v1",
-            };
-            let mut spec = RunSpec::new(
-                env,
-                understudy_envs::Recipe::named(env).open(1)?.spaces().clone(),
-                algo,
-                imitate,
-            );
-            spec.settings.network.hidden = vec![hidden; 2];
+            let mut spec = spec(algo, hidden, imitate)?;
             spec.settings.learner.batch_size = batch;
             spec.settings.validate()?;
             let compute = Compute::open(device, &spec, batch)?;
@@ -51,6 +41,24 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
                 ),
             )
         }
+        Bench::Search { hidden, batch, simulations, puct, device, seconds } => {
+            let mut spec = spec(Algorithm::Muzero, hidden, false)?;
+            let search = if puct { SearchKind::Puct } else { SearchKind::Gumbel };
+            (spec.settings.muzero.search, spec.settings.muzero.simulations) = (search, simulations);
+            spec.settings.validate()?;
+            let compute = Compute::open(device, &spec, batch)?;
+            let rate = understudy_actor::benchmark_search(
+                &spec,
+                batch,
+                &compute,
+                Duration::from_secs(seconds as u64),
+            )?;
+            let json = json!({ "search": search, "hidden": hidden, "batch": batch, "simulations": simulations, "simulations_per_s": rate });
+            common.report(
+                &json,
+                format_args!("{rate:.0} simulations/s at width {hidden} and batch {batch}"),
+            )
+        }
         Bench::Pipeline { hidden, seconds } => {
             let env_steps_per_s = pipeline(hidden, seconds)?;
             let json = json!({ "hidden": hidden, "env_steps_per_s": env_steps_per_s });
@@ -60,6 +68,19 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
             )
         }
     }
+}
+
+/// On CartPole or, for an algorithm with only continuous actions, on Pendulum.
+fn spec(algo: Algorithm, hidden: usize, imitate: bool) -> Result<RunSpec> {
+    let env = if matches!(algo, Algorithm::Sac | Algorithm::Ddpg) {
+        "Pendulum-v1"
+    } else {
+        "CartPole-v1"
+    };
+    let mut spec = RunSpec::new(env, Recipe::named(env).open(1)?.spaces().clone(), algo, imitate);
+    (spec.settings.network.hidden, spec.settings.muzero.state_width) =
+        (vec![hidden; 2], hidden.max(2));
+    Ok(spec)
 }
 
 /// Times a real `train`, with batches large enough that the work on each step is what counts.

@@ -3,6 +3,7 @@
 mod act;
 mod bench;
 mod demos;
+mod duel;
 mod film;
 mod learner;
 mod play;
@@ -69,6 +70,7 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
             let mode = if stochastic { Mode::Stochastic } else { Mode::Best };
             act::serve(play::Opened::new(player, mode)?, seed.unwrap_or_else(rand::random))
         }
+        Command::Play { policy, second } => duel::play(&policy, second),
         Command::Score { policy, path } => score::score(&policy, &path, common),
         Command::Record(flags) => play::record(flags, common),
         Command::Demos { path, env, set } => {

@@ -5,10 +5,11 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use clap::ValueEnum;
 use serde_json::json;
 use understudy_actor::{Agent, Mode, Player, Strategy, parallel_episodes};
-use understudy_common::{RunSpec, Space, Spaces};
+use understudy_common::message::Results;
+use understudy_common::settings::Opponent;
+use understudy_common::{Algorithm, RunSpec, Space, Spaces};
 use understudy_envs::Recipe;
 use understudy_learner::{RunFolder, Which};
 use understudy_model::{Compute, DeviceChoice, to_onnx};
@@ -33,6 +34,9 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let (episodes, seed) = (episodes.unwrap_or(defaults.episodes), seed.unwrap_or(defaults.seed));
     let partner = match partner {
         Some(name) => Some(named_partner(&name, &spec, policy.device)?),
+        None if spec.spaces.two_players => {
+            Some(Strategy::opponent(defaults.opponent, &Recipe::of(&spec))?)
+        }
         None => own_partner(&policy.run, policy.device)?,
     };
     let mode = if stochastic {
@@ -62,8 +66,17 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     );
     for (seat, mean) in score.seat_returns.iter().enumerate() {
         write!(text, "\nFrom seat {seat}: {mean:.1}")?;
+        if let Some(Results { wins, draws, losses }) = score.seat_results.get(seat) {
+            write!(text, " ({wins} wins, {draws} draws, {losses} losses)")?;
+        }
     }
-    common.report(&score, text)
+    let mut json = json!(score);
+    if let [first, second] = score.seat_results[..] {
+        json["wins"] = (first.wins + second.wins).into();
+        json["draws"] = (first.draws + second.draws).into();
+        json["losses"] = (first.losses + second.losses).into();
+    }
+    common.report(&json, text)
 }
 
 pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
@@ -86,6 +99,11 @@ pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
 
 pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Result<()> {
     let (spec, archive) = RunFolder::new(run).policy(which(best))?;
+    ensure!(
+        spec.algo != Algorithm::Muzero,
+        "a muzero policy is a search, which ONNX cannot hold; serve it with `understudy act`, or \
+         `record` it and clone that with --algo bc"
+    );
     let bytes = to_onnx(&spec, &archive)
         .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))?;
     write_file(onnx, "onnx", |file| Ok(file.write_all(&bytes)?))?;
@@ -131,23 +149,26 @@ fn choose(
         return Ok((Recipe::of(agent.spec()), trained(agent)));
     }
     let recipe = recipe_from_flags(&env.unwrap_or_default(), set)?;
-    built_in(policy, &recipe).map(|strategy| (recipe, strategy))
-}
-
-fn built_in(policy: BuiltInPolicy, recipe: &Recipe) -> Result<Strategy> {
-    Ok(match policy {
+    let strategy = match policy {
         BuiltInPolicy::Scripted => Strategy::BuiltIn(recipe.scripted()?),
         BuiltInPolicy::Solver => Strategy::BuiltIn(recipe.solver()?),
         BuiltInPolicy::Random => Strategy::Random,
-    })
+    };
+    Ok((recipe, strategy))
 }
 
 /// A run's folder, or else the name of a built-in policy.
 fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<Strategy> {
-    let policy = BuiltInPolicy::from_str(&name.to_string_lossy(), true).ok();
-    if let Some(policy) = policy.filter(|_| !RunFolder::new(name).holds_run()) {
+    let built_in = match name.to_string_lossy().to_lowercase().as_str() {
+        "perfect" if spec.env == "TicTacToe" => Ok(Opponent::Depth(9)),
+        other => other.parse(),
+    };
+    if !RunFolder::new(name).holds_run() {
+        let opponent = built_in.map_err(|names| {
+            anyhow!("{} holds no run; if it is a built-in player, {names}", name.display())
+        })?;
         check_partner(name, spec, (&spec.env, &spec.spaces))?;
-        return built_in(policy, &Recipe::of(spec));
+        return Ok(Strategy::opponent(opponent, &Recipe::of(spec))?);
     }
     let partner = load(name, Which::Latest, device)?;
     check_partner(name, partner.spec(), (&spec.env, &spec.spaces))?;

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use understudy_common::settings::{DiscriminatorKind, NetworkSettings, Sampler, Settings};
+use understudy_common::settings::{DiscriminatorKind, Opponent, Sampler, Settings};
 use understudy_common::{Algorithm, RunSpec, Space, Spaces};
 use understudy_demos::Summary;
+use understudy_envs::Recipe;
 use understudy_learner::{RunFolder, Which};
 use understudy_model::Archive;
 
@@ -14,6 +15,7 @@ use super::keys::Keys;
 const IMITATION_STEPS: u64 = 200_000;
 const REWARD_STEPS: u64 = 400_000;
 const VTRACE_STEPS: u64 = 3_000_000;
+const MUZERO_STEPS: u64 = 1_000_000;
 const CLONING_EPOCHS: u64 = 100;
 
 pub(super) struct Ingredients<'a> {
@@ -28,8 +30,13 @@ impl Ingredients<'_> {
         let (env, action) = (self.env, &self.spaces.action);
         let fitting = Algorithm::acting_in(action);
         let first = *fitting.first().ok_or_else(|| anyhow!("no algorithm can act in {env}"))?;
-        // Replayed experience is of partners that have since changed.
-        let default = if self.spaces.seats > 1 { Algorithm::Vtrace } else { first };
+        let default = match self.spaces {
+            Spaces { two_players: true, .. } if self.demos.is_some() => Algorithm::Bc,
+            Spaces { two_players: true, .. } => Algorithm::Muzero,
+            // Replayed experience is of partners that have since changed.
+            Spaces { seats: 2.., .. } => Algorithm::Vtrace,
+            _ => first,
+        };
         let algo = name.map_or(Ok(default), str::parse).map_err(anyhow::Error::msg)?;
         let others =
             fitting.iter().filter(|algo| algo.needs_experience()).map(Algorithm::to_string);
@@ -59,6 +66,9 @@ impl Ingredients<'_> {
         {
             settings.learner.batch_size = 8;
         }
+        if self.spaces.two_players && Recipe::named(self.env).scripted().is_ok() {
+            settings.evaluation.opponent = Opponent::Scripted;
+        }
         let discriminator = given.text("imitation.discriminator");
         let state_only = self.lacks_actions() || discriminator == Some("state-only");
         if let Some(imitation) = settings.imitation.as_mut().filter(|_| state_only) {
@@ -70,14 +80,15 @@ impl Ingredients<'_> {
     pub(super) fn default_steps(&self, algo: Algorithm) -> u64 {
         match self.demos {
             _ if algo == Algorithm::Vtrace => VTRACE_STEPS,
+            _ if algo == Algorithm::Muzero => MUZERO_STEPS,
             None => REWARD_STEPS,
             Some(_) if algo.needs_experience() => IMITATION_STEPS,
             Some(demos) => REWARD_STEPS.max(CLONING_EPOCHS * demos.steps as u64),
         }
     }
 
-    /// The layers and the latest policy of a run to start from.
-    pub(super) fn source(&self, run: &str) -> Result<(NetworkSettings, Archive)> {
+    /// The settings and the latest policy of a run to start from.
+    pub(super) fn source(&self, run: &str, algo: Algorithm) -> Result<(Settings, Archive)> {
         let (spec, policy) = RunFolder::new(run)
             .policy(Which::Latest)
             .map_err(|error| anyhow!("cannot start from {run}: {error}"))?;
@@ -88,10 +99,20 @@ impl Ingredients<'_> {
             spec.env,
             self.env
         );
-        Ok((spec.settings.network, policy))
+        ensure!(
+            (spec.algo == Algorithm::Muzero) == (algo == Algorithm::Muzero),
+            "cannot start {algo} from {run}, a run of {}: muzero's networks suit no other algorithm",
+            spec.algo
+        );
+        Ok((spec.settings, policy))
     }
 
     pub(super) fn partner(&self, run: &str, which: Which) -> Result<Archive> {
+        ensure!(
+            !self.spaces.two_players,
+            "{} is learned by self-play; leave the partner out",
+            self.env
+        );
         let (spec, policy) = RunFolder::new(run)
             .policy(which)
             .map_err(|error| anyhow!("cannot use the partner: {error}"))?;
@@ -151,7 +172,10 @@ pub(crate) fn check_partner(
     partner: &RunSpec,
     (env, spaces): (&str, &Spaces),
 ) -> Result<()> {
-    ensure!(spaces.seats > 1, "{env} has one seat, and so no room for a partner");
+    ensure!(
+        spaces.seats > 1 || spaces.two_players,
+        "{env} has one seat, and so no room for a partner"
+    );
     ensure!(
         &partner.spaces == spaces,
         "{} cannot be a partner: it was trained on {}, whose spaces are not those of {env}",

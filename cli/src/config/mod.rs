@@ -1,6 +1,7 @@
 //! A run's config: defaults, under what its folder stores, under a file, under flags.
 
 mod combination;
+mod game;
 mod keys;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use understudy_model::{Archive, DeviceChoice};
 
 use self::combination::Ingredients;
 pub(crate) use self::combination::check_partner;
+use self::game::check_game;
 use self::keys::{KWARGS, Keys};
 use crate::arguments::RunFlags;
 
@@ -24,7 +26,7 @@ const VERSION: u32 = 1;
 const MAX_ACTORS: usize = 1_024;
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
 /// The keys that a checkpoint's networks depend on.
-const FIXED: [&str; 12] = [
+const FIXED: [&str; 17] = [
     "env",
     "algo",
     "network.hidden",
@@ -33,6 +35,11 @@ const FIXED: [&str; 12] = [
     "network.lstm_width",
     "network.unit_width",
     "network.attention_heads",
+    "muzero.network",
+    "muzero.state_width",
+    "muzero.channels",
+    "muzero.support",
+    "muzero.support_bins",
     "imitation.hidden",
     "imitation.discriminator",
     "imitation.trajectory_steps",
@@ -138,7 +145,7 @@ impl Config {
     }
 
     pub(crate) fn recipe(&self) -> Result<Recipe> {
-        recipe(&self.env, &self.keys()?)
+        Ok(Recipe { game: self.settings.game.clone(), ..recipe(&self.env, &self.keys()?)? })
     }
 
     /// The text kept in the run's folder. It holds wherever that folder is moved to.
@@ -176,9 +183,10 @@ impl Config {
         });
         let partner = partner.transpose()?;
         let source = given.text("start_from").filter(|_| begun.is_none());
-        let source = source.map(|run| ingredients.source(run)).transpose()?;
-        if let Some((network, _)) = &source {
-            config.settings.network = network.clone();
+        let source = source.map(|run| ingredients.source(run, algo)).transpose()?;
+        if let Some((theirs, _)) = &source {
+            (config.settings.network, config.settings.muzero) =
+                (theirs.network.clone(), theirs.muzero.clone());
         }
         for (key, value) in given.iter() {
             if key.starts_with("imitation.") && config.settings.imitation.is_none() {
@@ -198,15 +206,16 @@ impl Config {
         if config.steps.is_none() && config.time.is_none() {
             config.steps = Some(ingredients.default_steps(algo));
         }
+        config.env.clone_from(&env);
         config.validate()?;
         ingredients.check(algo, &config.settings)?;
-        if let Some((network, _)) =
-            source.as_ref().filter(|(network, _)| *network != config.settings.network)
+        check_game(&config.recipe()?, algo, &config.settings, &spaces)?;
+        if let Some((Settings { network, .. }, _)) =
+            source.as_ref().filter(|(theirs, _)| theirs.network != config.settings.network)
         {
             let layers = Value::try_from(network)?;
             bail!("the policy in start_from has the network {layers}; leave those keys out");
         }
-        config.env = env;
         Ok(Resolved {
             config,
             spaces,

@@ -78,7 +78,7 @@ fn a_peek_changes_no_later_action_and_seats_share_no_memory() {
                 return ask(0, 1, false, false);
             }
             ask(0, 2, true, true);
-            ask(1, step, false, step % 5 == 0);
+            ask(1, step, false, step.is_multiple_of(5));
             let peeked = ask(0, 1, true, false);
             assert_eq!(peeked, ask(0, 1, false, false));
             peeked

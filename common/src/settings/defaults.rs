@@ -10,9 +10,22 @@ impl Settings {
         if !spaces.functions.is_empty() {
             (settings.network.filters, settings.network.lstm_width) = (vec![4, 8], 64);
             (settings.actor.slice_steps, settings.learner.discount) = (16, 0.95);
-            settings.learner.batch_size = if algo == Algorithm::Vtrace { 64 } else { 8 };
+            settings.learner.batch_size = match algo {
+                Algorithm::Vtrace if imitating => 16,
+                Algorithm::Vtrace => 64,
+                _ => 8,
+            };
             // A point's entropy alone is several times that of a plain choice.
             (settings.vtrace.entropy_weight, settings.vtrace.lambda) = (0.003, 0.8);
+        }
+        if spaces.two_players && algo == Algorithm::Muzero {
+            let Self { network, learner, muzero, replay, evaluation, .. } = &mut settings;
+            (network.hidden, muzero.state_width) = (vec![128, 128], 96);
+            (learner.discount, learner.n_step, replay.sampler) = (1.0, 5, Sampler::Uniform);
+            // A result is from -1 to 1, which the transform takes to just under a half.
+            (muzero.support, muzero.support_bins, muzero.q_bound) = (0.5, 3, 1.0);
+            (muzero.evaluation_simulations, muzero.random_moves, evaluation.episodes) =
+                (64, 0.1, 100);
         }
         // Two players that always take their best actions can block each other for ever, and where
         // orders persist, the likeliest function is often to give none.
@@ -22,7 +35,7 @@ impl Settings {
 
     pub fn defaults(algo: Algorithm, imitating: bool) -> Self {
         let mut settings = Self::off_policy();
-        let Self { learner, actor, replay, evaluation, imitation, .. } = &mut settings;
+        let Self { learner, actor, replay, evaluation, muzero, imitation, .. } = &mut settings;
         if imitating && algo.needs_experience() {
             *imitation = Some(ImitationSettings::default());
             (learner.target_mix, learner.steps_per_update) = (0.02, 16.0);
@@ -30,12 +43,21 @@ impl Settings {
         match algo {
             Algorithm::Dqn | Algorithm::SoftQ | Algorithm::Sac | Algorithm::Ddpg => {}
             Algorithm::Bc => (learner.batch_size, learner.n_step) = (64, 1),
+            Algorithm::Muzero => {
+                (learner.n_step, learner.steps_per_update, learner.publish_every) = (10, 64.0, 10);
+                (actor.envs, replay.capacity_steps, replay.slack_steps) = (64, 200_000, 4_096);
+                (replay.alpha, replay.beta, evaluation.every) = (0.5, 1.0, 200);
+                if let Some(imitation) = imitation {
+                    // The learned reward is a logit, whose sum can be several times a task's.
+                    (muzero.support, imitation.cloning_weight) = (30.0, 1.0);
+                }
+            }
             Algorithm::Vtrace => {
                 (learner.batch_size, learner.publish_every, learner.average_mix) = (32, 1, 0.05);
                 (actor.envs, evaluation.every) = (32, 50);
                 (replay.sampler, replay.capacity_steps) = (Sampler::Fifo, 20_000);
                 if let Some(imitation) = imitation {
-                    (imitation.demo_fraction, imitation.update_every) = (0.0, 1);
+                    imitation.update_every = 1;
                 }
             }
         }
@@ -64,6 +86,7 @@ impl Settings {
                 max_restarts: 10,
                 shaping_steps: 2_500_000,
             },
+            game: GameSettings::default(),
             replay: ReplaySettings {
                 sampler: Sampler::Prioritized,
                 alpha: 0.6,
@@ -78,12 +101,14 @@ impl Settings {
                 every: 100,
                 seed: 1_000,
                 stochastic: false,
+                opponent: Opponent::Random,
             },
             dqn: DqnSettings::default(),
             soft_q: SoftQSettings { temperature: 0.1 },
             sac: SacSettings { temperature: 0.1, learn_temperature: false, temperature_rate: 1e-3 },
             ddpg: DdpgSettings::default(),
             vtrace: VtraceSettings::default(),
+            muzero: MuzeroSettings::default(),
             bc: BcSettings { held_out: 0.15 },
             imitation: None,
         }

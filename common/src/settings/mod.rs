@@ -2,7 +2,9 @@
 
 mod algorithms;
 mod defaults;
+mod game;
 mod imitation;
+mod muzero;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -13,13 +15,17 @@ pub use algorithms::{
     BcSettings, DdpgSettings, DqnSettings, Exploration, Noise, SacSettings, SoftQSettings,
     VtraceSettings,
 };
+pub use game::{GameSettings, Opponent};
 pub use imitation::{DiscriminatorKind, ImitationSettings, RewardForm};
+pub use muzero::{MuzeroNetwork, MuzeroSettings, SearchKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub network: NetworkSettings,
     pub learner: LearnerSettings,
     pub actor: ActorSettings,
+    #[serde(default)]
+    pub game: GameSettings,
     pub replay: ReplaySettings,
     pub evaluation: EvaluationSettings,
     pub dqn: DqnSettings,
@@ -28,6 +34,8 @@ pub struct Settings {
     pub ddpg: DdpgSettings,
     #[serde(default)]
     pub vtrace: VtraceSettings,
+    #[serde(default)]
+    pub muzero: MuzeroSettings,
     pub bc: BcSettings,
     /// Present when the run learns from a discriminator's reward.
     pub imitation: Option<ImitationSettings>,
@@ -95,6 +103,8 @@ pub struct EvaluationSettings {
     pub seed: u64,
     #[serde(default)]
     pub stochastic: bool,
+    #[serde(default)]
+    pub opponent: Opponent,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -182,6 +192,8 @@ impl Settings {
         self.dqn.validate()?;
         self.sac.validate()?;
         self.vtrace.validate()?;
+        self.muzero.validate()?;
+        self.game.validate()?;
         self.ddpg.validate()
     }
 }

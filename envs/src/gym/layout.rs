@@ -1,6 +1,6 @@
 //! The spaces that Python declares, and the rows of bytes in which it sends their values.
 //!
-//! A row is each part of the observation, the mask if there is one, the reward as an `f64`, and
+//! A row is each part of the observation, any mask, any lives, the reward as an `f64`, and
 //! a byte each for terminated and truncated. Python checks shapes; values are checked here.
 
 use std::collections::BTreeMap;
@@ -21,6 +21,8 @@ pub(super) struct Description {
     functions: Vec<Argument>,
     masked: bool,
     seats: usize,
+    two_players: bool,
+    pub(super) has_lives: bool,
     pub(super) has_time_limit: bool,
 }
 
@@ -42,7 +44,7 @@ enum Declared {
 
 pub(super) struct Layout {
     pub(super) spaces: Spaces,
-    /// One for each column of the observation, then one for the mask if there is one.
+    /// One for each column of the observation, then for any mask and any lives.
     fields: Vec<Field>,
     row_bytes: usize,
 }
@@ -69,8 +71,12 @@ impl Layout {
             action: action.space(),
             masked,
             seats,
+            two_players: description.two_players,
             functions: functions.clone(),
         };
+        if spaces.two_players && (seats > 1 || !matches!(spaces.action, Space::Discrete(_))) {
+            return Err("metadata[\"two_players\"] needs one seat and Discrete actions".to_owned());
+        }
         if !functions.is_empty() {
             spaces
                 .structure()
@@ -81,6 +87,9 @@ impl Layout {
         layout.add("observation", observation);
         if masked {
             layout.add("info[\"action_mask\"]", &mask);
+        }
+        if description.has_lives {
+            layout.add("info[\"lives\"]", &Declared::Discrete(i32::MAX as usize));
         }
         layout.row_bytes += OUTCOME_BYTES;
         Ok(layout)
@@ -134,7 +143,9 @@ impl Layout {
         timestep: &mut Timestep,
         index: usize,
     ) -> Result<(), String> {
-        let columns = timestep.observations.iter_mut().chain([&mut timestep.masks]);
+        let columns =
+            timestep.observations.iter_mut().chain([&mut timestep.masks, &mut timestep.lives]);
+        let columns = columns.filter(|column| !column.is_absent());
         for (field, column) in self.fields.iter().zip(columns) {
             field.store(row, column, index);
         }

@@ -71,6 +71,7 @@ impl Bridge {
                 "kwargs_json": recipe.kwargs,
                 "count": count,
                 "rendering": rendering,
+                "wants_lives": recipe.game.episode_life,
             },
         });
         let mut python = Python::start().map_err(refusal)?;
@@ -83,7 +84,7 @@ impl Bridge {
             id: id.to_string(),
             patience: recipe.patience,
             python: Some(python),
-            timestep: Timestep::before_reset(&layout.spaces, count),
+            timestep: Timestep::before_reset(&layout.spaces, count, description.has_lives),
             clocks: (!description.has_time_limit).then(|| vec![0; count * layout.spaces.seats]),
             layout,
         })
@@ -121,9 +122,16 @@ impl Bridge {
         })
     }
 
-    fn keep_default_time_limit(&mut self) {
+    fn rows_of(&self, envs: impl Iterator<Item = usize>) -> Vec<usize> {
+        let seats = self.layout.spaces.seats;
+        envs.flat_map(|env| env * seats..(env + 1) * seats).collect()
+    }
+
+    fn keep_default_time_limit(&mut self, rows: &[usize]) {
         static WARNING: Once = Once::new();
-        for (clock, done) in self.clocks.iter_mut().flatten().zip(&mut self.timestep.dones) {
+        let Some(clocks) = &mut self.clocks else { return };
+        for &row in rows {
+            let (clock, done) = (&mut clocks[row], &mut self.timestep.dones[row]);
             *clock += 1;
             if *clock >= DEFAULT_TIME_LIMIT && *done == Done::No {
                 *done = Done::Truncated;
@@ -150,8 +158,7 @@ impl Environments for Bridge {
         if starts.is_empty() {
             return Ok(());
         }
-        let rows: Vec<_> =
-            starts.iter().flat_map(|&(index, _)| index * seats..(index + 1) * seats).collect();
+        let rows = self.rows_of(starts.iter().map(|&(index, _)| index));
         if let Some(clocks) = &mut self.clocks {
             rows.iter().for_each(|&row| clocks[row] = 0);
         }
@@ -159,18 +166,23 @@ impl Environments for Bridge {
         self.ask_for_rows(RESET, bytemuck::cast_slice(&pairs), rows.into_iter())
     }
 
-    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
-        check_step(&self.id, &self.layout.spaces, &self.timestep, actions)?;
-        let parts = actions.iter().map(|part| match part.dtype() {
-            DType::I32 => bytemuck::cast_slice(part.values::<i32>()),
-            _ => bytemuck::cast_slice(part.values::<f32>()),
-        });
-        self.ask_for_rows(
-            STEP,
-            &parts.collect::<Vec<&[u8]>>().concat(),
-            0..self.timestep.dones.len(),
-        )?;
-        self.keep_default_time_limit();
+    fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
+        check_step(&self.id, &self.layout.spaces, &self.timestep, envs, actions)?;
+        // Their number, their indices, and then their rows of each part of the action.
+        let mut body: Vec<u8> = [envs.len()]
+            .iter()
+            .chain(envs)
+            .flat_map(|&number| (number as u32).to_ne_bytes())
+            .collect();
+        let rows = self.rows_of(envs.iter().copied());
+        for part in actions.iter().map(|part| part.select(&rows)) {
+            body.extend_from_slice(match part.dtype() {
+                DType::I32 => bytemuck::cast_slice(part.values::<i32>()),
+                _ => bytemuck::cast_slice(part.values::<f32>()),
+            });
+        }
+        self.ask_for_rows(STEP, &body, rows.iter().copied())?;
+        self.keep_default_time_limit(&rows);
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use self::view::Seen;
 use crate::Timestep;
 use crate::canvas::Canvas;
 use crate::numpy_random::NumpyRandom;
-use crate::rules::{Outcome, Rules};
+use crate::rules::{Outcome, Rules, Snapshot};
 
 const STEPS: usize = 240;
 const TICKS_PER_STEP: usize = 8;
@@ -81,10 +81,8 @@ impl Minigame {
         if army.iter().any(|marine| !marine.selected) {
             return (Function::SelectArmy, None, None);
         }
-        // At the end of their column, fewer roaches can answer.
-        let cost = |target: &Seen| match target.kind {
-            Kind::Roach => target.place[1],
-            _ => army.iter().map(|marine| distance(marine.place, target.place)).sum(),
+        let cost = |target: &Seen| {
+            army.iter().map(|marine| distance(marine.place, target.place)).sum::<f32>()
         };
         let best = targets
             .into_iter()
@@ -104,6 +102,8 @@ impl Function {
         matches!(self, Self::AttackPoint | Self::MovePoint | Self::AttackUnit)
     }
 }
+
+impl Snapshot for Battle {}
 
 impl Rules for Minigame {
     const FRAME_SECONDS: f64 = 0.1;

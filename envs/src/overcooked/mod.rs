@@ -18,7 +18,7 @@ use self::planes::PLANES;
 use crate::Timestep;
 use crate::canvas::{BLUE, Canvas, GREEN, INK, ORANGE, PAPER, Point, SAND};
 use crate::numpy_random::NumpyRandom;
-use crate::rules::{Outcome, Rules};
+use crate::rules::{Outcome, Rules, Snapshot};
 
 /// The observation's columns, in the order of their names.
 const FEATURES: usize = 0;
@@ -64,6 +64,8 @@ impl Overcooked {
         Ok(Self { layout: layout.into(), steps, auto_start: options.auto_start.unwrap_or(true) })
     }
 }
+
+impl Snapshot for Kitchen {}
 
 impl Rules for Overcooked {
     const FRAME_SECONDS: f64 = 0.15;

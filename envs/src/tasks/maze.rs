@@ -7,6 +7,7 @@ use understudy_common::{Space, Spaces};
 use super::{Outcome, Task};
 use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
+use crate::rules::Snapshot;
 use crate::solver::{Plan, Planner};
 
 const SIDE: usize = 9;
@@ -88,6 +89,8 @@ impl Task for Maze {
         }
     }
 }
+
+impl Snapshot for Maze {}
 
 impl Maze {
     fn open_beside(&self, cell: usize, action: usize) -> Option<usize> {

@@ -23,7 +23,7 @@ pub(crate) use pendulum::Pendulum;
 use crate::Timestep;
 use crate::canvas::Canvas;
 use crate::numpy_random::NumpyRandom;
-use crate::rules::{Outcome, Rules};
+use crate::rules::{Outcome, Rules, Snapshot};
 use crate::solver::Planner;
 
 /// The rules of an environment with one seat, an array to observe and one number as its action.
@@ -33,7 +33,7 @@ pub(crate) trait Task: 'static {
     /// How long a film shows each step.
     const FRAME_SECONDS: f64;
     const SOLVER: Option<Planner> = None;
-    type State: Send;
+    type State: Snapshot + Send;
     type Action: Element;
 
     fn spaces() -> Spaces;

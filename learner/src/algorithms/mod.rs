@@ -2,6 +2,7 @@
 
 mod bc;
 mod ddpg;
+mod muzero;
 mod q_learning;
 mod sac;
 mod vtrace;
@@ -50,6 +51,11 @@ impl Lesson<'_> {
         transitions
     }
 
+    /// Those of these rows of the batch, encoded.
+    fn observations(self, rows: &[usize]) -> Tensor<2> {
+        self.compute.take(self.encoder.observations(&self.batch.rows.observations, rows))
+    }
+
     fn sequences(self) -> Sequences {
         Sequences::new(self.batch, self.first_demo, self.spec, self.encoder, self.compute)
     }
@@ -70,6 +76,7 @@ pub(crate) fn create(spec: &RunSpec, policy: Networks, random: &mut Random) -> B
         Algorithm::Sac => Box::new(sac::Sac::new(spec, policy, random)),
         Algorithm::Ddpg => Box::new(ddpg::Ddpg::new(spec, policy, random)),
         Algorithm::Vtrace => Box::new(vtrace::Vtrace::new(spec, policy, random)),
+        Algorithm::Muzero => Box::new(muzero::Muzero::new(spec, policy)),
         Algorithm::Bc => Box::new(bc::Cloning::new(spec, policy)),
     }
 }

@@ -5,8 +5,14 @@ use understudy_model::{Discriminator, to_vec};
 use super::*;
 use crate::benchmark::Synthetic;
 
-const ALGORITHMS: [Algorithm; 5] =
-    [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Sac, Algorithm::Ddpg, Algorithm::Vtrace];
+const ALGORITHMS: [Algorithm; 6] = [
+    Algorithm::Dqn,
+    Algorithm::SoftQ,
+    Algorithm::Sac,
+    Algorithm::Ddpg,
+    Algorithm::Vtrace,
+    Algorithm::Muzero,
+];
 
 fn spec(algo: Algorithm, imitating: bool) -> RunSpec {
     let mut actions = [Space::Discrete(3), Space::vector(&[-2.0], &[2.0])].into_iter();
@@ -18,6 +24,7 @@ fn spec(algo: Algorithm, imitating: bool) -> RunSpec {
         imitating,
     );
     spec.settings.actor.slice_steps = 4;
+    (spec.settings.learner.batch_size, spec.settings.muzero.reanalyse) = (32, 0.05);
     spec
 }
 

@@ -30,7 +30,8 @@ pub(crate) fn adam(
             {
                 *first = flush(BETA_1 * *first + (1.0 - BETA_1) * gradient);
                 *second = flush(BETA_2 * *second + (1.0 - BETA_2) * gradient * gradient);
-                *parameter -= step.size * *first / (second.sqrt() + step.epsilon);
+                *parameter =
+                    step.kept * *parameter - step.size * *first / (second.sqrt() + step.epsilon);
             }
         },
     );

@@ -10,6 +10,7 @@ mod fused;
 mod network;
 mod pointer;
 mod product;
+mod rows;
 
 pub(crate) use attention::Attention;
 pub(crate) use cell::Cell;
@@ -18,3 +19,4 @@ pub(crate) use filters::Filters;
 pub(crate) use fused::apply;
 pub(crate) use network::{Network, Quantity};
 pub(crate) use pointer::Pointer;
+pub(crate) use rows::{CrossEntropy, Normalize, VARIANCE_FLOOR, odds, sum};

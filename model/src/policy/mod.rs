@@ -22,7 +22,8 @@ use understudy_common::{Algorithm, Argument, Column, Random, RunSpec, Space};
 pub(crate) use self::distribution::Heads;
 pub use self::distribution::{Distribution, Head};
 use self::units::Units;
-use crate::{Blueprint, Compute, Encoder, MlpConfig, Networks, lstm, to_vec};
+use crate::world::PREDICTION;
+use crate::{Blueprint, Compute, Encoder, MlpConfig, Networks, World, lstm, to_vec};
 
 /// The suffixes of its parts.
 pub(crate) const SENSES: &str = "_senses";
@@ -68,10 +69,13 @@ pub struct Output {
 }
 
 impl PolicyNetwork<'_> {
-    /// Algorithms share it, so one can start from another's.
+    /// All algorithms but MuZero share it, so one can start from another's.
     pub fn blueprint(spec: &RunSpec) -> Blueprint {
         let NetworkSettings { ref hidden, ref filters, lstm_width, unit_width, .. } =
             spec.settings.network;
+        if spec.algo == Algorithm::Muzero {
+            return World::blueprint(spec);
+        }
         let heads = Heads::of(spec);
         let (&width, inner) = hidden.split_last().expect("there is a hidden layer");
         if spec.memory_width() == 0 {
@@ -110,12 +114,15 @@ impl PolicyNetwork<'_> {
         /// Gives a deviation of 0.84 before the tanh.
         const WIDE: f32 = 0.4;
         let mut networks = Self::blueprint(spec).init(random, compute);
-        if spec.algo == Algorithm::Vtrace {
+        if spec.algo == Algorithm::Muzero {
+            networks.part_mut(PREDICTION).start_near(|_| 0.0);
+        } else if spec.algo == Algorithm::Vtrace {
             let action = &spec.spaces.action;
             let is_deviation =
                 |output| matches!(action, Space::Box(_)) && output >= action.features();
-            let main = networks.iter_mut().next().expect("there is a main network");
-            main.start_near(|output| if is_deviation(output) { WIDE } else { 0.0 });
+            networks
+                .part_mut("")
+                .start_near(|output| if is_deviation(output) { WIDE } else { 0.0 });
         }
         networks
     }

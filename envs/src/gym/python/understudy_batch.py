@@ -20,6 +20,7 @@ from understudy_spaces import MASK, Actions, Array, Refusal, observations
 
 MAX_BATCH_NUMBERS = 1 << 27
 DEFAULT_FPS = 30
+LIVES = "lives"
 
 START = struct.Struct("=QQ")  # index, seed
 OUTCOME = struct.Struct("=d??")  # reward, terminated, truncated
@@ -30,9 +31,16 @@ class Batch:
     def __init__(self) -> None:
         self.envs: list[Any] = []
         self.mask: Array | None = None
+        self.lives: Array | None = None
 
     def open(
-        self, module: str | None, name: str | None, kwargs_json: str, count: int, rendering: str
+        self,
+        module: str | None,
+        name: str | None,
+        kwargs_json: str,
+        count: int,
+        rendering: str,
+        wants_lives: bool,
     ) -> bytes:
         if count < 1:
             raise Refusal("a batch needs at least one copy")
@@ -50,23 +58,27 @@ class Batch:
             raise Refusal(f'it cannot draw, as metadata["render_modes"] lacks "{rendering}"')
         self.observations = observations(first.observation_space)
         self.actions = Actions(first.action_space, first.metadata.get("functions"))
-        self.find_mask()
+        self.read_first_info(wants_lives)
         self.add_copies(create, count)
         description = {
             "observation": self.observations.describe(),
             "action": self.actions.part.describe(),
             "functions": self.actions.functions,
+            "two_players": bool(first.metadata.get("two_players")),
+            "has_lives": self.lives is not None,
             "seats": self.seats,
             "masked": self.mask is not None,
             "has_time_limit": getattr(first.spec, "max_episode_steps", None) is not None,
         }
         return json.dumps(description, default=int).encode()
 
-    def find_mask(self) -> None:
-        """Nothing declares a mask, so a first reset must show it."""
+    def read_first_info(self, wants_lives: bool) -> None:
+        """Nothing declares a mask or lives, so a first reset must show them."""
         result = self.start(0, seed=0)[0]
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise Refusal(f"reset returned {reprlib.repr(result)}, not (observation, info)")
+        if wants_lives and LIVES in result[1]:
+            self.lives = Array(f'info["{LIVES}"]', gymnasium.spaces.Discrete(1 << 31))
         self.always_legal = MASK not in result[1]
         if MASK in result[1] or self.actions.functions:
             if not self.actions.choices:
@@ -91,12 +103,15 @@ class Batch:
         result = self.envs[index].reset(seed=seed)
         return list(result) if self.seated else [result]
 
-    def advance(self, actions: Any) -> Iterable[Any]:
-        """What each seat of each copy gets from a step, which is taken only when it is read."""
+    def advance(self, body: bytes) -> Iterable[Any]:
+        """What each seat of some copies gets from a step, which is taken only when it is read."""
+        start = 4 + 4 * int.from_bytes(body[:4], sys.byteorder)
+        envs = [self.envs[index] for index in memoryview(body)[4:start].cast("I")]
+        actions = self.actions.decode(body[start:])
         if not self.seated:
-            return (env.step(action) for env, action in zip(self.envs, actions))
+            return (env.step(action) for env, action in zip(envs, actions))
         shares = (actions[row : row + self.seats] for row in range(0, len(actions), self.seats))
-        return (result for env, share in zip(self.envs, shares) for result in env.step(share))
+        return (result for env, share in zip(envs, shares) for result in env.step(share))
 
     def reset(self, body: bytes) -> bytes:
         chunks = []
@@ -104,17 +119,21 @@ class Batch:
             for observation, info in self.start(index, seed):
                 chunks.append(self.observations.encode(observation))
                 chunks.append(self.encode_mask(info, ended=False))
+                if self.lives is not None:
+                    chunks.append(self.lives.encode(info.get(LIVES)))
                 chunks.append(OUTCOME.pack(0.0, False, False))
         return b"".join(chunks)
 
     def step(self, body: bytes) -> bytes:
         chunks: list[bytes] = []
         add, encode, masked = chunks.append, self.observations.encode, self.mask is not None
-        for result in self.advance(self.actions.decode(body)):
+        for result in self.advance(body):
             observation, reward, terminated, truncated, info = result
             add(encode(observation))
             if masked or MASK in info:
                 add(self.encode_mask(info, ended=terminated or truncated))
+            if self.lives is not None:
+                add(self.lives.encode(info.get(LIVES)))
             if not isinstance(reward, (float, int)):
                 reward = number(reward)
             add(OUTCOME.pack(reward, terminated, truncated))

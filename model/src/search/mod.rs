@@ -1,0 +1,129 @@
+//! Tree search from many roots in step, so that each simulation is one call to the model.
+
+mod gumbel;
+mod puct;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use burn::tensor::Tensor;
+use rand::RngExt;
+use rand_distr::Gumbel;
+use understudy_common::settings::SearchKind;
+use understudy_common::{Column, Random, RunSpec};
+
+use self::gumbel::Halving;
+use self::tree::Tree;
+use crate::world::Imagination;
+use crate::{World, to_vec};
+
+/// What a search found at one root.
+pub struct Found {
+    /// The best action. With noise, Gumbel search's is a draw from `policy`.
+    pub action: usize,
+    /// What to train on: the shares of the visits or, for Gumbel search, the improved policy.
+    pub policy: Vec<f32>,
+    pub visits: Vec<f32>,
+    /// From the mover's side, as is `predicted`, the network's own value.
+    pub value: f32,
+    pub predicted: f32,
+}
+
+/// For each tree.
+pub struct Predictions {
+    /// A row of the policy's.
+    pub(crate) logits: Vec<f32>,
+    pub values: Vec<f32>,
+    pub(crate) rewards: Vec<f32>,
+}
+
+/// Nodes are numbered by the simulation that made them, and the root is 0.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Edge {
+    pub(crate) node: usize,
+    pub(crate) action: usize,
+}
+
+pub(crate) trait Model {
+    /// Makes each tree's next node, at the end of its edge.
+    fn expand(&mut self, edges: &[Edge]) -> Predictions;
+}
+
+impl World<'_> {
+    /// From each of `states`. Only the roots know their `masks`. Given a source of randomness for
+    /// each, the roots get noise.
+    pub fn search(
+        self,
+        states: Tensor<2>,
+        masks: &Column,
+        simulations: usize,
+        noise: &mut [&mut Random],
+    ) -> Vec<Found> {
+        let (roots, width) = (self.decode(self.predict(states.clone())), states.dims()[1]);
+        let mut model =
+            Imagination { world: self, states: vec![Column::new(width, to_vec(states))] };
+        search(self.spec, &mut model, (roots, masks), simulations, noise)
+    }
+}
+
+fn search(
+    spec: &RunSpec,
+    model: &mut impl Model,
+    (mut roots, masks): (Predictions, &Column),
+    simulations: usize,
+    noise: &mut [&mut Random],
+) -> Vec<Found> {
+    let (settings, actions) = (&spec.settings.muzero, spec.spaces.action.features());
+    if !masks.is_absent() {
+        let illegal =
+            roots.logits.iter_mut().zip(masks.values::<u8>()).filter(|(_, flag)| **flag == 0);
+        illegal.for_each(|(logit, _)| *logit = f32::NEG_INFINITY);
+    }
+    let carry =
+        spec.settings.learner.discount as f32 * if spec.spaces.two_players { -1.0 } else { 1.0 };
+    let plant = |(root, logits): (usize, &[f32])| {
+        let (mut tree, mut random) =
+            (Tree::new(logits, roots.values[root], carry, simulations), noise.get_mut(root));
+        if settings.search == SearchKind::Puct {
+            random.into_iter().for_each(|random| puct::add_noise(&mut tree, settings, random));
+            return (tree, None);
+        }
+        let standard = Gumbel::new(0f32, 1.0).expect("the scale is positive");
+        let draws = (0..actions)
+            .map(|_| random.as_mut().map_or(0.0, |random| random.sample(standard).min(f32::MAX)));
+        let halving =
+            Halving::new(&tree, draws.collect(), settings.considered_actions, simulations);
+        (tree, Some(halving))
+    };
+    let mut trees: Vec<_> = roots.logits.chunks_exact(actions).enumerate().map(plant).collect();
+
+    let (mut edges, mut scratch) = (Vec::with_capacity(trees.len()), vec![0.0; actions]);
+    for _ in 0..simulations {
+        edges.clear();
+        edges.extend(trees.iter().map(|(tree, halving)| {
+            tree.descend(|node| match halving {
+                Some(halving) => halving.choose(tree, node, &mut scratch),
+                None => puct::choose(tree, node, settings.q_bound as f32),
+            })
+        }));
+        let Predictions { logits, values, rewards } = model.expand(&edges);
+        for (root, ((tree, _), logits)) in
+            trees.iter_mut().zip(logits.chunks_exact(actions)).enumerate()
+        {
+            tree.expand(edges[root], logits, values[root], rewards[root]);
+        }
+    }
+    trees.iter().map(|(tree, halving)| harvest(tree, halving.as_ref())).collect()
+}
+
+fn harvest(tree: &Tree, halving: Option<&Halving>) -> Found {
+    let (root, visits) =
+        (tree.node(0), Vec::from_iter(tree.branches(0).iter().map(|branch| branch.visits)));
+    let mut policy: Vec<f32> = visits.iter().map(|visits| visits / (root.visits - 1.0)).collect();
+    let (action, value) = match halving {
+        // Halving visits bad actions as often as good ones, so the mean would undervalue the root.
+        Some(halving) => (halving.winner(tree), gumbel::improve(tree, 0, &mut policy)),
+        None => (puct::most_visited(tree), root.value),
+    };
+    Found { action, policy, visits, value, predicted: root.predicted }
+}

@@ -1,0 +1,90 @@
+//! Values and rewards as distributions over evenly spaced bins of their squashed size.
+
+use understudy_common::settings::MuzeroSettings;
+
+const SLOPE: f64 = 0.001;
+
+/// Bins from `-limit` to `limit`.
+#[derive(Clone, Copy, Debug)]
+pub struct Support {
+    limit: f32,
+    pub(crate) bins: usize,
+}
+
+impl Support {
+    pub fn of(settings: &MuzeroSettings) -> Self {
+        Self { limit: settings.support as f32, bins: settings.support_bins }
+    }
+
+    /// Shares `mass` between the two bins around the value.
+    pub fn encode(self, value: f32, mass: f32, bins: &mut [f32]) {
+        self.spread(squash(value), mass, bins);
+    }
+
+    /// From the expected bin, counted from 0.
+    pub(crate) fn decode(self, bin: f32) -> f32 {
+        unsquash(self.position(bin))
+    }
+
+    fn spread(self, position: f32, mass: f32, bins: &mut [f32]) {
+        let bin = (position.clamp(-self.limit, self.limit) + self.limit) / self.spacing();
+        let below = (bin as usize).min(self.bins - 2);
+        bins[below + 1] = mass * (bin - below as f32);
+        bins[below] = mass - bins[below + 1];
+    }
+
+    fn position(self, bin: f32) -> f32 {
+        bin * self.spacing() - self.limit
+    }
+
+    fn spacing(self) -> f32 {
+        2.0 * self.limit / (self.bins - 1) as f32
+    }
+}
+
+fn squash(value: f32) -> f32 {
+    value.signum() * ((value.abs() + 1.0).sqrt() - 1.0) + SLOPE as f32 * value
+}
+
+/// In double precision, as it takes the difference of two close numbers.
+fn unsquash(position: f32) -> f32 {
+    let root = ((1.0 + 4.0 * SLOPE * (f64::from(position.abs()) + 1.0 + SLOPE)).sqrt() - 1.0)
+        / (2.0 * SLOPE);
+    position.signum() * (root * root - 1.0) as f32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_transform_has_its_known_values_and_an_inverse() {
+        assert!((squash(10.0) - 2.326_624_8).abs() < 1e-6 && (squash(-3.0) + 1.003).abs() < 1e-6);
+        for value in [-247.0, -3.0, 0.0, 0.01, 1.0, 10_000.0] {
+            assert!(
+                (unsquash(squash(value)) - value).abs() <= 1e-5 * value.abs().max(1.0),
+                "{value}"
+            );
+        }
+    }
+
+    #[test]
+    fn bins_may_be_any_distance_apart() {
+        let cases = [
+            (15.0, 31, 2.3, [(17, 0.7), (18, 0.3)], 2.3),
+            (2.0, 9, 0.6, [(5, 0.8), (6, 0.2)], 0.6),
+            (2.0, 9, 9.0, [(7, 0.0), (8, 1.0)], 2.0),
+        ];
+        for (limit, count, position, shares, decoded) in cases {
+            let (support, mut bins) = (Support { limit, bins: count }, vec![0.0; count]);
+            support.spread(position, 1.0, &mut bins);
+            assert!(
+                shares.iter().all(|&(bin, share)| (bins[bin] - share).abs() < 1e-5),
+                "{bins:?}"
+            );
+            let expected: f32 =
+                bins.iter().enumerate().map(|(bin, share)| bin as f32 * share).sum();
+            assert!((support.position(expected) - decoded).abs() < 1e-5);
+        }
+    }
+}
