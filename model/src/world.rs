@@ -84,6 +84,7 @@ impl World<'_> {
         actions: impl ExactSizeIterator<Item = usize>,
     ) -> Tensor<2> {
         let (dynamics, rows) = (&self.networks[DYNAMICS], actions.len());
+        let states = if self.spec.spaces.two_players { swap_halves(states) } else { states };
         let width = dynamics.config.inputs() - states.dims()[1];
         // In a convolutional state, an action is a whole plane.
         let (span, mut marks) =
@@ -160,6 +161,12 @@ impl World<'_> {
         let centred = sum.clone() - sum.mean_dim(1);
         relu(centred.clone() / (centred.square().mean_dim(1) + VARIANCE_FLOOR).sqrt())
     }
+}
+
+/// A state is from the mover's side. With one half for each player, handing over the turn need not be learned.
+fn swap_halves(states: Tensor<2>) -> Tensor<2> {
+    let (width, half) = (states.dims()[1], states.dims()[1] / 2);
+    Tensor::cat(vec![states.clone().narrow(1, half, width - half), states.narrow(1, 0, half)], 1)
 }
 
 impl Model for Imagination<'_> {

@@ -1,4 +1,7 @@
-use understudy_common::{Algorithm, Batch, Column, HistorySlice, random_stream};
+use std::collections::BTreeMap;
+
+use understudy_common::settings::Settings;
+use understudy_common::{Algorithm, Batch, Column, Done, HistorySlice, random_stream};
 use understudy_envs::Recipe;
 use understudy_model::{
     Archive, Compute, Distribution, Encoder, Networks, POLICY, PolicyNetwork, Sequences, to_vec,
@@ -105,4 +108,121 @@ fn a_partners_steps_are_not_sent_and_either_seat_is_taken() {
     assert_eq!(played.slices.iter().map(|slice| slice.history.len()).sum::<usize>(), 4 * 1_200);
     assert!([0, 1].iter().all(|seat| played.slices.iter().any(|slice| slice.seat == *seat)));
     assert!(played.disagreement(|slice| slice.memory.clone()) < 1e-5);
+}
+
+/// Random play in three environments, with every column that a search fills.
+fn play_at_random(
+    env: &str,
+    steps: usize,
+    adjust: impl FnOnce(&mut Settings),
+) -> (Arc<RunSpec>, Push) {
+    let mut spec = RunSpec::new(
+        env,
+        Recipe::named(env).open(1).unwrap().spaces().clone(),
+        Algorithm::Muzero,
+        false,
+    );
+    adjust(&mut spec.settings);
+    let (envs, spec, behaviour) =
+        (Recipe::of(&spec).open(3).unwrap(), Arc::new(spec), Behaviour::default());
+    let mut rollout =
+        Rollout::start(spec.clone(), envs, random_stream(&[steps as u64]), &behaviour).unwrap();
+    let mut push = Push::default();
+    (0..steps).for_each(|_| rollout.step(&behaviour, &mut push, &Activity::default()).unwrap());
+    push.slices.iter().for_each(|slice| slice.history.validate(&spec.spaces).unwrap());
+    (spec, push)
+}
+
+fn by_episode(push: &Push) -> BTreeMap<u64, Vec<&HistorySlice>> {
+    let mut episodes = BTreeMap::<_, Vec<_>>::new();
+    push.slices.iter().for_each(|slice| episodes.entry(slice.episode_id).or_default().push(slice));
+    episodes
+}
+
+#[test]
+fn every_step_is_sampleable_once_with_its_whole_window_however_the_slices_fall() {
+    let random = &mut random_stream(&[3]);
+    for round in 0..60 {
+        let env = ["ConnectFour", "CartPole-v1", "Breakout"][round % 3];
+        let (spec, push) = play_at_random(env, 100 + round, |settings| {
+            (settings.actor.slice_steps, settings.learner.n_step) =
+                (random.random_range(1..20), random.random_range(1..12));
+            (settings.muzero.unroll_steps, settings.game.episode_life) =
+                (random.random_range(1..6), env == "Breakout");
+        });
+        for slices in by_episode(&push).into_values() {
+            let mut expected = 0;
+            for HistorySlice { history, sampleable, .. } in slices {
+                for row in sampleable.clone() {
+                    let mover = if spec.spaces.two_players && expected % 2 == 1 { -1 } else { 1 };
+                    assert_eq!(
+                        (history.steps.values::<i32>()[row], history.to_play.values::<i32>()[row]),
+                        (expected, mover)
+                    );
+                    assert!(
+                        row + spec.window().steps <= history.len()
+                            || history.done(history.len() - 1) != Done::No
+                    );
+                    // The no-op after a lost life is in no history.
+                    expected += 1 + i32::from(history.done(row) != Done::No);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_stored_state_and_the_actions_after_it_give_the_same_observations() {
+    for (env, sticky) in
+        [("Breakout", true), ("Breakout", false), ("ConnectFour", false), ("Acrobot-v1", true)]
+    {
+        let (spec, push) = play_at_random(env, 300, |settings| {
+            settings.game.env_states = true;
+            if sticky {
+                (settings.game.sticky_prob, settings.game.sticky_actions) = (0.4, 2);
+            }
+        });
+        let mut again = Recipe::of(&spec).open(1).unwrap();
+        assert!(push.slices.len() > 10 && again.restore(0, &[7; 5]).is_err());
+        for HistorySlice { history, .. } in push.slices {
+            let first = history.len() / 3;
+            again.restore(0, history.env_states.row(first)).unwrap();
+            for step in first..history.len() {
+                again.step(&[history.actions[0].select(&[step])]).unwrap();
+                assert_eq!(
+                    again.timestep().observations[0],
+                    history.observations[0].select(&[step + 1])
+                );
+                assert_eq!(
+                    (again.timestep().rewards[0], again.timestep().dones[0]),
+                    (history.rewards.values()[step], history.done(step))
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_lost_life_ends_a_history_but_not_the_game() {
+    let (_, push) = play_at_random("Breakout", 500, |settings| {
+        (settings.game.episode_life, settings.actor.slice_steps) = (true, 2_500)
+    });
+    let whole: Vec<_> = by_episode(&push).into_values().filter(|lives| lives.len() == 3).collect();
+    assert!(whole.len() == push.returns.len() && whole.len() > 20);
+    let lives = whole.iter().flatten().map(|slice| &slice.history);
+    assert!(lives.clone().all(|life| life.done(life.len() - 1) == Done::Terminated));
+    assert_eq!(lives.map(History::total_reward).sum::<f64>(), push.returns.iter().sum());
+}
+
+#[test]
+fn repeats_are_summed_and_then_clipped_but_reported_whole() {
+    let (_, push) = play_at_random("MountainCar-v0", 67, |settings| {
+        (settings.game.sticky_actions, settings.game.clip_rewards) = (3, true)
+    });
+    assert_eq!(push.returns, [-200.0; 3]);
+    assert!(
+        push.slices
+            .iter()
+            .all(|slice| slice.history.total_reward() == -(slice.history.len() as f64))
+    );
 }

@@ -36,7 +36,7 @@ fn every_algorithm_learns_from_rewards() {
 fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
     let kinds = ["previous-action", "trajectory"]
         .map(|kind| format!("--set imitation.discriminator={kind}"));
-    for flags in ["", "--algo Soft_Q", "--algo vtrace", &kinds[0], &kinds[1]] {
+    for flags in ["", "--algo Soft_Q", "--algo vtrace", "--algo muzero", &kinds[0], &kinds[1]] {
         // With no cloning loss, only the learned reward can tell the policy what to do.
         let (sandbox, flags) =
             (Sandbox::new(), format!("{flags} --set imitation.cloning_weight=0"));

@@ -147,8 +147,12 @@ impl Process {
 
     pub(crate) fn ask(&mut self, question: &str) -> Value {
         let answered = self.output().lines().count();
-        writeln!(self.child.stdin.as_mut().unwrap(), "{question}").unwrap();
+        self.type_in(question);
         serde_json::from_str(&self.line(answered)).unwrap()
+    }
+
+    pub(crate) fn type_in(&mut self, lines: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(format!("{lines}\n").as_bytes()).unwrap();
     }
 
     pub(crate) fn signal(&self, name: &str) {

@@ -14,6 +14,7 @@ mod learning;
 mod mock;
 mod monitoring;
 mod python;
+mod search;
 mod seats;
 mod sequences;
 mod shards;

@@ -21,11 +21,18 @@ impl Settings {
         if spaces.two_players && algo == Algorithm::Muzero {
             let Self { network, learner, muzero, replay, evaluation, .. } = &mut settings;
             (network.hidden, muzero.state_width) = (vec![128, 128], 96);
-            (learner.discount, learner.n_step, replay.sampler) = (1.0, 5, Sampler::Uniform);
+            (learner.discount, learner.n_step, replay.sampler) = (1.0, 2, Sampler::Uniform);
+            (learner.learning_rate, muzero.unroll_steps, replay.capacity_steps) =
+                (2e-3, 3, 300_000);
             // A result is from -1 to 1, which the transform takes to just under a half.
             (muzero.support, muzero.support_bins, muzero.q_bound) = (0.5, 3, 1.0);
             (muzero.evaluation_simulations, muzero.random_moves, evaluation.episodes) =
-                (64, 0.1, 100);
+                (64, 0.2, 100);
+            evaluation.every = 500;
+        }
+        if spaces.seats > 1 {
+            // Players that settle on one routine early neither find a better nor suit a stranger.
+            settings.vtrace.entropy_weight = 0.05;
         }
         // Two players that always take their best actions can block each other for ever, and where
         // orders persist, the likeliest function is often to give none.
@@ -44,8 +51,8 @@ impl Settings {
             Algorithm::Dqn | Algorithm::SoftQ | Algorithm::Sac | Algorithm::Ddpg => {}
             Algorithm::Bc => (learner.batch_size, learner.n_step) = (64, 1),
             Algorithm::Muzero => {
-                (learner.n_step, learner.steps_per_update, learner.publish_every) = (10, 64.0, 10);
-                (actor.envs, replay.capacity_steps, replay.slack_steps) = (64, 200_000, 4_096);
+                (learner.n_step, learner.steps_per_update, learner.publish_every) = (30, 64.0, 10);
+                (actor.envs, replay.capacity_steps, replay.slack_steps) = (64, 100_000, 2_048);
                 (replay.alpha, replay.beta, evaluation.every) = (0.5, 1.0, 200);
                 if let Some(imitation) = imitation {
                     // The learned reward is a logit, whose sum can be several times a task's.

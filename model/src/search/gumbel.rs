@@ -93,11 +93,9 @@ impl Completed {
         let all = branches.iter().map(|branch| raw.q(branch));
         let (least, most) =
             all.fold((f32::MAX, f32::MIN), |(least, most), q| (least.min(q), most.max(q)));
-        Self {
-            least,
-            factor: SCALE * (HEAD_START + most_visits(branches)) / (most - least).max(1e-8),
-            ..raw
-        }
+        // Without a bound, the least difference between two actions counts as much as the greatest.
+        let range = if tree.q_bound > 0.0 { tree.q_bound } else { (most - least).max(1e-8) };
+        Self { least, factor: SCALE * (HEAD_START + most_visits(branches)) / range, ..raw }
     }
 
     fn q(&self, branch: &Branch) -> f32 {

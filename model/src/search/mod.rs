@@ -84,6 +84,7 @@ fn search(
     let plant = |(root, logits): (usize, &[f32])| {
         let (mut tree, mut random) =
             (Tree::new(logits, roots.values[root], carry, simulations), noise.get_mut(root));
+        tree.q_bound = settings.q_bound as f32;
         if settings.search == SearchKind::Puct {
             random.into_iter().for_each(|random| puct::add_noise(&mut tree, settings, random));
             return (tree, None);
@@ -103,7 +104,7 @@ fn search(
         edges.extend(trees.iter().map(|(tree, halving)| {
             tree.descend(|node| match halving {
                 Some(halving) => halving.choose(tree, node, &mut scratch),
-                None => puct::choose(tree, node, settings.q_bound as f32),
+                None => puct::choose(tree, node),
             })
         }));
         let Predictions { logits, values, rewards } = model.expand(&edges);

@@ -23,8 +23,9 @@ pub(super) fn add_noise(tree: &mut Tree, settings: &MuzeroSettings, random: &mut
     }
 }
 
-/// Scales q from `-bound` to `bound` or, if that is 0, over the range seen in this search.
-pub(super) fn choose(tree: &Tree, node: usize, bound: f32) -> usize {
+/// Scales q over its bounds or, without any, over the range seen in this search.
+pub(super) fn choose(tree: &Tree, node: usize) -> usize {
+    let bound = tree.q_bound;
     let (least, most) = if bound > 0.0 { (-bound, bound) } else { tree.q_range };
     let (least, range) = if most > least { (least, most - least) } else { (0.0, 1.0) };
     let visits = tree.node(node).visits;

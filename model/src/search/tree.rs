@@ -13,6 +13,8 @@ pub(super) struct Tree {
     branches: Vec<Branch>,
     /// The least and the greatest q seen.
     pub(super) q_range: (f32, f32),
+    /// The size that no q exceeds, or 0 if that is unknown.
+    pub(super) q_bound: f32,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +47,7 @@ impl Tree {
             carry,
             nodes: Vec::with_capacity(simulations + 1),
             branches: Vec::with_capacity((simulations + 1) * logits.len()),
+            q_bound: 0.0,
             q_range: (f32::INFINITY, f32::NEG_INFINITY),
         };
         tree.push(Edge::default(), logits, value, 0.0);
