@@ -18,7 +18,7 @@ SHOOT, MOVE, WAIT = range(3)
 Observation = dict[str, Any]
 
 
-class Skirmish(gymnasium.Env[Observation, dict[str, int]]):
+class Skirmish(gymnasium.Env[Observation, Any]):
     # What each function takes.
     metadata: ClassVar[dict[str, Any]] = {"functions": ["unit", "point", None]}  # type: ignore[misc]
 
@@ -63,4 +63,4 @@ class Skirmish(gymnasium.Env[Observation, dict[str, int]]):
         return {"screen": screen, "units": self.units, "unit_mask": np.arange(SLOTS) < count}
 
 
-gymnasium.register("Skirmish-v0", Skirmish, max_episode_steps=10)
+gymnasium.register("Skirmish-v0", "skirmish:Skirmish", max_episode_steps=10)

@@ -211,7 +211,7 @@ fn a_lost_life_ends_a_history_but_not_the_game() {
     assert!(whole.len() == push.returns.len() && whole.len() > 20);
     let lives = whole.iter().flatten().map(|slice| &slice.history);
     assert!(lives.clone().all(|life| life.done(life.len() - 1) == Done::Terminated));
-    assert_eq!(lives.map(History::total_reward).sum::<f64>(), push.returns.iter().sum());
+    assert_eq!(lives.map(History::total_reward).sum::<f64>(), push.returns.iter().sum::<f64>());
 }
 
 #[test]

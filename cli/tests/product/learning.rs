@@ -38,13 +38,14 @@ fn the_example_imitates_and_prints_its_return_beside_the_demonstrations() {
 fn every_example_config_runs() {
     let sandbox = Sandbox::new();
     sandbox.json("record --env Maze --policy solver --out mazes.npz");
+    sandbox.json("record --env MoveToBeacon --episodes 2 --out beacon.npz");
     let files = fs::read_dir(EXAMPLES)
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap());
     for name in files.filter(|name| name.ends_with(".toml")) {
         sandbox.write(&name, fs::read(format!("{EXAMPLES}/{name}")).unwrap());
         assert_eq!(
-            sandbox.json(&format!("train {name} --out {name}.run --steps 3000"))["stopped_by"],
+            sandbox.json(&format!("train {name} --out {name}.run --steps 3000 --set evaluation.episodes=2"))["stopped_by"],
             "steps"
         );
     }

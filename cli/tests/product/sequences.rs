@@ -97,7 +97,7 @@ fn a_python_game_with_structured_actions_is_learned_and_served() {
 fn settings_that_cannot_work_are_refused() {
     let sandbox = with_games();
     let game = String::from_utf8(sandbox.read("skirmish.py")).unwrap();
-    sandbox.write("maskless.py", game.replace("unit_mask", "present"));
+    sandbox.write("maskless.py", game.replace("unit_mask", "present").replace("skirmish:", "maskless:"));
     let cases = [
         ("CartPole-v1 --set network.lstm_width=8", "use --algo vtrace"),
         ("CartPole-v1 --set replay.sampler=fifo", "for no other algorithm"),
