@@ -1,5 +1,6 @@
 //! Who plays each row of a batch of environments, and with what in mind.
 
+use understudy_common::Column;
 use understudy_envs::{EnvError, Timestep};
 
 use crate::policy::{Decision, Mind};
@@ -50,7 +51,7 @@ impl Lineup {
         if !self.sides[..count].contains(&Side::Partner) {
             return ask(Side::Own, timestep, &mut self.minds[..count]);
         }
-        let mut whole = Decision { log_probs: vec![0.0; count], ..Decision::default() };
+        let mut whole: Option<Decision> = None;
         for side in [Side::Own, Side::Partner] {
             let rows: Vec<usize> = (0..count).filter(|&row| self.sides[row] == side).collect();
             if rows.is_empty() {
@@ -59,21 +60,34 @@ impl Lineup {
             let mut minds: Vec<Mind> = rows.iter().map(|&row| self.minds[row].clone()).collect();
             let part = ask(side, &timestep.seen_from(&rows), &mut minds)?;
             rows.iter().zip(minds).for_each(|(&row, mind)| self.minds[row] = mind);
-            if whole.actions.is_empty() {
-                whole.actions =
-                    part.actions.iter().map(|column| column.zeros_like(count)).collect();
+            match &mut whole {
+                None => whole = Some(spread(part, &rows, count)),
+                Some(whole) => whole
+                    .actions
+                    .iter_mut()
+                    .zip(&part.actions)
+                    .for_each(|(all, own)| all.place(&rows, own)),
             }
-            if side == Side::Own {
-                rows.iter()
-                    .zip(part.log_probs)
-                    .for_each(|(&row, value)| whole.log_probs[row] = value);
-            }
-            whole
-                .actions
-                .iter_mut()
-                .zip(&part.actions)
-                .for_each(|(all, own)| all.place(&rows, own));
         }
-        Ok(whole)
+        Ok(whole.unwrap_or_default())
+    }
+}
+
+/// The decision for these rows, among `count` rows of zeros.
+fn spread(decision: Decision, rows: &[usize], count: usize) -> Decision {
+    let column = |own: Column| {
+        let mut all = own.zeros_like(count);
+        all.place(rows, &own);
+        all
+    };
+    let numbers = |own: Vec<f32>| column(Column::new(own.len() / rows.len(), own)).into_values();
+    let Decision { actions, probabilities, log_probs, visits, root_values, errors } = decision;
+    Decision {
+        actions: actions.into_iter().map(column).collect(),
+        probabilities: column(probabilities),
+        log_probs: numbers(log_probs),
+        visits: column(visits),
+        root_values: numbers(root_values),
+        errors: numbers(errors),
     }
 }

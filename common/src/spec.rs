@@ -51,10 +51,11 @@ impl RunSpec {
     pub fn window(&self) -> Window {
         let Settings { actor, learner, replay, .. } = &self.settings;
         let (context, steps) = (self.settings.context(), actor.slice_steps);
+        let clones = self.algo == Algorithm::Bc || self.settings.demo_windows() > 0;
         match replay.sampler {
-            Sampler::Fifo => Window { context, steps },
             // Demonstrations have no stored memory, so the steps before a window rebuild it.
-            _ if self.memory_width() > 0 => Window { context: steps, steps },
+            _ if clones && self.memory_width() > 0 => Window { context: context.max(steps), steps },
+            Sampler::Fifo => Window { context, steps },
             // The last unrolled step bootstraps from the search's value n steps on.
             _ if self.algo == Algorithm::Muzero => {
                 Window { context, steps: self.settings.muzero.unroll_steps + learner.n_step + 1 }
@@ -134,7 +135,7 @@ impl FromStr for Algorithm {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let wanted = name.to_lowercase().replace('_', "-").replace("v-trace", "vtrace");
+        let wanted = name.to_lowercase().replace('_', "-");
         if ["random", "scripted", "solver"].contains(&wanted.as_str()) {
             return Err(format!(
                 "`{name}` learns nothing; `record` and `act` play it as --policy {wanted}"

@@ -1,6 +1,6 @@
 //! Runs a built-in environment, or its controller, over a batch of rows.
 
-use understudy_common::{Column, Done, Spaces};
+use understudy_common::{ABSENT, Column, DType, Done, Spaces};
 
 use crate::canvas::Canvas;
 use crate::checks::{check_reset, check_step};
@@ -122,7 +122,8 @@ impl<R: Rules> Controller for Scripted<R> {
     fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError> {
         let mut actions = self.blank.clone();
         (0..timestep.dones.len()).for_each(|row| self.rules.control(timestep, row, &mut actions));
-        Ok(actions)
+        let is_stuck = actions[0].dtype() == DType::I32 && actions[0].values().contains(&ABSENT);
+        if is_stuck { Err(EnvError::NoMove) } else { Ok(actions) }
     }
 
     fn best_moves(&self, timestep: &Timestep, row: usize) -> Vec<usize> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use understudy_common::{BoxSpace, Column, DType, Space, Spaces};
+use understudy_common::{ABSENT, BoxSpace, Column, DType, Space, Spaces};
 
 use crate::Timestep;
 use crate::canvas::{BLUE, Canvas, ORANGE, PAPER, SAND};
@@ -122,7 +122,7 @@ impl Board {
         let highest = worths.iter().map(|&(_, worth)| worth).max().flatten();
         worths
             .into_iter()
-            .filter(|&(_, worth)| worth == highest)
+            .filter(|&(_, worth)| worth.is_some() && worth == highest)
             .map(|(action, _)| action)
             .collect()
     }
@@ -174,7 +174,8 @@ impl Rules for Board {
     }
 
     fn control(&self, timestep: &Timestep, row: usize, actions: &mut [Column]) {
-        actions[0].push(&[self.best_moves(timestep, row)[0] as i32]);
+        actions[0]
+            .push(&[self.best_moves(timestep, row).first().map_or(ABSENT, |&best| best as i32)]);
     }
 
     fn best_moves(&self, timestep: &Timestep, row: usize) -> Vec<usize> {

@@ -25,6 +25,8 @@ pub enum EnvError {
     NoSolver { id: String, others: &'static str },
     #[error("{id} has no opponent with a depth, as only the built-in board games do")]
     NoSearcher { id: String },
+    #[error("no move is left to make")]
+    NoMove,
     #[error("cannot solve this {id}: {reason}")]
     Unsolvable { id: &'static str, reason: &'static str },
     #[error("cannot open {id}: {reason}")]

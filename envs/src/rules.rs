@@ -26,8 +26,8 @@ pub(crate) trait Rules: Clone + Send + 'static {
     fn step(&self, state: &mut Self::State, actions: &[Column], row: usize) -> Outcome;
     /// Overwrites the observation and any mask of each seat, after this many steps.
     fn observe(&self, state: &Self::State, steps: usize, timestep: &mut Timestep, row: usize);
-    /// Appends the scripted action for one seat. It sees only what a policy sees, so a policy can
-    /// imitate it.
+    /// Appends the scripted action for one seat, or an absent one if it has no move. It sees only
+    /// what a policy sees, so a policy can imitate it.
     fn control(&self, timestep: &Timestep, row: usize, actions: &mut [Column]);
     /// If it has several actions that are just as good, all of them.
     fn best_moves(&self, _timestep: &Timestep, _row: usize) -> Vec<usize> {

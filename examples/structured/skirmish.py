@@ -5,7 +5,7 @@ A few units stand on a map. A hostile one pays for being shot. With none, a flag
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -20,7 +20,7 @@ Observation = dict[str, Any]
 
 class Skirmish(gymnasium.Env[Observation, Any]):
     # What each function takes.
-    metadata: ClassVar[dict[str, Any]] = {"functions": ["unit", "point", None]}  # type: ignore[misc]
+    metadata = {"functions": ["unit", "point", None], "render_modes": []}  # noqa: RUF012
 
     def __init__(self) -> None:
         self.observation_space = spaces.Dict(

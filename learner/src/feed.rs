@@ -62,7 +62,7 @@ impl Feed {
         let discriminator_size =
             settings.imitation.as_ref().map_or(1, |imitation| imitation.batch_size);
         let discriminator = Draw {
-            window: Window { steps: 1, ..spec.window() },
+            window: Window { context: settings.context(), steps: 1 },
             ..draw(Purpose::Discriminator, discriminator_size)
         };
         let queue = |draw: Draw, draws: usize| Queue {

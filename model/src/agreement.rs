@@ -40,6 +40,11 @@ fn wgpu() -> Compute {
     Compute::open(DeviceChoice::Wgpu, &spec(Space::Discrete(2)), 1).unwrap()
 }
 
+/// wgpu gets one batch size, as a software adapter takes most of a minute to compile for each.
+fn large_model_cases() -> impl Iterator<Item = (Compute, Vec<usize>)> {
+    tuned().into_iter().map(|compute| (compute, vec![1, 3, 256])).chain([(wgpu(), vec![3])])
+}
+
 fn run_networks() -> Vec<MlpConfig> {
     let (discrete, continuous) = (spec(Space::Discrete(3)), spec(Space::vector(&[-1.0], &[1.0])));
     let imitation = discrete.settings.imitation.as_ref().unwrap();
@@ -176,8 +181,8 @@ fn every_device_agrees_on_a_structured_policy() {
         let slopes = tracked.iter().map(|part| to_vec(part.parameters.grad(&gradients).unwrap()));
         [to_vec(log_probs), to_vec(entropy)].into_iter().chain(slopes).collect::<Vec<_>>().concat()
     };
-    for compute in [tuned(), vec![wgpu()]].concat() {
-        for rows in [1, 3, 256] {
+    for (compute, sizes) in large_model_cases() {
+        for rows in sizes {
             assert_close(
                 &results(rows, &compute),
                 &results(rows, &plain()),
@@ -217,8 +222,10 @@ fn every_device_agrees_on_a_learned_model() {
         let slopes = networks.iter().map(|part| to_vec(part.parameters.grad(&gradients).unwrap()));
         slopes.chain([to_vec(losses)]).collect::<Vec<_>>().concat()
     };
-    for compute in [tuned(), vec![wgpu()]].concat() {
-        for (network, rows) in [(Dense, 1), (Dense, 256), (Convolutional, 3)] {
+    for (compute, sizes) in large_model_cases() {
+        for (network, rows) in
+            sizes.into_iter().map(|rows| (Dense, rows)).chain([(Convolutional, 3)])
+        {
             assert_close(
                 &results(network, rows, &compute),
                 &results(network, rows, &plain()),

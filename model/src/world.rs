@@ -84,7 +84,6 @@ impl World<'_> {
         actions: impl ExactSizeIterator<Item = usize>,
     ) -> Tensor<2> {
         let (dynamics, rows) = (&self.networks[DYNAMICS], actions.len());
-        let states = if self.spec.spaces.two_players { swap_halves(states) } else { states };
         let width = dynamics.config.inputs() - states.dims()[1];
         // In a convolutional state, an action is a whole plane.
         let (span, mut marks) =
@@ -93,6 +92,7 @@ impl World<'_> {
             .chunks_exact_mut(width)
             .zip(actions)
             .for_each(|(row, action)| row[action * span..][..span].fill(1.0));
+        let states = if self.spec.spaces.two_players { swap_halves(states, span) } else { states };
         let input =
             Tensor::cat(vec![states.clone(), dynamics.compute().tensor(marks, [rows, width])], 1);
         self.settle(states, dynamics.forward(input))
@@ -164,8 +164,8 @@ impl World<'_> {
 }
 
 /// A state is from the mover's side. With one half for each player, handing over the turn need not be learned.
-fn swap_halves(states: Tensor<2>) -> Tensor<2> {
-    let (width, half) = (states.dims()[1], states.dims()[1] / 2);
+fn swap_halves(states: Tensor<2>, plane: usize) -> Tensor<2> {
+    let (width, half) = (states.dims()[1], states.dims()[1] / plane / 2 * plane);
     Tensor::cat(vec![states.clone().narrow(1, half, width - half), states.narrow(1, 0, half)], 1)
 }
 

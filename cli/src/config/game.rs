@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 use understudy_actor::Strategy;
-use understudy_common::settings::{MuzeroNetwork, Settings};
+use understudy_common::settings::{MuzeroNetwork, Settings, within};
 use understudy_common::{Algorithm, RunSpec, Space, Spaces};
 use understudy_envs::Recipe;
 use understudy_model::World;
@@ -26,11 +26,11 @@ pub(super) fn check_game(
         Strategy::opponent(settings.evaluation.opponent, recipe)
             .map_err(|error| anyhow!("evaluation.opponent does not fit: {error}"))?;
     }
+    let spec =
+        RunSpec { settings: settings.clone(), ..RunSpec::new(env, spaces.clone(), algo, false) };
+    let longest_slice = settings.actor.slice_steps + spec.window().span() - spec.stride();
+    within("replay.capacity_steps", settings.replay.capacity_steps, longest_slice..=1 << 31)?;
     if algo == Algorithm::Muzero && settings.muzero.network == MuzeroNetwork::Convolutional {
-        let spec = RunSpec {
-            settings: settings.clone(),
-            ..RunSpec::new(env, spaces.clone(), algo, false)
-        };
         ensure!(
             World::can_convolve(&spec),
             "convolutional networks need one array of two or three axes, not {}; use muzero.network=dense",

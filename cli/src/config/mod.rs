@@ -25,10 +25,8 @@ use crate::arguments::RunFlags;
 const VERSION: u32 = 1;
 const MAX_ACTORS: usize = 1_024;
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
-/// The keys that a checkpoint's networks depend on.
-const FIXED: [&str; 17] = [
-    "env",
-    "algo",
+/// The keys that shape a policy's networks.
+const SHAPES: [&str; 11] = [
     "network.hidden",
     "network.filters",
     "network.inputs",
@@ -40,11 +38,19 @@ const FIXED: [&str; 17] = [
     "muzero.channels",
     "muzero.support",
     "muzero.support_bins",
+];
+/// The other keys that a checkpoint or stored slices depend on.
+const FIXED: [&str; 7] = [
+    "env",
+    "algo",
+    "game.env_states",
     "imitation.hidden",
     "imitation.discriminator",
     "imitation.trajectory_steps",
     "imitation.lstm_width",
 ];
+/// These also change what a stored state of the environment holds.
+const STICKY: [&str; 2] = ["game.sticky_actions", "game.sticky_prob"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Config {
@@ -132,10 +138,12 @@ impl Config {
         if let Some(env) = keys.text("env") {
             keys.insert("env", understudy_envs::canonical_id(env)?);
         }
-        for key in FIXED {
-            if let Some(value) = stored.get(key).filter(|&value| Some(value) != keys.get(key)) {
-                return Err(another_run(format!("with {key} = {value}, which cannot change")));
-            }
+        let sticky =
+            STICKY.into_iter().filter(|_| stored.get("game.env_states") == Some(&true.into()));
+        if let Some((key, value)) =
+            changed(&stored, &keys, FIXED.into_iter().chain(SHAPES).chain(sticky))
+        {
+            return Err(another_run(format!("with {key} = {value}, which cannot change")));
         }
         Self::from_keys(&keys)
     }
@@ -188,6 +196,7 @@ impl Config {
             (config.settings.network, config.settings.muzero) =
                 (theirs.network.clone(), theirs.muzero.clone());
         }
+        let inherited = config.keys()?;
         for (key, value) in given.iter() {
             if key.starts_with("imitation.") && config.settings.imitation.is_none() {
                 let remedy =
@@ -210,11 +219,10 @@ impl Config {
         config.validate()?;
         ingredients.check(algo, &config.settings)?;
         check_game(&config.recipe()?, algo, &config.settings, &spaces)?;
-        if let Some((Settings { network, .. }, _)) =
-            source.as_ref().filter(|(theirs, _)| theirs.network != config.settings.network)
+        if source.is_some()
+            && let Some((key, value)) = changed(&inherited, &config.keys()?, SHAPES)
         {
-            let layers = Value::try_from(network)?;
-            bail!("the policy in start_from has the network {layers}; leave those keys out");
+            bail!("the policy in start_from has {key} = {value}; leave that key out");
         }
         Ok(Resolved {
             config,
@@ -279,10 +287,35 @@ impl Config {
     }
 }
 
+/// The first of these keys whose value is no longer the one `before`, and that value.
+fn changed<'a>(
+    before: &'a Keys,
+    now: &Keys,
+    keys: impl IntoIterator<Item = &'static str>,
+) -> Option<(&'static str, &'a Value)> {
+    keys.into_iter()
+        .find_map(|key| Some((key, before.get(key).filter(|&value| Some(value) != now.get(key))?)))
+}
+
 /// The environment that `--env` and `--set` describe, for a command that is no run.
 pub(crate) fn recipe_from_flags(env: &str, set: Vec<String>) -> Result<Recipe> {
-    let flags = RunFlags { set, ..RunFlags::default() };
-    recipe(&understudy_envs::canonical_id(env)?, &Keys::from_flags(&flags, &Config::template()?)?)
+    let mut all = Config::template()?;
+    let given = Keys::from_flags(&RunFlags { set, ..RunFlags::default() }, &all)?;
+    if let Some((key, _)) =
+        given.iter().find(|(key, _)| !key.starts_with(KWARGS) && !STICKY.contains(key))
+    {
+        bail!(
+            "`{key}` applies only to training; here --set takes {KWARGS}.NAME, {}",
+            STICKY.join(" and ")
+        );
+    }
+    all.extend(given);
+    let config: Config = all
+        .to_table()
+        .try_into()
+        .map_err(|error: toml::de::Error| anyhow!("{}", error.message()))?;
+    config.settings.validate()?;
+    Config { env: understudy_envs::canonical_id(env)?, ..config }.recipe()
 }
 
 fn recipe(env: &str, keys: &Keys) -> Result<Recipe> {

@@ -22,7 +22,7 @@ fn every_algorithm_learns_from_rewards() {
         ("sac", swing),
         ("ddpg", swing),
         ("vtrace", pole),
-        ("V-trace", swing),
+        ("VTrace", swing),
     ];
     for (algo, task) in cases {
         let result = sandbox.json(&format!("train --algo {algo} --out {algo} --env {task}"));

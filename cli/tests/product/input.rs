@@ -25,7 +25,7 @@ fn bad_flags_and_files_stop_a_run_before_it_writes_anything() {
         ("--set learner.discount=1.5", "`learner.discount` is 1.5, but must be from 0 to 1"),
         ("--set learner.discount=nan", "`learner.discount` is NaN"),
         ("--set learner.batch_size=-1", "`learner.batch_size` cannot be -1"),
-        ("--set replay.sampler=best", "`prioritized` or `uniform`"),
+        ("--set replay.sampler=best", "`prioritized`, `uniform`"),
         ("--set imitation.demo_fraction=0", "add --demos"),
         ("--steps many", "must be a whole number"),
         ("--time 0", "`time` is 0"),

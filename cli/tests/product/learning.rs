@@ -45,7 +45,9 @@ fn every_example_config_runs() {
     for name in files.filter(|name| name.ends_with(".toml")) {
         sandbox.write(&name, fs::read(format!("{EXAMPLES}/{name}")).unwrap());
         assert_eq!(
-            sandbox.json(&format!("train {name} --out {name}.run --steps 3000 --set evaluation.episodes=2"))["stopped_by"],
+            sandbox.json(&format!(
+                "train {name} --out {name}.run --steps 3000 --set evaluation.episodes=2"
+            ))["stopped_by"],
             "steps"
         );
     }

@@ -73,6 +73,12 @@ fn puct_reanalysis_and_convolutions_train_and_resume() {
         &sandbox.refusal("train --env CartPole-v1 --start-from pole --out other"),
         "suit no other",
     );
+    let rescaled = "train --env CartPole-v1 --algo muzero --start-from pole --out other --set muzero.support=2";
+    assert_says(&sandbox.refusal(rescaled), "muzero.support = 20");
+    assert_says(
+        &sandbox.refusal("train --out pole --resume --set game.env_states=true"),
+        "cannot change",
+    );
     assert_says(&sandbox.refusal("play pole"), "no board game");
     assert!(number(&sandbox.json("bench search --seconds 1")["simulations_per_s"]) > 0.0);
 }
@@ -104,6 +110,12 @@ fn options_that_an_environment_cannot_serve_are_refused() {
         ("Maze --set game.env_states=true", "cannot save"),
         ("CartPole-v1 --algo muzero --set muzero.network=convolutional", "two or three axes"),
     ];
+    let record = "record --env MountainCar-v0 --policy random --episodes 1 --out a.npz --set";
+    assert_eq!(sandbox.json(&format!("{record} game.sticky_actions=2"))["steps"], 100);
+    assert_says(&sandbox.refusal(&format!("{record} game.clip_rewards=true")), "only to training");
+    let full =
+        sandbox.start("act --env TicTacToe").ask(&json!({ "observation": vec![1; 9] }).to_string());
+    assert_says(full["error"].as_str().unwrap(), "no move");
     for (flags, remedy) in cases {
         assert_says(&sandbox.refusal(&format!("train --out run --env {flags}")), remedy);
     }

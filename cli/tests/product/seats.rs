@@ -53,6 +53,9 @@ fn a_partner_reaches_actors_over_the_wire_and_the_run_outlives_its_folder() {
         &sandbox.refusal("train --out pupil --resume --partner pupil"),
         "without this partner",
     );
+    let searching =
+        "--algo muzero --partner clone --out planner --steps 4000 --set evaluation.episodes=2";
+    assert_eq!(sandbox.json(&format!("train {KITCHEN} {searching}"))["stopped_by"], "steps");
     std::fs::remove_dir_all(sandbox.path("clone")).unwrap();
     assert_eq!(sandbox.json("eval pupil"), paired);
     assert_eq!(sandbox.json("record pupil --episodes 3 --out own.npz")["episodes"], 3);

@@ -123,7 +123,7 @@ pub const MAX_EPISODES: usize = 1_000_000;
 
 impl Settings {
     /// Windows of each training batch that come from demonstrations.
-    fn demo_windows(&self) -> usize {
+    pub(crate) fn demo_windows(&self) -> usize {
         let fraction = self.imitation.as_ref().map_or(0.0, |imitation| imitation.demo_fraction);
         (self.learner.batch_size as f64 * fraction) as usize
     }

@@ -50,7 +50,7 @@ impl MuzeroSettings {
 
     pub(super) fn validate(&self) -> Result<(), SettingError> {
         within("muzero.state_width", self.state_width, 2..=MAX_WIDTH)?;
-        within("muzero.channels", self.channels, 1..=512)?;
+        within("muzero.channels", self.channels, 2..=512)?;
         within("muzero.support", self.support, 0.01..=10_000.0)?;
         within("muzero.support_bins", self.support_bins, 2..=2_001)?;
         within("muzero.simulations", self.simulations, 1..=MAX_SIMULATIONS)?;

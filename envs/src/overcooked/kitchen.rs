@@ -149,7 +149,7 @@ mod tests {
     fn a_pot_started_by_hand_may_hold_a_worthless_soup() {
         let mut kitchen = Kitchen::new(Layout::new(LAYOUTS[0]).starts);
         assert_eq!(
-            play(&mut kitchen, "sinninwieni", false).1,
+            play(&mut kitchen, "si", false).1,
             0.0,
             "a dish is useless with no soup under way"
         );

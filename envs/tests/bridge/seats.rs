@@ -29,6 +29,13 @@ fn a_seat_that_leaves_early_stays_done_until_all_have() {
 }
 
 #[test]
+fn a_table_can_be_given_a_time_limit() {
+    let mut envs = started(&recipe("pettingzoo:relay", json!({"max_episode_steps": 1})), 1);
+    envs.step(&choices(&[0, 0])).unwrap();
+    assert_eq!(envs.timestep().dones, [Truncated; 2]);
+}
+
+#[test]
 fn what_is_no_table_of_equal_seats_is_refused() {
     assert_refused(&recipe("pettingzoo:relay", json!({"odd": true})), &["agent_1", "same spaces"]);
     assert_refused(&recipe("pettingzoo:relay", json!({"seats": 3})), &["env_kwargs"]);

@@ -47,6 +47,9 @@ class Batch:
         if module is not None:
             import_users_module(module)
         kwargs = json.loads(kwargs_json)
+        limit = kwargs.get("max_episode_steps", 1)
+        if type(limit) is not int or limit < 1:
+            raise Refusal(f"`max_episode_steps` must be a whole number from 1, not {limit!r}")
         if rendering != "none":
             kwargs["render_mode"] = rendering
         create = partial(make, name, kwargs) if name else partial(Table, str(module), kwargs)
@@ -186,9 +189,6 @@ def import_users_module(module: str) -> None:
 
 
 def make(name: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
-    limit = kwargs.get("max_episode_steps", 1)
-    if type(limit) is not int or limit < 1:
-        raise Refusal(f"`max_episode_steps` must be a whole number from 1, not {limit!r}")
     errors = gymnasium.error
     try:
         # Gymnasium's checker looks only at the first steps, and the bridge checks them all.

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from understudy_spaces import MASK, Refusal
 
 MAX_SEATS = 1024
+LIMIT = "max_episode_steps"
 
 
 class Table:
     """Resets and steps like a Gymnasium environment, but with a list that has an item per seat."""
 
-    spec = None
-
     def __init__(self, module: str, kwargs: dict[str, Any]) -> None:
         create = getattr(sys.modules[module], "parallel_env", None)
         if create is None:
             raise Refusal(f"`{module}` has no `parallel_env`. Name a PettingZoo parallel module")
+        self.limit, self.steps = kwargs.get(LIMIT), 0
+        self.spec = SimpleNamespace(max_episode_steps=self.limit)
         try:
-            self.env = create(**kwargs)
+            self.env = create(**{key: value for key, value in kwargs.items() if key != LIMIT})
         except TypeError as error:
             advice = "Check `env_kwargs` against `parallel_env`"
             raise Refusal(f"it did not take the arguments {kwargs}. {advice}") from error
@@ -48,7 +50,7 @@ class Table:
         absent = [agent for agent in self.agents if agent not in seen]
         if absent:
             raise Refusal(f"every possible agent must play from the start, but {absent} do not")
-        self.latest.clear()
+        self.latest, self.steps = {}, 0
         return [(seen[agent], with_mask(seen[agent], infos.get(agent))) for agent in self.agents]
 
     def step(self, actions: Any) -> list[tuple[Any, float, bool, bool, dict[str, Any]]]:
@@ -57,6 +59,7 @@ class Table:
             agent: action for agent, action in zip(self.agents, actions) if self.plays(agent)
         }
         seen, rewards, terminations, truncations, infos = self.env.step(playing)
+        self.steps += 1
         for agent in self.agents:
             if agent not in playing:
                 last = self.latest[agent]
@@ -65,7 +68,7 @@ class Table:
                 raise Refusal(f"{agent} took a step but got no observation. Give it a last one")
             else:
                 info = with_mask(seen[agent], infos.get(agent))
-                ends = terminations[agent], truncations[agent]
+                ends = terminations[agent], truncations[agent] or self.steps == self.limit
                 self.latest[agent] = (seen[agent], rewards[agent], *ends, info)
         return [self.latest[agent] for agent in self.agents]
 
