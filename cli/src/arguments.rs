@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use tracing::level_filters::LevelFilter;
 use understudy_common::Algorithm;
 use understudy_common::access::Address;
@@ -171,6 +172,8 @@ pub(crate) enum Command {
     },
     /// List the built-in environments and their spaces
     Envs,
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: Shell },
     /// Measure one part of the system
     #[command(subcommand)]
     Bench(Bench),
@@ -391,9 +394,12 @@ pub(crate) enum Bench {
     },
     /// A whole cluster on this machine: vtrace on CartPole, with every step trained on once
     Pipeline {
-        /// The width of both hidden layers
+        /// The width of the hidden layers
         #[arg(long, value_name = "H", default_value_t = 64)]
         hidden: usize,
+        /// How many hidden layers
+        #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
+        layers: usize,
         /// How long to time it
         #[arg(long, default_value_t = 10, value_parser = up_to(3_600))]
         seconds: usize,

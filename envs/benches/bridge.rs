@@ -1,5 +1,5 @@
 //! `bridge [ID [COPIES [SECONDS]]]` prints the steps a second of an environment under random
-//! actions, resets included and masks ignored. `benchmarks/bridge.py` compares that with
+//! actions, resets included and masks ignored. `bench/bridge.py` compares that with
 //! Gymnasium's own.
 
 use std::env;

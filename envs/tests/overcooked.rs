@@ -1,4 +1,4 @@
-//! What each cook sees. `benchmarks/overcooked.py` holds the same to the reference package.
+//! What each cook sees. `bench/overcooked.py` holds the same to the reference package.
 
 use understudy_common::Column;
 use understudy_envs::{Environments, Recipe};

@@ -5,7 +5,9 @@ use burn::tensor::activation::{sigmoid, softplus};
 use rand::RngExt;
 use understudy_common::settings::ImitationSettings;
 use understudy_common::{Batch, Column, Random, RunSpec};
-use understudy_model::{Archive, ArchiveError, Compute, Discriminator, Encoder, Trainable, to_vec};
+use understudy_model::{
+    Archive, ArchiveError, Compute, Discriminator, Encoder, Trainable, read_back, to_vec,
+};
 
 pub(crate) struct Imitation {
     settings: ImitationSettings,
@@ -32,8 +34,8 @@ impl Imitation {
         encoder: &Encoder,
         random: &mut Random,
     ) -> Vec<(&'static str, f32)> {
-        let (settings, mut metrics) = (&self.settings, Vec::new());
-        let loss = self.networks.descend_together(|networks| {
+        let settings = &self.settings;
+        self.networks.descend_together(|networks| {
             let judge = Discriminator { settings, networks, encoder };
             let (mut examples, compute) = (judge.examples(demonstrations), judge.head().compute());
             let experts = examples.rows();
@@ -42,13 +44,9 @@ impl Imitation {
 
             let mixtures = mixtures(features.clone(), experts, random);
             let steepness = judge.head().input_gradient(compute.matrix(&mixtures)).square().sum();
-            let (loss, figures) =
-                logit_loss(judge.head().forward(features), experts, settings, compute);
-            metrics = figures;
-            loss + steepness * (settings.gradient_penalty / mixtures.rows() as f64)
-        });
-        metrics.push(("discriminator_loss", loss));
-        metrics
+            let penalty = steepness * (settings.gradient_penalty / mixtures.rows() as f64);
+            logit_loss(judge.head().forward(features), experts, penalty, settings, compute)
+        })
     }
 
     /// Replaces all rewards by those of this moment, and returns the absorbing state's.
@@ -74,10 +72,11 @@ impl Imitation {
     }
 }
 
-/// Each side's mean cross-entropy, less the entropy bonus. The first rows are the `experts`'.
+/// Each side's mean cross-entropy, less the entropy bonus, plus `penalty`. The first rows are the `experts`'.
 fn logit_loss(
     logits: Tensor<2>,
     experts: usize,
+    penalty: Tensor<1>,
     settings: &ImitationSettings,
     compute: &Compute,
 ) -> (Tensor<1>, Vec<(&'static str, f32)>) {
@@ -89,15 +88,19 @@ fn logit_loss(
     let mistakes = logits * by_side(-1.0, 1.0);
     let losses = softplus(mistakes.clone(), 1.0);
     let entropy = (losses.clone() - sigmoid(mistakes.clone()) * mistakes.clone()).mean();
+    let shares = by_side(1.0 / experts as f32, 1.0 / policies as f32);
+    let loss =
+        (losses.clone() * shares).sum() - entropy.clone() * settings.entropy_weight + penalty;
 
+    let ([losses, mistakes], [mean_entropy, whole]) =
+        read_back([losses, mistakes], [entropy, loss.clone()]);
     let means = |values: Vec<f32>| {
         let (expert, policy) = values.split_at(experts);
         [expert, policy].map(|side| side.iter().sum::<f32>() / side.len() as f32)
     };
-    let [expert_loss, policy_loss] = means(to_vec(losses.clone()));
+    let [expert_loss, policy_loss] = means(losses);
     let [expert_accuracy, policy_accuracy] =
-        means(to_vec(mistakes).into_iter().map(|mistake| f32::from(mistake < 0.0)).collect());
-    let mean_entropy = to_vec(entropy.clone())[0];
+        means(mistakes.into_iter().map(|mistake| f32::from(mistake < 0.0)).collect());
     let metrics = vec![
         ("discriminator_expert_loss", expert_loss),
         ("discriminator_policy_loss", policy_loss),
@@ -106,9 +109,9 @@ fn logit_loss(
         ("discriminator_accuracy", expert_accuracy.midpoint(policy_accuracy)),
         ("discriminator_entropy", mean_entropy),
         ("discriminator_entropy_loss", -settings.entropy_weight as f32 * mean_entropy),
+        ("discriminator_loss", whole),
     ];
-    let shares = by_side(1.0 / experts as f32, 1.0 / policies as f32);
-    ((losses * shares).sum() - entropy * settings.entropy_weight, metrics)
+    (loss, metrics)
 }
 
 /// A random point between each row of the longer side and a row of the other.
@@ -143,7 +146,8 @@ mod tests {
         let (compute, settings) =
             (Compute::cpu(), ImitationSettings { entropy_weight: 0.5, ..Default::default() });
         let logits = compute.column(vec![3f32.ln(), 3f32.ln(), -100.0]);
-        let (loss, metrics) = logit_loss(logits, 1, &settings, &compute);
+        let (loss, metrics) =
+            logit_loss(logits, 1, compute.column(vec![0.0]).sum(), &settings, &compute);
         let (metrics, entropy) = (BTreeMap::from_iter(metrics), 2.0 * 0.562_335 / 3.0);
         let cases = [
             (metrics["discriminator_expert_loss"], 0.287_682),

@@ -68,9 +68,7 @@ fn main() {
                     optimizer.step(LEARNING_RATE, network, gradients)
                 });
             },
-            || {
-                black_box(tuned.descend(|network| loss(network.forward(input.clone()))));
-            },
+            || tuned.descend(|network| (loss(network.forward(input.clone())), ())),
         );
         println!("width {width}, batch {rows}: forward {forward}, training step {step}");
     }

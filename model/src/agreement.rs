@@ -108,6 +108,14 @@ fn assert_agree(config: &MlpConfig, rows: usize, computes: &[Compute]) {
 }
 
 #[test]
+fn the_number_of_cores_changes_no_result() {
+    let (config, rows) = (MlpConfig::new(5, &[256, 256], 3), 700);
+    let shared = Compute::cpu().on_every_core();
+    assert!(results(&config, rows, &shared) == results(&config, rows, &Compute::cpu()));
+    assert_agree(&config, rows, &[shared]);
+}
+
+#[test]
 fn kernels_agree_with_plain_burn_at_any_size() {
     let random = &mut random_stream(&[7]);
     for _ in 0..60 {
@@ -138,9 +146,10 @@ fn every_device_trains_a_squashed_gaussian_alike() {
         let mut loss = |network: &Mlp| {
             let sample = Gaussian::new(network, observations.clone())
                 .squashed(|_| random.random_range(-2.0..2.0));
-            sample.log_probs.mean() - sample.actions.mean()
+            let loss = sample.log_probs.mean() - sample.actions.mean();
+            (loss.clone(), loss)
         };
-        let losses: Vec<f32> = (0..5).map(|_| policy.descend(&mut loss)).collect();
+        let losses: Vec<f32> = (0..5).flat_map(|_| to_vec(policy.descend(&mut loss))).collect();
         [losses, to_vec(policy.network().parameters.clone())].concat()
     };
     for compute in [tuned(), vec![wgpu()]].concat() {

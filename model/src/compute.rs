@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use burn::tensor::{Device, Int, Tensor, TensorData};
+use burn::tensor::{Device, Int, Tensor, TensorData, Transaction};
 use pulp::Arch;
 use tracing::{info, warn};
 use understudy_common::{Column, RunSpec};
@@ -22,6 +22,8 @@ pub struct Compute {
     pub(crate) device: Device,
     /// The instruction set of the fused kernels, or `None` for ordinary Burn operations.
     pub(crate) kernels: Option<Arch>,
+    /// Whether a large network's kernels may use more than one.
+    pub(crate) every_core: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,7 +54,12 @@ struct Adapter {
 
 impl Compute {
     pub fn cpu() -> Self {
-        Self { device: Device::flex(), kernels: Some(Arch::new()) }
+        Self { device: Device::flex(), kernels: Some(Arch::new()), every_core: false }
+    }
+
+    /// For a learner. Actors keep to one core, as there is one of them for each.
+    pub fn on_every_core(self) -> Self {
+        Self { every_core: true, ..self }
     }
 
     /// The device for passing `rows` rows at a time through a run's networks. Logs the choice.
@@ -84,7 +91,7 @@ impl Compute {
         } else {
             info!("computing on wgpu with {name}");
         }
-        Self { device, kernels: None }
+        Self { device, kernels: None, every_core: false }
     }
 
     /// `[rows, width]`
@@ -123,6 +130,20 @@ impl Compute {
 /// Reads a tensor back, row by row.
 pub fn to_vec<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
     tensor.without_autodiff().try_into_vec_as().expect("the device was lost")
+}
+
+/// Reads matrices and single numbers back together, so that a GPU is waited for only once.
+pub fn read_back<const M: usize, const N: usize>(
+    matrices: [Tensor<2>; M],
+    numbers: [Tensor<1>; N],
+) -> ([Vec<f32>; M], [f32; N]) {
+    let all = matrices
+        .into_iter()
+        .fold(Transaction::default(), |all, one| all.register(one.without_autodiff()));
+    let all = numbers.into_iter().fold(all, |all, one| all.register(one.without_autodiff()));
+    let mut read = all.execute().into_iter().map(|data| data.try_into_vec_as::<f32>().ok());
+    let mut next = || read.next().flatten().expect("the device was lost");
+    (std::array::from_fn(|_| next()), std::array::from_fn(|_| next()[0]))
 }
 
 impl DeviceChoice {

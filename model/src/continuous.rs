@@ -6,11 +6,14 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::softplus;
 use understudy_common::RunSpec;
 
+use crate::kernels::{self, Squash};
 use crate::{Compute, Mlp, MlpConfig};
 
 /// The name, in an archive, of the critic that actors get.
 pub const CRITIC: &str = "critic";
-const LOG_STD_RANGE: (f32, f32) = (-5.0, 2.0);
+/// The logarithm of a deviation lies from -5 to 2.
+pub(crate) const LOG_STD_MIDDLE: f32 = -1.5;
+pub(crate) const LOG_STD_REACH: f32 = 3.5;
 
 pub fn critic_network(spec: &RunSpec) -> MlpConfig {
     MlpConfig::of_run(spec, spec.spaces.action.features(), &spec.settings.network.hidden, 1)
@@ -53,9 +56,8 @@ impl Gaussian {
     }
 
     pub fn log_std(&self) -> Tensor<2> {
-        let ((least, most), width) = (LOG_STD_RANGE, self.shape()[1]);
-        self.output.clone().narrow(1, width, width).tanh() * ((most - least) / 2.0)
-            + least.midpoint(most)
+        let width = self.shape()[1];
+        self.output.clone().narrow(1, width, width).tanh() * LOG_STD_REACH + LOG_STD_MIDDLE
     }
 
     /// In [-1, 1].
@@ -66,9 +68,18 @@ impl Gaussian {
     /// The tanh of a draw, through which gradients flow to the policy. `noise` gives each row its
     /// standard normal numbers.
     pub fn squashed(&self, mut noise: impl FnMut(usize) -> f32) -> Sample {
-        let (shape, log_std) = (self.shape(), self.log_std());
+        let shape @ [_, actions] = self.shape();
         let noise: Vec<f32> =
             (0..shape[0] * shape[1]).map(|index| noise(index / shape[1])).collect();
+        if self.compute.kernels.is_some() {
+            let noise = self.compute.tensor(noise, shape);
+            let both = kernels::apply(Squash { actions }, noise, self.output.clone());
+            return Sample {
+                actions: both.clone().narrow(1, 0, actions),
+                log_probs: both.narrow(1, actions, 1),
+            };
+        }
+        let log_std = self.log_std();
         let constant = noise.iter().map(|noise| -0.5 * (noise * noise + TAU.ln()) - 2.0 * LN_2);
         let constant = self.compute.tensor(constant.collect(), shape);
         let raw = self.mean() + log_std.clone().exp() * self.compute.tensor(noise, shape);

@@ -25,7 +25,7 @@ mod transitions;
 mod world;
 
 pub use archive::{Archive, ArchiveError};
-pub use compute::{Compute, DeviceChoice, DeviceError, to_vec};
+pub use compute::{Compute, DeviceChoice, DeviceError, read_back, to_vec};
 pub use discriminator::{Discriminator, Examples};
 pub use encoder::Encoder;
 pub use mlp::{Mlp, MlpConfig};

@@ -10,7 +10,7 @@ use rand::RngExt;
 use understudy_common::{Random, RunSpec, Space};
 
 use crate::convolution::{Convolution, Image, Stem};
-use crate::kernels::{self, Network, Quantity};
+use crate::kernels::{self, Banded, Network, Quantity};
 use crate::{Archive, ArchiveError, Compute, to_vec};
 
 /// All parameters lie in one flat tensor, so that a kernel or an optimiser takes them in one pass.
@@ -160,7 +160,11 @@ impl Mlp {
         assert_eq!(input.dims()[1], self.config.inputs(), "the input's width");
         let network =
             Network { arch: self.compute.kernels?, config: self.config.clone(), quantity };
-        Some(kernels::apply(network, self.parameters.clone(), input.clone()))
+        Some(kernels::apply(
+            Banded { network, every_core: self.compute.every_core },
+            self.parameters.clone(),
+            input.clone(),
+        ))
     }
 
     fn linear(&self, layer: &Layer, input: Tensor<2>) -> Tensor<2> {

@@ -8,7 +8,7 @@ const SLOPE: f64 = 0.001;
 #[derive(Clone, Copy, Debug)]
 pub struct Support {
     limit: f32,
-    pub(crate) bins: usize,
+    bins: usize,
 }
 
 impl Support {
@@ -21,9 +21,9 @@ impl Support {
         self.spread(squash(value), mass, bins);
     }
 
-    /// From the expected bin, counted from 0.
-    pub(crate) fn decode(self, bin: f32) -> f32 {
-        unsquash(self.position(bin))
+    /// A value is [`unsquash`] of their mean.
+    pub(crate) fn positions(self) -> Vec<f32> {
+        (0..self.bins).map(|bin| bin as f32 * self.spacing() - self.limit).collect()
     }
 
     fn spread(self, position: f32, mass: f32, bins: &mut [f32]) {
@@ -31,10 +31,6 @@ impl Support {
         let below = (bin as usize).min(self.bins - 2);
         bins[below + 1] = mass * (bin - below as f32);
         bins[below] = mass - bins[below + 1];
-    }
-
-    fn position(self, bin: f32) -> f32 {
-        bin * self.spacing() - self.limit
     }
 
     fn spacing(self) -> f32 {
@@ -47,7 +43,7 @@ fn squash(value: f32) -> f32 {
 }
 
 /// In double precision, as it takes the difference of two close numbers.
-fn unsquash(position: f32) -> f32 {
+pub(crate) fn unsquash(position: f32) -> f32 {
     let root = ((1.0 + 4.0 * SLOPE * (f64::from(position.abs()) + 1.0 + SLOPE)).sqrt() - 1.0)
         / (2.0 * SLOPE);
     position.signum() * (root * root - 1.0) as f32
@@ -82,9 +78,9 @@ mod tests {
                 shares.iter().all(|&(bin, share)| (bins[bin] - share).abs() < 1e-5),
                 "{bins:?}"
             );
-            let expected: f32 =
-                bins.iter().enumerate().map(|(bin, share)| bin as f32 * share).sum();
-            assert!((support.position(expected) - decoded).abs() < 1e-5);
+            let mean: f32 =
+                bins.iter().zip(support.positions()).map(|(share, at)| share * at).sum();
+            assert!((mean - decoded).abs() < 1e-5);
         }
     }
 }

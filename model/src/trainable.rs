@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use crate::{Archive, ArchiveError, Mlp, Networks, kernels, to_vec};
+use crate::{Archive, ArchiveError, Mlp, Networks, kernels};
 
 pub(crate) const BETA_1: f32 = 0.9;
 pub(crate) const BETA_2: f32 = 0.999;
@@ -64,15 +64,16 @@ impl Trainable {
         self.networks.main()
     }
 
-    /// Takes one step down the loss that `loss` computes with the main network, and returns that loss.
-    pub fn descend(&mut self, loss: impl FnOnce(&Mlp) -> Tensor<1>) -> f32 {
+    /// Takes one step down the loss that `loss` computes with the main network, and passes on
+    /// whatever it gives beside that.
+    pub fn descend<R>(&mut self, loss: impl FnOnce(&Mlp) -> (Tensor<1>, R)) -> R {
         self.descend_together(|networks| loss(networks.main()))
     }
 
     /// The same for a loss that depends on several networks.
-    pub fn descend_together(&mut self, loss: impl FnOnce(&Networks) -> Tensor<1>) -> f32 {
+    pub fn descend_together<R>(&mut self, loss: impl FnOnce(&Networks) -> (Tensor<1>, R)) -> R {
         let tracked = self.networks.map(|parameters| parameters.autodiff().require_grad());
-        let loss = loss(&tracked);
+        let (loss, findings) = loss(&tracked);
         let mut all = loss.backward();
         let gradient = |(part, plain): (&Mlp, &Mlp)| {
             part.parameters.grad_remove(&mut all).unwrap_or_else(|| plain.parameters.zeros_like())
@@ -81,14 +82,12 @@ impl Trainable {
             tracked.iter().zip(self.networks.iter()).map(gradient).collect();
         if let Some(most) = self.max_gradient_norm {
             let squares = gradients.iter().map(|gradient| gradient.clone().square().sum());
-            let norm = to_vec(Tensor::cat(squares.collect(), 0).sum())[0].sqrt();
-            if norm > most {
-                gradients =
-                    gradients.into_iter().map(|gradient| gradient * (most / norm)).collect();
-            }
+            let norm = Tensor::cat(squares.collect(), 0).sum().sqrt();
+            let shrink = (norm.recip() * most).clamp_max(1.0);
+            gradients = gradients.into_iter().map(|gradient| gradient * shrink.clone()).collect();
         }
         self.step(gradients);
-        to_vec(loss)[0]
+        findings
     }
 
     fn step(&mut self, gradients: Vec<Tensor<1>>) {
@@ -145,7 +144,7 @@ mod tests {
     use understudy_common::random_stream;
 
     use super::*;
-    use crate::{Compute, MlpConfig};
+    use crate::{Compute, MlpConfig, to_vec};
 
     #[test]
     fn steps_match_burns_adam() {
@@ -160,7 +159,7 @@ mod tests {
         let mut ours = Trainable::new(network, 0.01);
         let input = compute.tensor(vec![0.5, -1.0, 2.0, 0.1, 0.2, -0.3], [2, 3]);
         for _ in 0..20 {
-            ours.descend(|network| network.forward(input.clone()).square().mean());
+            ours.descend(|network| (network.forward(input.clone()).square().mean(), ()));
             let gradients = linear.forward(input.clone().autodiff()).square().mean().backward();
             let gradients = GradientsParams::from_grads(gradients, &linear);
             linear = optimizer.step(0.01, linear, gradients);

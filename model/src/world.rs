@@ -7,13 +7,13 @@ use std::ops::Range;
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::{log_softmax, relu};
-use pulp::Arch;
 use understudy_common::settings::MuzeroNetwork;
 use understudy_common::{Column, RunSpec, Space};
 
 use crate::convolution::Image;
 use crate::kernels::{self, CrossEntropy, Normalize, VARIANCE_FLOOR};
 use crate::search::{Edge, Model, Predictions};
+use crate::support::unsquash;
 use crate::{Blueprint, MlpConfig, Networks, Support, to_vec};
 
 const DYNAMICS: &str = "_dynamics";
@@ -120,25 +120,15 @@ impl World<'_> {
 
     /// Reads logits back as numbers.
     pub fn decode(self, logits: Tensor<2>) -> Predictions {
-        let (support, heads) = (Support::of(&self.spec.settings.muzero), Self::heads(self.spec));
-        let (logits, odds) = kernels::odds(Arch::new(), &to_vec(logits), heads[2].end, &heads);
-        let bins = Vec::from_iter((0..support.bins).map(|bin| bin as f32));
-        let expected = |head: &Range<usize>| {
-            let rows = odds.chunks_exact(heads[2].end).map(|row| &row[head.clone()]);
-            rows.map(|odds| {
-                support.decode(
-                    kernels::sum(odds, &bins, |odds, bin| odds * bin)
-                        / kernels::sum(odds, odds, |odds, _| odds),
-                )
-            })
-            .collect()
-        };
-        let policies = logits.chunks_exact(heads[2].end).flat_map(|row| &row[heads[0].clone()]);
-        Predictions {
-            logits: policies.copied().collect(),
-            values: expected(&heads[1]),
-            rewards: expected(&heads[2]),
-        }
+        let (support, [policy, value, reward]) =
+            (Support::of(&self.spec.settings.muzero), Self::heads(self.spec));
+        let (logits, width) = (to_vec(logits), reward.end);
+        let mut means =
+            kernels::expectations(&logits, width, &[value, reward], &support.positions());
+        means.iter_mut().flatten().for_each(|mean| *mean = unsquash(*mean));
+        let ([values, rewards], policies) =
+            (means, logits.chunks_exact(width).flat_map(|row| &row[policy.clone()]));
+        Predictions { logits: policies.copied().collect(), values, rewards }
     }
 
     fn board(spec: &RunSpec) -> Option<Image> {

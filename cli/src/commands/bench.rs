@@ -27,7 +27,7 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
             let mut spec = spec(algo, hidden, imitate)?;
             spec.settings.learner.batch_size = batch;
             spec.settings.validate()?;
-            let compute = Compute::open(device, &spec, batch)?;
+            let compute = Compute::open(device, &spec, batch)?.on_every_core();
             let updates_per_s = understudy_learner::benchmark(
                 &spec,
                 &compute,
@@ -59,9 +59,10 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
                 format_args!("{rate:.0} simulations/s at width {hidden} and batch {batch}"),
             )
         }
-        Bench::Pipeline { hidden, seconds } => {
-            let env_steps_per_s = pipeline(hidden, seconds)?;
-            let json = json!({ "hidden": hidden, "env_steps_per_s": env_steps_per_s });
+        Bench::Pipeline { hidden, layers, seconds } => {
+            let env_steps_per_s = pipeline(&vec![hidden; layers], seconds)?;
+            let json =
+                json!({ "hidden": hidden, "layers": layers, "env_steps_per_s": env_steps_per_s });
             common.report(
                 &json,
                 format_args!("{env_steps_per_s:.0} steps/s trained on at width {hidden}"),
@@ -84,7 +85,7 @@ fn spec(algo: Algorithm, hidden: usize, imitate: bool) -> Result<RunSpec> {
 }
 
 /// Times a real `train`, with batches large enough that the work on each step is what counts.
-fn pipeline(hidden: usize, seconds: usize) -> Result<f64> {
+fn pipeline(hidden: &[usize], seconds: usize) -> Result<f64> {
     #[derive(Deserialize)]
     struct Trained {
         env_steps: f64,
@@ -107,7 +108,7 @@ fn pipeline(hidden: usize, seconds: usize) -> Result<f64> {
             "--set=replay.slack_steps=8192",
             "--set=evaluation.every=1e9",
         ])
-        .args([format!("--set=network.hidden={hidden},{hidden}"), format!("--time={seconds}")])
+        .args([format!("--set=network.hidden={hidden:?}"), format!("--time={seconds}")])
         .arg("--out")
         .arg(folder.path())
         .stdin(Stdio::piped())

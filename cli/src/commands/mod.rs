@@ -13,6 +13,8 @@ mod score;
 mod status;
 
 use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
 use serde_json::json;
 use understudy_actor::Mode;
 use understudy_envs::Entry;
@@ -22,7 +24,7 @@ use crate::config::IfOccupied;
 use crate::plan::Plan;
 use crate::signals::stop_token;
 use crate::supervisor::supervise;
-use crate::{access, config, health};
+use crate::{access, config, health, output};
 
 pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
     let stop = || stop_token(common.supervised);
@@ -78,8 +80,16 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
             demos::describe(&path, recipe, common)
         }
         Command::Envs => list_environments(common),
+        Command::Completions { shell } => print_completions(shell),
         Command::Bench(part) => bench::run(part, common),
     }
+}
+
+fn print_completions(shell: Shell) -> Result<()> {
+    // It would panic if it wrote to a closed pipe itself.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "understudy", &mut script);
+    output::print(String::from_utf8(script)?.trim_end())
 }
 
 fn list_environments(common: Common) -> Result<()> {

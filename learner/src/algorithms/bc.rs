@@ -22,13 +22,11 @@ impl Cloning {
 
 impl Update for Cloning {
     fn update(&mut self, lesson: Lesson, _: &mut Random) -> Updated {
-        let mut mismatch = 0.0;
-        self.policy.descend_together(|policy| {
+        let mismatch = self.policy.descend_together(|policy| {
             let (loss, spread_loss) = losses(policy, lesson);
-            mismatch = to_vec(loss.clone())[0];
-            spread_loss.into_iter().fold(loss, |loss, more| loss + more)
+            (spread_loss.into_iter().fold(loss.clone(), |loss, more| loss + more), loss)
         });
-        Updated { errors: Vec::new(), metrics: vec![("cloning_loss", mismatch)] }
+        Updated { errors: Vec::new(), metrics: vec![("cloning_loss", to_vec(mismatch)[0])] }
     }
 
     fn policy(&self) -> Networks {

@@ -2,7 +2,7 @@
 
 use understudy_common::{Random, RunSpec};
 use understudy_model::continuous::{CRITIC, Gaussian, critic_input, critic_network};
-use understudy_model::{Archive, ArchiveError, Mlp, Networks, POLICY, Trainable};
+use understudy_model::{Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, read_back};
 
 use super::bc::squared_error;
 use super::{Lesson, Update, Updated, fit_critic, with_cloning};
@@ -51,10 +51,12 @@ impl Update for Ddpg {
             let chosen = critic_input(batch.observations.clone(), actions.clone());
             let penalty = policy.mean().square().sum_dim(1) * SATURATION_PENALTY;
             let loss = batch.weighted_mean(penalty - self.critic.network().forward(chosen));
-            with_cloning(loss, self.cloning_weight, || squared_error(actions, batch))
+            let loss = with_cloning(loss, self.cloning_weight, || squared_error(actions, batch));
+            (loss.clone(), loss)
         });
         self.policy_target.mix(self.policy.network(), self.target_mix);
         self.critic_target.mix(self.critic.network(), self.target_mix);
+        let ([errors], [value_loss, policy_loss]) = read_back([errors], [value_loss, policy_loss]);
         Updated { errors, metrics: vec![("value_loss", value_loss), ("policy_loss", policy_loss)] }
     }
 

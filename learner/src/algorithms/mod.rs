@@ -11,7 +11,7 @@ use burn::tensor::Tensor;
 use understudy_common::{Algorithm, Batch, NStep, Random, RunSpec};
 use understudy_model::continuous::critic_input;
 use understudy_model::{
-    Archive, ArchiveError, Compute, Encoder, Networks, Sequences, Trainable, Transitions, to_vec,
+    Archive, ArchiveError, Compute, Encoder, Networks, Sequences, Trainable, Transitions,
 };
 
 use self::q_learning::{Backup, QLearning};
@@ -82,15 +82,17 @@ pub(crate) fn create(spec: &RunSpec, policy: Networks, random: &mut Random) -> B
 }
 
 /// Moves a critic's values of the actions taken towards `targets`. Gives its loss and each error.
-fn fit_critic(critic: &mut Trainable, batch: &Transitions, targets: &Tensor<2>) -> (f32, Vec<f32>) {
-    let mut errors = Vec::new();
-    let loss = critic.descend(|critic| {
-        let taken = critic_input(batch.observations.clone(), batch.actions.clone());
-        let error = targets.clone() - critic.forward(taken);
-        errors = to_vec(error.clone());
-        batch.weighted_mean(error.square())
-    });
-    (loss, errors)
+fn fit_critic(
+    critic: &mut Trainable,
+    batch: &Transitions,
+    targets: &Tensor<2>,
+) -> (Tensor<1>, Tensor<2>) {
+    let taken = critic_input(batch.observations.clone(), batch.actions.clone());
+    critic.descend(|critic| {
+        let errors = targets.clone() - critic.forward(taken);
+        let loss = batch.weighted_mean(errors.clone().square());
+        (loss.clone(), (loss, errors))
+    })
 }
 
 fn with_cloning(loss: Tensor<1>, weight: f64, cloning: impl FnOnce() -> Tensor<1>) -> Tensor<1> {

@@ -4,7 +4,7 @@
 use understudy_common::{Random, RunSpec};
 use understudy_model::discrete::LegalValues;
 use understudy_model::{
-    Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, Transitions, to_vec,
+    Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, Transitions, read_back,
 };
 
 use super::bc::cross_entropy;
@@ -39,13 +39,13 @@ impl QLearning {
     }
 
     fn next_values(&self, batch: &Transitions) -> Vec<f32> {
-        let ask = |q: &Mlp| {
-            LegalValues::new(q.forward(batch.next_observations.clone()), &batch.next_masks)
-        };
-        let target = ask(&self.target);
+        let ask = |q: &Mlp| q.forward(batch.next_observations.clone());
         match self.backup {
             Backup::Double => {
-                let online = ask(self.online.network());
+                let [target, online] = LegalValues::together(
+                    [&self.target, self.online.network()].map(ask),
+                    &batch.next_masks,
+                );
                 target
                     .rows()
                     .zip(online.rows())
@@ -53,6 +53,7 @@ impl QLearning {
                     .collect()
             }
             Backup::Soft { temperature } => {
+                let target = LegalValues::new(ask(&self.target), &batch.next_masks);
                 target.rows().map(|row| row.soft_value(temperature)).collect()
             }
         }
@@ -63,16 +64,15 @@ impl Update for QLearning {
     fn update(&mut self, lesson: Lesson, _: &mut Random) -> Updated {
         let batch = &lesson.transitions();
         let targets = batch.targets(self.target.compute().column(self.next_values(batch)));
-        let mut errors = Vec::new();
-        let loss = self.online.descend(|q| {
+        let (loss, errors) = self.online.descend(|q| {
             let values = q.forward(batch.observations.clone());
-            let taken = (values.clone() * batch.actions.clone()).sum_dim(1);
-            let error = targets - taken;
-            errors = to_vec(error.clone());
-            let loss = batch.weighted_mean(error.square());
-            with_cloning(loss, self.cloning_weight, || cross_entropy(values, batch))
+            let errors = targets - (values.clone() * batch.actions.clone()).sum_dim(1);
+            let loss = batch.weighted_mean(errors.clone().square());
+            let loss = with_cloning(loss, self.cloning_weight, || cross_entropy(values, batch));
+            (loss.clone(), (loss, errors))
         });
         self.target.mix(self.online.network(), self.target_mix);
+        let ([errors], [loss]) = read_back([errors], [loss]);
         Updated { errors, metrics: vec![("value_loss", loss)] }
     }
 

@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 use understudy_common::settings::SacSettings;
 use understudy_common::{Random, RunSpec};
 use understudy_model::continuous::{CRITIC, Gaussian, Sample, critic_input, critic_network};
-use understudy_model::{Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, to_vec};
+use understudy_model::{Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, read_back};
 
 use super::bc::squared_error;
 use super::{Lesson, Update, Updated, fit_critic, with_cloning};
@@ -66,15 +66,13 @@ impl Update for Sac {
         let batch = &lesson.transitions();
         let (next, mut noise) = (&batch.next_observations, |_| random.sample(StandardNormal));
         let sample = Gaussian::new(self.policy.network(), next.clone()).squashed(&mut noise);
-        let entropy = -to_vec(sample.log_probs.clone().mean())[0];
+        let log_prob = sample.log_probs.clone().mean();
         let next_values = soft_values(sample, self.targets.each_ref(), next, self.temperature);
         let targets = batch.targets(next_values);
 
-        let (mut errors, mut value_loss) = (vec![0.0; targets.dims()[0]], 0.0);
-        for (critic, target) in self.critics.iter_mut().zip(&mut self.targets) {
-            let (loss, own) = fit_critic(critic, batch, &targets);
-            value_loss += loss;
-            errors.iter_mut().zip(own).for_each(|(mean, error)| *mean += error / 2.0);
+        let [(value_loss, errors), (twin_loss, twin_errors)] =
+            self.critics.each_mut().map(|critic| fit_critic(critic, batch, &targets));
+        for (target, critic) in self.targets.iter_mut().zip(&self.critics) {
             target.mix(critic.network(), self.target_mix);
         }
 
@@ -84,15 +82,20 @@ impl Update for Sac {
             let values =
                 soft_values(policy.squashed(noise), critics, &batch.observations, self.temperature);
             let cloning = || squared_error(policy.best_actions(), batch);
-            with_cloning(-batch.weighted_mean(values), self.cloning_weight, cloning)
+            let loss = with_cloning(-batch.weighted_mean(values), self.cloning_weight, cloning);
+            (loss.clone(), loss)
         });
+        let ([errors, twin_errors], [value_loss, twin_loss, policy_loss, log_prob]) =
+            read_back([errors, twin_errors], [value_loss, twin_loss, policy_loss, log_prob]);
+        let errors =
+            errors.into_iter().zip(twin_errors).map(|(one, other)| one.midpoint(other)).collect();
         if self.settings.learn_temperature {
-            self.adapt_temperature(entropy, batch.actions.dims()[1]);
+            self.adapt_temperature(-log_prob, batch.actions.dims()[1]);
         }
         let metrics = vec![
-            ("value_loss", value_loss / 2.0),
+            ("value_loss", value_loss.midpoint(twin_loss)),
             ("policy_loss", policy_loss),
-            ("entropy", entropy),
+            ("entropy", -log_prob),
             (TEMPERATURE, self.temperature as f32),
         ];
         Updated { errors, metrics }

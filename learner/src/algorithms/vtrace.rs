@@ -6,7 +6,7 @@ use understudy_common::settings::VtraceSettings;
 use understudy_common::{Discounted, Random, RunSpec};
 use understudy_model::{
     Archive, ArchiveError, Distribution, Networks, POLICY, PolicyNetwork, Sequences, Trainable,
-    to_vec,
+    read_back,
 };
 
 use super::bc::mismatch;
@@ -72,20 +72,14 @@ impl Vtrace {
 
     fn pass(&mut self, lesson: Lesson, sequences: &Sequences) -> Updated {
         let (Lesson { spec, compute, .. }, settings) = (lesson, &self.settings);
-        let mut updated = Updated { errors: Vec::new(), metrics: Vec::new() };
-        self.networks.descend_together(|networks| {
+        let (figures, targets, values) = self.networks.descend_together(|networks| {
             let output = PolicyNetwork { spec, networks }.forward(&sequences.inputs);
             let policy = Distribution::new(spec, &sequences.inputs, &output, compute);
             let log_probs = policy.log_probs(&sequences.actions, lesson.encoder);
             let scaled_values = networks[VALUE].forward(output.features);
-            let values = self.scale.undo(to_vec(scaled_values.clone()));
-            let targets = Targets::new(
-                lesson,
-                sequences,
-                &values,
-                &to_vec(log_probs.clone()),
-                settings.lambda as f32,
-            );
+            let ([values, own], []) = read_back([scaled_values.clone(), log_probs.clone()], []);
+            let values = self.scale.undo(values);
+            let targets = Targets::new(lesson, sequences, &values, &own, settings.lambda as f32);
             self.scale.follow(moments(&targets.values, &targets.shares));
 
             let mean = |each: Tensor<2>| (each * compute.column(targets.shares.clone())).sum();
@@ -105,18 +99,19 @@ impl Vtrace {
             let value_loss =
                 mean((scaled_values - compute.column(self.scale.apply(&targets.values))).square());
 
-            let figures =
-                [("policy_loss", &policy_loss), ("value_loss", &value_loss), ("entropy", &entropy)];
-            updated.metrics =
-                figures.map(|(name, figure)| (name, to_vec(figure.clone())[0])).into();
-            updated.metrics.push(("log_ratio", targets.mean_log_ratio()));
-            let starts = sequences.rows[..lesson.first_demo].iter().map(|rows| rows[0]);
-            updated.errors = starts.map(|row| targets.values[row] - values[row]).collect();
+            let figures = [&policy_loss, &value_loss, &entropy].map(Tensor::clone);
             let loss = policy_loss + value_loss * settings.value_weight
                 - entropy * settings.entropy_weight;
-            with_cloning(loss, self.cloning_weight, || mismatch(&policy, sequences, lesson))
+            let cloning = || mismatch(&policy, sequences, lesson);
+            (with_cloning(loss, self.cloning_weight, cloning), (figures, targets, values))
         });
-        updated
+        let figures =
+            ["policy_loss", "value_loss", "entropy"].into_iter().zip(read_back([], figures).1);
+        let starts = sequences.rows[..lesson.first_demo].iter().map(|rows| rows[0]);
+        Updated {
+            errors: starts.map(|row| targets.values[row] - values[row]).collect(),
+            metrics: figures.chain([("log_ratio", targets.mean_log_ratio())]).collect(),
+        }
     }
 }
 

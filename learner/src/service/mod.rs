@@ -110,7 +110,8 @@ impl Learner {
     fn start(mut folder: Claim, mut job: Job) -> Result<Self, LearnerError> {
         folder.id().clone_into(&mut job.spec.id);
         let spec = &job.spec;
-        let compute = Compute::open(job.device, spec, spec.settings.learner.batch_size)?;
+        let compute =
+            Compute::open(job.device, spec, spec.settings.learner.batch_size)?.on_every_core();
         let resumed =
             folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {
                 let ledger: Ledger = serde_json::from_str(&checkpoint.note::<String>(LEDGER)?)?;

@@ -16,7 +16,7 @@ pub(super) fn sigmoid(x: f32) -> f32 {
 
 /// Flat beyond ±30, so that nothing overflows or becomes denormal.
 #[inline(always)]
-pub(super) fn exp(x: f32) -> f32 {
+pub(crate) fn exp(x: f32) -> f32 {
     /// Adding this rounds a small number, and leaves the integer in the low bits.
     const ROUNDER: f32 = (3 << 22) as f32;
     // A power of two times the exponential of a rest, whose series is short.
@@ -26,6 +26,12 @@ pub(super) fn exp(x: f32) -> f32 {
     let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
     let series = terms.into_iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
     f32::from_bits(rounded.to_bits().wrapping_add(127) << 23) * series
+}
+
+/// One instruction, where `f32::max` takes several to pass over a NaN.
+#[inline(always)]
+pub(crate) fn larger(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
 }
 
 #[cfg(test)]

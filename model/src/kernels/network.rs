@@ -2,7 +2,6 @@
 
 use pulp::Arch;
 
-use super::fused::Kernel;
 use super::product::{Finish, Left, product, transpose};
 use crate::MlpConfig;
 use crate::mlp::Layer;
@@ -33,17 +32,15 @@ pub(crate) struct Trace {
     deltas: Vec<Vec<f32>>,
 }
 
-impl Kernel for Network {
-    type Trace = Trace;
-
-    fn width(&self) -> usize {
+impl Network {
+    pub(super) fn width(&self) -> usize {
         match self.quantity {
             Quantity::Output => self.config.outputs(),
             Quantity::InputGradient => self.config.inputs(),
         }
     }
 
-    fn forward(&self, parameters: &[f32], input: &[f32]) -> (Vec<f32>, Trace) {
+    pub(super) fn forward(&self, parameters: &[f32], input: &[f32]) -> (Vec<f32>, Trace) {
         let layers = self.config.layers();
         let (last, inner) = layers.split_last().expect("a network has a layer");
         let mut hidden: Vec<Vec<f32>> = Vec::with_capacity(inner.len());
@@ -74,12 +71,12 @@ impl Kernel for Network {
         }
     }
 
-    fn gradients(
+    pub(super) fn gradients(
         &self,
         parameters: &[f32],
         input: &[f32],
         Trace { hidden, deltas }: Trace,
-        upstream: &[f32],
+        upstream: Vec<f32>,
         wanted: [bool; 2],
     ) -> [Option<Vec<f32>>; 2] {
         let layers = self.config.layers();
@@ -87,7 +84,7 @@ impl Kernel for Network {
         if self.quantity == Quantity::InputGradient {
             // Between ReLU's kinks this quantity is linear in each weight matrix, and depends on
             // neither the biases nor the input.
-            let mut carried = upstream.to_vec();
+            let mut carried = upstream;
             for (index, layer) in layers.iter().enumerate() {
                 gradient.extend(self.weight_gradient(layer, &carried, &deltas[index]));
                 gradient.resize(layer.bias().end, 0.0);
@@ -97,7 +94,7 @@ impl Kernel for Network {
             }
             return [Some(gradient), wanted[1].then(|| vec![0.0; input.len()])];
         }
-        let deltas = self.deltas(parameters, &hidden, upstream.to_vec());
+        let deltas = self.deltas(parameters, &hidden, upstream);
         let parameter_gradient = wanted[0].then(|| {
             let ones = vec![1.0; input.len() / self.config.inputs()];
             let belows = [input].into_iter().chain(hidden.iter().map(Vec::as_slice));
@@ -118,9 +115,7 @@ impl Kernel for Network {
             wanted[1].then(|| self.down(&layers[0], parameters, &deltas[0], Finish::Plain)),
         ]
     }
-}
 
-impl Network {
     /// The gradient at each layer's sums, first layer first, given that at the last.
     fn deltas(&self, parameters: &[f32], hidden: &[Vec<f32>], last: Vec<f32>) -> Vec<Vec<f32>> {
         let mut deltas = vec![last];

@@ -1,9 +1,14 @@
 //! One register-tiled matrix product, with a layer's bias, ReLU or ReLU gradient folded in.
 
-// Bounds checks in the inner loop would cost as much as its arithmetic.
+// Bounds checks, and zeroing the result first, would cost as much as the arithmetic of a small layer.
 #![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
+
 use pulp::{Arch, Simd, WithSimd};
+
+/// Rows of this many numbers compete for the same few places in the cache, so they are copied closer.
+const FAR_APART: usize = 128;
 
 /// The left factor, which is read one number at a time and so may be transposed for free.
 #[derive(Clone, Copy)]
@@ -33,8 +38,33 @@ pub(super) fn product(
     width: usize,
     finish: Finish,
 ) -> Vec<f32> {
-    let mut out = vec![0.0; left.rows * width];
-    arch.dispatch(Product { left, right, width, finish, out: &mut out });
+    if left.depth_stride > FAR_APART && width >= FAR_APART {
+        return product(
+            arch,
+            Left::new(&transpose(left.values, left.rows), left.depth),
+            right,
+            width,
+            finish,
+        );
+    }
+    let size = left.rows * width;
+    assert!(right.len() == left.depth * width);
+    match finish {
+        Finish::Plain => {}
+        Finish::Bias(bias) | Finish::BiasRelu(bias) => assert!(bias.len() == width),
+        Finish::Gate(gate) => assert!(gate.len() == size),
+    }
+    let mut out = Vec::with_capacity(size);
+    arch.dispatch(Product {
+        arch,
+        left,
+        right,
+        width,
+        finish,
+        out: &mut out.spare_capacity_mut()[..size],
+    });
+    // SAFETY: the panels and the ragged edge cover every column, and each writes all of its rows.
+    unsafe { out.set_len(size) };
     out
 }
 
@@ -84,12 +114,14 @@ impl<'a> Left<'a> {
     }
 }
 
+/// Only [`product`] makes one, having checked the lengths.
 struct Product<'a> {
+    arch: Arch,
     left: Left<'a>,
     right: &'a [f32],
     width: usize,
     finish: Finish<'a>,
-    out: &'a mut [f32],
+    out: &'a mut [MaybeUninit<f32>],
 }
 
 impl WithSimd for Product<'_> {
@@ -99,13 +131,20 @@ impl WithSimd for Product<'_> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         let lanes = S::F32_LANES;
         let mut column = 0;
+        // Too few rows give too few independent sums to keep the core busy.
+        while self.left.rows < 4 && column + 8 * lanes <= self.width {
+            for row in 0..self.left.rows {
+                self.tile::<S, 1, 8>(simd, (&self.right[column..], self.width), row, column);
+            }
+            column += 8 * lanes;
+        }
         // Sixteen sums, four factors and one broadcast need more than 16 registers.
         while S::REGISTER_COUNT >= 32 && column + 4 * lanes <= self.width {
             self.panel::<S, 4, 4>(simd, column);
             column += 4 * lanes;
         }
         while column + 2 * lanes <= self.width {
-            self.panel::<S, 4, 2>(simd, column);
+            self.panel::<S, 6, 2>(simd, column);
             column += 2 * lanes;
         }
         if column + lanes <= self.width {
@@ -119,41 +158,66 @@ impl WithSimd for Product<'_> {
 }
 
 impl Product<'_> {
-    /// The last columns, fewer than a vector, by way of a padded copy.
+    /// The last columns, fewer than a vector.
     #[inline(always)]
     fn ragged_edge<S: Simd>(&mut self, simd: S, first: usize) {
-        let (lanes, left, width) = (S::F32_LANES, self.left, self.width);
-        let mut right = vec![0.0; left.depth * lanes];
-        let mut sums = vec![0.0; left.rows * lanes];
-        for column in first..width {
+        let (left, width, lanes) = (self.left, self.width, S::F32_LANES);
+        let is_thin =
+            left.depth_stride == 1 && (width - first) * 4 <= lanes && left.depth >= 4 * lanes;
+        let padded = (!is_thin).then(|| {
+            let mut right = vec![0.0; left.depth * lanes];
             for (padded, row) in right.chunks_exact_mut(lanes).zip(self.right.chunks_exact(width)) {
-                padded[column - first] = row[column];
+                padded.iter_mut().zip(&row[first..]).for_each(|(padded, value)| *padded = *value);
             }
-        }
-        Product { left, right: &right, width: lanes, finish: Finish::Plain, out: &mut sums }
-            .panel::<S, 8, 1>(simd, 0);
+            product(self.arch, left, &right, lanes, Finish::Plain)
+        });
         for column in first..width {
+            let factors: Vec<f32> = match padded {
+                Some(_) => Vec::new(),
+                None => self.right.iter().skip(column).step_by(width).copied().collect(),
+            };
             for row in 0..left.rows {
-                let (sum, index) = (sums[row * lanes + column - first], row * width + column);
-                self.out[index] = match self.finish {
+                let index = row * width + column;
+                let sum = match &padded {
+                    Some(sums) => sums[row * lanes + column - first],
+                    None => {
+                        dot(simd, &left.values[row * left.row_stride..][..left.depth], &factors)
+                    }
+                };
+                self.out[index].write(match self.finish {
                     Finish::Plain => sum,
                     Finish::Bias(bias) => sum + bias[column],
                     Finish::BiasRelu(bias) => (sum + bias[column]).max(0.0),
                     Finish::Gate(gate) if gate[index] > 0.0 => sum,
                     Finish::Gate(_) => 0.0,
-                };
+                });
             }
         }
     }
 
     #[inline(always)]
     fn panel<S: Simd, const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, column: usize) {
-        let whole = self.left.rows / ROWS * ROWS;
+        let (rows, span) = (self.left.rows, VECTORS * S::F32_LANES);
+        let mut packed: Vec<[S::f32s; VECTORS]> = Vec::new();
+        let strip = if rows >= 4 * ROWS && self.width >= FAR_APART {
+            packed.extend(self.right.chunks_exact(self.width).map(|row| {
+                let vectors = S::as_simd_f32s(&row[column..][..span]).0;
+                std::array::from_fn(|vector| vectors[vector])
+            }));
+            (bytemuck::cast_slice(packed.as_flattened()), span)
+        } else {
+            (&self.right[column..], self.width)
+        };
+        let whole = rows / ROWS * ROWS;
         for row in (0..whole).step_by(ROWS) {
-            self.tile::<S, ROWS, VECTORS>(simd, row, column);
+            self.tile::<S, ROWS, VECTORS>(simd, strip, row, column);
         }
-        for row in whole..self.left.rows {
-            self.tile::<S, 1, VECTORS>(simd, row, column);
+        // Four rows take no longer than one, so the last tile may do some of them again.
+        for row in (whole..rows).step_by(4).filter(|_| rows >= 4) {
+            self.tile::<S, 4, VECTORS>(simd, strip, row.min(rows - 4), column);
+        }
+        for row in (0..rows).filter(|_| rows < 4) {
+            self.tile::<S, 1, VECTORS>(simd, strip, row, column);
         }
     }
 
@@ -161,22 +225,28 @@ impl Product<'_> {
     fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,
+        (strip, stride): (&[f32], usize),
         top: usize,
         first: usize,
     ) {
         let (left, width, span) = (self.left, self.width, VECTORS * S::F32_LANES);
-        assert!(
-            top + ROWS <= left.rows
-                && first + span <= width
-                && self.right.len() == left.depth * width
-        );
+        assert!(top + ROWS <= left.rows && first + span <= width);
+        assert!(left.depth * stride + span <= strip.len() + stride);
+        // SAFETY: by the assertion, these `span` numbers lie inside any row that is `width` wide.
+        // Each call names a row that its matrix has, by the lengths that `product` checked.
+        let load = |matrix: &[f32], row: usize| unsafe {
+            matrix.as_ptr().add(row * width + first).cast::<[S::f32s; VECTORS]>().read_unaligned()
+        };
         let zero = simd.splat_f32s(0.0);
-        let mut sums = [[zero; VECTORS]; ROWS];
+        let start = match self.finish {
+            Finish::Bias(bias) | Finish::BiasRelu(bias) => load(bias, 0),
+            Finish::Plain | Finish::Gate(_) => [zero; VECTORS],
+        };
+        let mut sums = [start; ROWS];
         for depth in 0..left.depth {
-            // SAFETY: by the assertion, these `span` numbers lie inside row `depth` of `right`.
+            // SAFETY: a strip has `span` numbers for each depth, `stride` apart.
             let factors = unsafe {
-                let start = self.right.as_ptr().add(depth * width + first);
-                start.cast::<[S::f32s; VECTORS]>().read_unaligned()
+                strip.as_ptr().add(depth * stride).cast::<[S::f32s; VECTORS]>().read_unaligned()
             };
             for (row, sums) in sums.iter_mut().enumerate() {
                 let index = (top + row) * left.row_stride + depth * left.depth_stride;
@@ -187,29 +257,40 @@ impl Product<'_> {
                 }
             }
         }
-        for (row, sums) in sums.into_iter().enumerate() {
-            for (vector, sum) in sums.into_iter().enumerate() {
-                let column = first + vector * S::F32_LANES;
-                let index = (top + row) * width + column;
-                let value = match self.finish {
-                    Finish::Plain => sum,
-                    Finish::Bias(bias) => simd.add_f32s(sum, load::<S>(bias, column)),
-                    Finish::BiasRelu(bias) => {
-                        simd.max_f32s(zero, simd.add_f32s(sum, load::<S>(bias, column)))
+        match self.finish {
+            Finish::Plain | Finish::Bias(_) => {}
+            Finish::BiasRelu(_) => {
+                for sum in sums.as_flattened_mut() {
+                    *sum = simd.max_f32s(zero, *sum);
+                }
+            }
+            Finish::Gate(gates) => {
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    for (sum, gate) in sums.iter_mut().zip(load(gates, top + row)) {
+                        *sum = simd.select_f32s(simd.greater_than_f32s(gate, zero), *sum, zero);
                     }
-                    Finish::Gate(gate) => simd.select_f32s(
-                        simd.greater_than_f32s(load::<S>(gate, index), zero),
-                        sum,
-                        zero,
-                    ),
-                };
-                self.out[index..][..S::F32_LANES].copy_from_slice(bytemuck::cast_slice(&[value]));
+                }
+            }
+        }
+        for (row, sums) in sums.into_iter().enumerate() {
+            // SAFETY: as for `load`, since `out` has a row for each of `left`'s.
+            unsafe {
+                let start = self.out.as_mut_ptr().add((top + row) * width + first);
+                start.cast::<[S::f32s; VECTORS]>().write_unaligned(sums);
             }
         }
     }
 }
 
 #[inline(always)]
-fn load<S: Simd>(values: &[f32], start: usize) -> S::f32s {
-    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[start..][..S::F32_LANES]))
+fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
+    let ((left, left_rest), (right, right_rest)) = (S::as_simd_f32s(left), S::as_simd_f32s(right));
+    let mut sums = simd.splat_f32s(0.0);
+    for (&left, &right) in left.iter().zip(right) {
+        sums = simd.mul_add_e_f32s(left, right, sums);
+    }
+    left_rest
+        .iter()
+        .zip(right_rest)
+        .fold(simd.reduce_sum_f32s(sums), |sum, (left, right)| sum + left * right)
 }

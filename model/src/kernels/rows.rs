@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulp::Arch;
 
-use super::curves::exp;
+use super::curves::{exp, larger};
 use super::fused::Kernel;
 
 pub(crate) const VARIANCE_FLOOR: f32 = 1e-5;
@@ -125,13 +125,34 @@ impl Kernel for CrossEntropy {
     }
 }
 
-/// The logits less the highest of their own head, and the exponentials of those.
-pub(crate) fn odds(
-    arch: Arch,
+/// For each row, the mean of `positions` under the softmax of each of two heads.
+pub(crate) fn expectations(
     logits: &[f32],
     width: usize,
-    heads: &[Range<usize>],
-) -> (Vec<f32>, Vec<f32>) {
+    heads: &[Range<usize>; 2],
+    positions: &[f32],
+) -> [Vec<f32>; 2] {
+    let (arch, mut means) =
+        (Arch::new(), [(); 2].map(|()| Vec::with_capacity(logits.len() / width)));
+    let (_, odds) = odds(arch, logits, width, heads);
+    arch.dispatch(
+        #[inline(always)]
+        || {
+            for (means, head) in means.iter_mut().zip(heads) {
+                for odds in odds.chunks_exact(width).map(|row| &row[head.clone()]) {
+                    means.push(
+                        sum(odds, positions, |odds, position| odds * position)
+                            / sum(odds, odds, |odds, _| odds),
+                    );
+                }
+            }
+        },
+    );
+    means
+}
+
+/// The logits less the highest of their own head, and the exponentials of those.
+fn odds(arch: Arch, logits: &[f32], width: usize, heads: &[Range<usize>]) -> (Vec<f32>, Vec<f32>) {
     let (mut shifted, mut odds) = (logits.to_vec(), vec![0.0; logits.len()]);
     arch.dispatch(
         #[inline(always)]
@@ -139,13 +160,7 @@ pub(crate) fn odds(
             for row in shifted.chunks_exact_mut(width) {
                 for head in heads {
                     let head = &mut row[head.clone()];
-                    let highest = fold(
-                        head,
-                        head,
-                        f32::MIN,
-                        |a, b| if a > b { a } else { b },
-                        |logit, _| logit,
-                    );
+                    let highest = fold(head, head, f32::MIN, larger, |logit, _| logit);
                     head.iter_mut().for_each(|logit| *logit -= highest);
                 }
             }
@@ -158,7 +173,7 @@ pub(crate) fn odds(
 }
 
 #[inline(always)]
-pub(crate) fn sum(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+fn sum(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     fold(first, second, 0.0, |a, b| a + b, term)
 }
 
@@ -180,5 +195,6 @@ fn fold(
         }
     }
     let rest = first_rest.iter().zip(second_rest).map(|(&first, &second)| term(first, second));
-    lanes.into_iter().chain(rest).fold(start, join)
+    let [a, b, c, d, e, f, g, h] = lanes;
+    rest.fold(join(join(join(a, e), join(c, g)), join(join(b, f), join(d, h))), &join)
 }

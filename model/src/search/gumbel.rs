@@ -1,6 +1,7 @@
 //! Gumbel search (Danihelka et al., 2022), which improves on the policy with few simulations.
 
 use super::tree::{Branch, Tree, best};
+use crate::kernels::{exp, larger};
 
 /// How much a rescaled q counts against a logit: `SCALE * (HEAD_START + the most visits)`.
 const SCALE: f32 = 0.1;
@@ -12,6 +13,8 @@ pub(super) struct Halving {
     noise: Vec<f32>,
     /// For each simulation, the visits that an action must have so far to get it.
     turns: Vec<f32>,
+    /// For each node, the action that its next visit takes.
+    choices: Vec<usize>,
 }
 
 /// A node's completed q values.
@@ -35,17 +38,29 @@ impl Halving {
             }
             left = (left / 2).max(fewest);
         }
-        Self { noise, turns }
+        let mut halving = Self { noise, turns, choices: vec![0; simulations + 1] };
+        halving.revise(tree, &mut []);
+        halving
     }
 
-    /// `scratch` has room for a number for each action.
-    pub(super) fn choose(&self, tree: &Tree, node: usize, scratch: &mut [f32]) -> usize {
-        let visits = tree.node(node).visits;
-        if node == 0 {
-            return self.best_with(tree, self.turns[visits as usize - 1]);
+    pub(super) fn choice(&self, node: usize) -> usize {
+        self.choices[node]
+    }
+
+    /// Chooses anew at the nodes above the newest leaf. On the way down, each choice would have to
+    /// wait for the one before. `scratch` has room for a number for each action.
+    pub(super) fn revise(&mut self, tree: &Tree, scratch: &mut [f32]) {
+        for node in tree.newest_path() {
+            let (branches, visits) = (tree.branches(node), tree.node(node).visits);
+            self.choices[node] = if node == 0 {
+                self.turns.get(visits as usize - 1).map_or(0, |&turn| self.best_with(tree, turn))
+            } else if visits == 1.0 {
+                best(branches, |_, branch| branch.logit)
+            } else {
+                let total = Completed::at(tree, node).odds(branches, scratch);
+                best(branches, |action, branch| scratch[action] * visits - branch.visits * total)
+            };
         }
-        improve(tree, node, scratch);
-        best(tree.branches(node), |action, branch| scratch[action] - branch.visits / visits)
     }
 
     /// The action that is left at the end.
@@ -65,26 +80,25 @@ impl Halving {
     }
 }
 
-/// Writes a node's improved policy, and returns its value under that policy.
-pub(super) fn improve(tree: &Tree, node: usize, policy: &mut [f32]) -> f32 {
-    let (completed, branches) = (Completed::at(tree, node), tree.branches(node));
-    policy.iter_mut().zip(branches).for_each(|(logit, branch)| *logit = completed.logit(branch));
-    let highest = policy.iter().copied().fold(f32::MIN, f32::max);
-    policy.iter_mut().for_each(|logit| *logit = (*logit - highest).exp());
-    let total: f32 = policy.iter().sum();
+/// Writes the root's improved policy, and returns its value under that policy.
+pub(super) fn improve(tree: &Tree, policy: &mut [f32]) -> f32 {
+    let (completed, branches) = (Completed::at(tree, 0), tree.branches(0));
+    let total = completed.odds(branches, policy);
     policy.iter_mut().for_each(|odds| *odds /= total);
     policy.iter().zip(branches).map(|(chance, branch)| chance * completed.q(branch)).sum()
 }
 
 impl Completed {
+    #[inline(always)]
     fn at(tree: &Tree, node: usize) -> Self {
         let (branches, node) = (tree.branches(node), tree.node(node));
-        let visited = branches.iter().filter(|branch| branch.visits > 0.0);
-        let (weighted, mass) = visited.fold((0.0, 0.0), |(weighted, mass), branch| {
-            let prior = branch.prior.max(f32::MIN_POSITIVE);
-            (weighted + prior * branch.q, mass + prior)
-        });
-        let mean = if mass > 0.0 { weighted / mass } else { 0.0 };
+        let (mut weighted, mut mass) = (0.0, 0.0);
+        for branch in branches {
+            let prior =
+                if branch.visits > 0.0 { larger(branch.prior, f32::MIN_POSITIVE) } else { 0.0 };
+            (weighted, mass) = (weighted + prior * branch.q, mass + prior);
+        }
+        let mean = weighted / larger(mass, f32::MIN_POSITIVE);
         let raw = Self {
             guess: (node.predicted + (node.visits - 1.0) * mean) / node.visits,
             least: 0.0,
@@ -92,10 +106,22 @@ impl Completed {
         };
         let all = branches.iter().map(|branch| raw.q(branch));
         let (least, most) =
-            all.fold((f32::MAX, f32::MIN), |(least, most), q| (least.min(q), most.max(q)));
+            (-all.clone().map(|q| -q).fold(f32::MIN, larger), all.fold(f32::MIN, larger));
         // Without a bound, the least difference between two actions counts as much as the greatest.
-        let range = if tree.q_bound > 0.0 { tree.q_bound } else { (most - least).max(1e-8) };
+        let range = if tree.q_bound > 0.0 { tree.q_bound } else { larger(most - least, 1e-8) };
         Self { least, factor: SCALE * (HEAD_START + most_visits(branches)) / range, ..raw }
+    }
+
+    /// Writes numbers in proportion to the improved policy, and returns their sum.
+    #[inline(always)]
+    fn odds(&self, branches: &[Branch], odds: &mut [f32]) -> f32 {
+        let highest = branches.iter().map(|branch| self.logit(branch)).fold(f32::MIN, larger);
+        let mut total = 0.0;
+        for (odds, branch) in odds.iter_mut().zip(branches) {
+            *odds = if branch.is_legal() { exp(self.logit(branch) - highest) } else { 0.0 };
+            total += *odds;
+        }
+        total
     }
 
     fn q(&self, branch: &Branch) -> f32 {
@@ -108,5 +134,5 @@ impl Completed {
 }
 
 fn most_visits(branches: &[Branch]) -> f32 {
-    branches.iter().map(|branch| branch.visits).fold(0.0, f32::max)
+    branches.iter().map(|branch| branch.visits).fold(0.0, larger)
 }

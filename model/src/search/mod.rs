@@ -103,15 +103,16 @@ fn search(
         edges.clear();
         edges.extend(trees.iter().map(|(tree, halving)| {
             tree.descend(|node| match halving {
-                Some(halving) => halving.choose(tree, node, &mut scratch),
+                Some(halving) => halving.choice(node),
                 None => puct::choose(tree, node),
             })
         }));
         let Predictions { logits, values, rewards } = model.expand(&edges);
-        for (root, ((tree, _), logits)) in
+        for (root, ((tree, halving), logits)) in
             trees.iter_mut().zip(logits.chunks_exact(actions)).enumerate()
         {
             tree.expand(edges[root], logits, values[root], rewards[root]);
+            halving.iter_mut().for_each(|halving| halving.revise(tree, &mut scratch));
         }
     }
     trees.iter().map(|(tree, halving)| harvest(tree, halving.as_ref())).collect()
@@ -123,7 +124,7 @@ fn harvest(tree: &Tree, halving: Option<&Halving>) -> Found {
     let mut policy: Vec<f32> = visits.iter().map(|visits| visits / (root.visits - 1.0)).collect();
     let (action, value) = match halving {
         // Halving visits bad actions as often as good ones, so the mean would undervalue the root.
-        Some(halving) => (halving.winner(tree), gumbel::improve(tree, 0, &mut policy)),
+        Some(halving) => (halving.winner(tree), gumbel::improve(tree, &mut policy)),
         None => (puct::most_visited(tree), root.value),
     };
     Found { action, policy, visits, value, predicted: root.predicted }

@@ -3,6 +3,7 @@
 //! A node's value belongs to the player to move there, and an edge's reward to the player who moved.
 
 use super::Edge;
+use crate::kernels::larger;
 
 pub(super) struct Tree {
     actions: usize,
@@ -66,6 +67,13 @@ impl Tree {
         &mut self.branches[..self.actions]
     }
 
+    /// From the newest node up to the root.
+    pub(super) fn newest_path(&self) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(self.nodes.len() - 1), |&node| {
+            (node > 0).then(|| self.nodes[node].from.node)
+        })
+    }
+
     /// Follows `choose` from the root to an edge that has no child yet.
     pub(super) fn descend(&self, mut choose: impl FnMut(usize) -> usize) -> Edge {
         let mut node = 0;
@@ -98,8 +106,7 @@ impl Tree {
 
     fn push(&mut self, from: Edge, logits: &[f32], value: f32, reward: f32) {
         self.nodes.push(Node { from, reward, predicted: value, value, visits: 1.0 });
-        let (first, highest) =
-            (self.branches.len(), logits.iter().copied().fold(f32::MIN, f32::max));
+        let (first, highest) = (self.branches.len(), logits.iter().copied().fold(f32::MIN, larger));
         self.branches.extend(logits.iter().map(|&logit| Branch {
             logit,
             prior: (logit - highest).exp(),

@@ -40,7 +40,10 @@ class Channel:
         bedtime = time.perf_counter() + AWAKE_SECONDS
         while not self.poller.poll(0) and time.perf_counter() < bedtime:
             os.sched_yield()
-        header = self.reader.read(HEADER.size)
+        try:
+            header = self.reader.read(HEADER.size)
+        except ConnectionResetError:  # The parent left without reading a reply.
+            return None
         if len(header) < HEADER.size:
             return None
         kind, length = HEADER.unpack(header)

@@ -37,8 +37,7 @@ impl Update for Muzero {
             [self.networks.networks(), &self.target].map(|networks| World { spec, networks });
         let Targets { actions, distributions, first_values } =
             Targets::new(lesson, latest, target, random);
-        let mut updated = Updated { errors: Vec::new(), metrics: Vec::new() };
-        self.networks.descend_together(|networks| {
+        let (losses, values) = self.networks.descend_together(|networks| {
             let world = World { spec, networks };
             let starts =
                 Vec::from_iter((0..windows).map(|window| lesson.batch.observation_row(window, 0)));
@@ -51,18 +50,17 @@ impl Update for Muzero {
             let logits = world.predict(Tensor::cat(states, 0));
             let values =
                 world.decode(logits.clone().without_autodiff().narrow(0, 0, windows)).values;
-            updated.errors =
-                first_values.iter().zip(values).map(|(target, value)| target - value).collect();
-
             let losses = world.cross_entropy(logits, distributions).sum_dim(0) / windows as f64;
-            updated.metrics = ["policy_loss", "value_loss", "reward_loss"]
-                .into_iter()
-                .zip(to_vec(losses.clone()))
-                .collect();
-            losses.sum()
+            (losses.clone().sum(), (losses, values))
         });
         self.target.mix(self.networks.networks(), spec.settings.learner.target_mix);
-        updated
+        Updated {
+            errors: first_values.iter().zip(values).map(|(target, value)| target - value).collect(),
+            metrics: ["policy_loss", "value_loss", "reward_loss"]
+                .into_iter()
+                .zip(to_vec(losses))
+                .collect(),
+        }
     }
 
     fn policy(&self) -> Networks {

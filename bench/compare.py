@@ -1,0 +1,170 @@
+"""Prints the table of Understudy against its peers: each pair back to back, as medians of three.
+
+Needs `understudy` on the PATH, and an idle machine. `peers/run` installs each peer on first use.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+BENCH = Path(__file__).parent
+DEMOS = BENCH.parent / "examples" / "demos"
+SCORE = 0.95
+FAST_FACTORY = "sample-factory --workers 1 --envs 2 --vector 256 --batch 8192"
+LEAN_FACTORY = "sample-factory --serial --workers 1 --envs 1 --vector 256 --batch 8192"
+REVERB_STEPS = "reverb --writer structured --workers 2"
+REVERB_SLICES = "reverb --item block --items 20000"
+
+# From a seed to a figure.
+Measure = Callable[[int], float]
+
+
+@dataclass
+class Row:
+    work: str
+    ours: Measure
+    theirs: Measure
+    less_is_better: bool = False
+
+
+@cache
+def last_line(line: str, seed: int) -> Any:
+    """Rows that read one command share its run."""
+    done = subprocess.run(line.format(seed=seed).split(), capture_output=True, cwd=BENCH, check=False)
+    if done.returncode:
+        sys.exit(f"`{line}` failed:\n{done.stderr.decode()}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def bench(flags: str, field: str) -> Measure:
+    return lambda seed: float(last_line(f"understudy bench {flags} --json", seed)[field])
+
+
+def peer(flags: str, field: str) -> Measure:
+    return lambda seed: float(last_line(f"peers/run {flags} --seed {{seed}}", seed)[field])
+
+
+def imitation_seconds(flags: str, seed: int) -> float:
+    """The peer's cap stands in for a run that falls short, which understates the ratio."""
+    result = last_line(f"peers/run imitation {flags} --seed {{seed}}", seed)
+    if not result["reached"]:
+        print(f"  the peer stopped at a score of {result['best_score']}", file=sys.stderr)
+    return float(result["train_s"])
+
+
+def seconds_to_score(env: str, seed: int) -> float:
+    scores = json.loads((DEMOS / "scores.json").read_text())[env]
+    target = scores["random"] + SCORE * (scores["expert"] - scores["random"])
+    flags = [f"--env={env}", f"--demos={DEMOS / env}.npz", f"--stop-at-return={target}"]
+    with tempfile.TemporaryDirectory() as out:
+        command = ["understudy", "train", *flags, f"--seed={seed}", f"--out={out}", "--json"]
+        start = time.perf_counter()
+        done = subprocess.run(command, capture_output=True, check=True)
+        seconds = time.perf_counter() - start
+    if json.loads(done.stdout)["eval_return"] < target:
+        sys.exit(f"seed {seed} did not reach the score on {env}")
+    return seconds
+
+
+def tree_mib(pid: int) -> float:
+    """The proportional set size of a process and its descendants, as the peer's script sums it."""
+    process = Path(f"/proc/{pid}")
+    own = int((process / "smaps_rollup").read_text().split("\nPss:")[1].split()[0]) / 1024
+    children = " ".join(path.read_text() for path in process.glob("task/*/children"))
+    return own + sum(tree_mib(int(child)) for child in children.split())
+
+
+def peak_mib(seed: int) -> float:
+    flags = "--env=CartPole-v1 --algo=vtrace --time=8 --steps=1e12 --log=off"
+    with tempfile.TemporaryDirectory() as out:
+        command = ["understudy", "train", *flags.split(), f"--seed={seed}", f"--out={out}"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as train:
+            sizes = []
+            for _ in range(7):
+                time.sleep(1)
+                sizes.append(tree_mib(train.pid))
+    return max(sizes)
+
+
+def gail(env: str, flags: str) -> Row:
+    theirs = partial(imitation_seconds, f"--env {env} {flags}")
+    work = f"Seconds to a score of {SCORE}, {env}, against imitation"
+    return Row(work, partial(seconds_to_score, env), theirs, less_is_better=True)
+
+
+def sac(hidden: int, batch: int, steps: int) -> Row:
+    sizes, rate = f"--hidden {hidden} --batch {batch}", "updates_per_s"
+    ours = bench(f"update --algo sac {sizes}", rate)
+    work = f"SAC updates/s, {hidden} wide, batch {batch}, against RLtools"
+    return Row(work, ours, peer(f"rltools {sizes} --steps {steps}", rate))
+
+
+def pipeline(network: str, flags: str) -> Row:
+    ours = bench(f"pipeline {network} --seconds 5", "env_steps_per_s")
+    work = f"Steps trained on per second, against {flags.split()[0]}"
+    return Row(work, ours, peer(flags, "steps_per_s"))
+
+
+def replay(window: int, flags: str) -> list[Row]:
+    return [
+        Row(
+            f"Replay {operation}/s, {window}-step items, against Reverb",
+            bench(f"replay --window {window}", f"{operation}_per_s"),
+            peer(flags, f"{operation}_per_s"),
+        )
+        for operation in ("inserts", "samples")
+    ]
+
+
+GROUPS: dict[str, list[Row]] = {
+    "cart-pole": [gail("CartPole-v1", "--preset cli")],
+    "pendulum": [gail("Pendulum-v1", "--preset sac --eval-rounds 2")],
+    "acrobot": [gail("Acrobot-v1", "--preset cli --eval-rounds 10 --cap 30")],
+    "small-sac": [sac(64, 100, 10_000)],
+    "large-sac": [sac(256, 256, 1_000)],
+    "sample-factory": [pipeline("--hidden 64", FAST_FACTORY)],
+    "pufferlib": [pipeline("--hidden 128 --layers 1", "pufferlib --steps 2000000")],
+    "steps": replay(1, REVERB_STEPS),
+    "slices": replay(32, REVERB_SLICES),
+    "memory": [
+        Row(
+            "MiB for a whole CartPole run, against sample-factory",
+            peak_mib,
+            peer(f"{LEAN_FACTORY} --seconds 4", "tree_pss_mib"),
+            less_is_better=True,
+        )
+    ],
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    print("| Work | Ours | Peer | Ratio |\n|---|---|---|---|")
+    for row in (row for group in arguments.only for row in GROUPS[group]):
+        pairs = [(row.ours(seed), row.theirs(seed)) for seed in range(arguments.runs)]
+        print(f"  {pairs}", file=sys.stderr)
+        ours, theirs = map(statistics.median, zip(*pairs))
+        ratio = theirs / ours if row.less_is_better else ours / theirs
+        print(f"| {row.work} | {number(ours)} | {number(theirs)} | {number(ratio)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
