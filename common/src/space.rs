@@ -60,6 +60,11 @@ impl Spaces {
         }
     }
 
+    /// Whether an action has three or more continuous numbers, as for a robot's joints.
+    pub fn has_many_joints(&self) -> bool {
+        matches!(self.action, Space::Box(_)) && self.action.features() >= 3
+    }
+
     /// An empty column for the masks, absent if there are none. A mask has a flag for each choice
     /// of the first discrete part of the action.
     pub fn mask_column(&self) -> Column {

@@ -60,9 +60,19 @@ impl Encoder {
     pub fn fit(spec: &RunSpec, sources: &[Vec<&[Column]>]) -> Self {
         let mut encoder = Self::new(spec);
         for (part, (column, _, space)) in encoder.observation.iter_mut().zip(spec.inputs()) {
-            if let Space::Box(_) = space {
+            if let Space::Box(bounds) = space {
                 let units = encoder.units.filter(|units| units.vectors == column);
                 (part.centre, part.spread) = standardize(space, column, units, sources);
+                // Random play covers little of where a trained policy goes.
+                if spec.algo.needs_experience()
+                    && spec.settings.imitation.is_none()
+                    && units.is_none()
+                {
+                    let ranges = bounds.low.iter().zip(&bounds.high).map(|(low, high)| high - low);
+                    let unbounded =
+                        part.spread.iter_mut().zip(ranges).filter(|(_, range)| range.is_infinite());
+                    unbounded.for_each(|(spread, _)| *spread = spread.max(1.0));
+                }
             }
         }
         encoder
@@ -258,6 +268,15 @@ mod tests {
         let encoder = Encoder::fit(&test_spec(spaces), &[vec![&few], vec![&many]]);
         assert_eq!(encoder.observations(&few, &[0]).values::<f32>(), [-1.0, 0.0]);
         assert_eq!(encoder.observations(&many, &[98]).values::<f32>(), [1.0, 0.0]);
+    }
+
+    #[test]
+    fn random_play_alone_magnifies_no_unbounded_number() {
+        let space = Space::vector(&[-1.0, f32::NEG_INFINITY], &[1.0, f32::INFINITY]);
+        let seen = [Column::new(2, vec![0.25f32, 0.25, -0.25, -0.25])];
+        let encoder =
+            Encoder::fit(&test_spec(Spaces::new(space, Space::Discrete(2))), &[vec![&seen]]);
+        assert_eq!(encoder.observations(&seen, &[0]).values::<f32>(), [1.0, 0.25]);
     }
 
     #[test]

@@ -30,6 +30,12 @@ impl Settings {
                 (64, 0.2, 100);
             evaluation.every = 500;
         }
+        if spaces.has_many_joints() {
+            settings.network.hidden = vec![128, 128];
+            if !imitating && matches!(algo, Algorithm::Sac | Algorithm::Ddpg) {
+                (settings.learner.steps_per_update, settings.sac.learn_temperature) = (4.0, true);
+            }
+        }
         if spaces.seats > 1 {
             // Players that settle on one routine early neither find a better nor suit a stranger.
             settings.vtrace.entropy_weight = 0.05;
