@@ -30,6 +30,10 @@ REVERB_SLICES = "reverb --item block --items 20000"
 Measure = Callable[[int], float]
 
 
+class Capped(float):
+    """The seconds after which a peer was stopped short of its target."""
+
+
 @dataclass
 class Row:
     work: str
@@ -41,7 +45,9 @@ class Row:
 @cache
 def last_line(line: str, seed: int) -> Any:
     """Rows that read one command share its run."""
-    done = subprocess.run(line.format(seed=seed).split(), capture_output=True, cwd=BENCH, check=False)
+    done = subprocess.run(
+        line.format(seed=seed).split(), capture_output=True, cwd=BENCH, check=False
+    )
     if done.returncode:
         sys.exit(f"`{line}` failed:\n{done.stderr.decode()}")
     return json.loads(done.stdout.splitlines()[-1])
@@ -56,17 +62,15 @@ def peer(flags: str, field: str) -> Measure:
 
 
 def imitation_seconds(flags: str, seed: int) -> float:
-    """The peer's cap stands in for a run that falls short, which understates the ratio."""
     result = last_line(f"peers/run imitation {flags} --seed {{seed}}", seed)
-    if not result["reached"]:
-        print(f"  the peer stopped at a score of {result['best_score']}", file=sys.stderr)
-    return float(result["train_s"])
+    return float(result["train_s"]) if result["reached"] else Capped(result["train_s"])
 
 
-def seconds_to_score(env: str, seed: int) -> float:
+def seconds_to_score(env: str, cloning: int, seed: int) -> float:
     scores = json.loads((DEMOS / "scores.json").read_text())[env]
     target = scores["random"] + SCORE * (scores["expert"] - scores["random"])
     flags = [f"--env={env}", f"--demos={DEMOS / env}.npz", f"--stop-at-return={target}"]
+    flags += [f"--set=imitation.cloning_weight={cloning}", "--time=60"]
     with tempfile.TemporaryDirectory() as out:
         command = ["understudy", "train", *flags, f"--seed={seed}", f"--out={out}", "--json"]
         start = time.perf_counter()
@@ -87,6 +91,7 @@ def tree_mib(pid: int) -> float:
 
 def peak_mib(seed: int) -> float:
     flags = "--env=CartPole-v1 --algo=vtrace --time=8 --steps=1e12 --log=off"
+    flags += " --actors=1 --set=actor.envs=256 --set=learner.batch_size=256"  # As for the peer.
     with tempfile.TemporaryDirectory() as out:
         command = ["understudy", "train", *flags.split(), f"--seed={seed}", f"--out={out}"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as train:
@@ -97,10 +102,17 @@ def peak_mib(seed: int) -> float:
     return max(sizes)
 
 
-def gail(env: str, flags: str) -> Row:
+def gail(env: str, flags: str) -> list[Row]:
     theirs = partial(imitation_seconds, f"--env {env} {flags}")
-    work = f"Seconds to a score of {SCORE}, {env}, against imitation"
-    return Row(work, partial(seconds_to_score, env), theirs, less_is_better=True)
+    return [
+        Row(
+            f"Seconds to a score of {SCORE}, {env}, {name}, against imitation",
+            partial(seconds_to_score, env, cloning),
+            theirs,
+            less_is_better=True,
+        )
+        for name, cloning in [("defaults", 10), ("plain GAIL", 0)]
+    ]
 
 
 def sac(hidden: int, batch: int, steps: int) -> Row:
@@ -128,9 +140,9 @@ def replay(window: int, flags: str) -> list[Row]:
 
 
 GROUPS: dict[str, list[Row]] = {
-    "cart-pole": [gail("CartPole-v1", "--preset cli")],
-    "pendulum": [gail("Pendulum-v1", "--preset sac --eval-rounds 2")],
-    "acrobot": [gail("Acrobot-v1", "--preset cli --eval-rounds 10 --cap 30")],
+    "cart-pole": gail("CartPole-v1", "--preset cli"),
+    "pendulum": gail("Pendulum-v1", "--preset sac --eval-rounds 2"),
+    "acrobot": gail("Acrobot-v1", "--preset cli --eval-rounds 2 --cap 30"),
     "small-sac": [sac(64, 100, 10_000)],
     "large-sac": [sac(256, 256, 1_000)],
     "sample-factory": [pipeline("--hidden 64", FAST_FACTORY)],
@@ -163,7 +175,9 @@ def main() -> None:
         print(f"  {pairs}", file=sys.stderr)
         ours, theirs = map(statistics.median, zip(*pairs))
         ratio = theirs / ours if row.less_is_better else ours / theirs
-        print(f"| {row.work} | {number(ours)} | {number(theirs)} | {number(ratio)} |", flush=True)
+        over = "Over " * isinstance(theirs, Capped)
+        cells = [row.work, number(ours), over + number(theirs), over + number(ratio)]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

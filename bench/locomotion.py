@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from learning import UNSEEN, understudy
 
@@ -21,29 +22,41 @@ METHODS = {
 RARELY = "--set evaluation.every=10000 --set evaluation.episodes=4"
 
 
+def train(flags: str, out: Path) -> Any:
+    return understudy(f"train {flags} {RARELY} --out {out}" + " --resume" * out.exists())
+
+
+def play(run: Path) -> float:
+    return float(understudy(f"eval {run} --episodes 20 {UNSEEN}")["mean_return"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="keeps the runs; an expert in it is used again")
+    parser.add_argument("folder", type=Path, help="keeps the runs; finished ones are used again")
     parser.add_argument("--tasks", nargs="+", choices=EXPERT_RETURNS, default=EXPERT_RETURNS)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
     options = parser.parse_args()
     for task in options.tasks:
         env, folder = f"--env gym:{task}", options.folder / task
-        if not (folder / "expert").exists():
-            limits = f"--time 900 --stop-at-return {EXPERT_RETURNS[task]}"
-            understudy(f"train {env} {limits} {RARELY} --out {folder}/expert")
+        target = EXPERT_RETURNS[task]
+        trained = train(f"{env} --time 900 --stop-at-return {target}", folder / "expert")
+        if trained["eval_return"] < target:
+            raise SystemExit(f"the expert of {task} fell short of {target}")
         floor = understudy(f"record {env} --policy random --out {folder}/random.npz")["mean_return"]
         understudy(f"record {folder}/expert --episodes 1 --out {folder}/1.npz")
-        expert = understudy(f"record {folder}/expert --out {folder}/10.npz")["mean_return"]
-        print(f"{task}: random {floor:.0f}, expert {expert:.0f}", flush=True)
+        shown = understudy(f"record {folder}/expert --out {folder}/10.npz")["mean_return"]
+        expert = play(folder / "expert")
+        figures = (
+            f"expert {expert:.0f} after {trained['seconds']:.0f} s, demonstrations {shown:.0f}"
+        )
+        print(f"{task}: random {floor:.0f}, {figures}", flush=True)
         for method in options.methods:
             flags, episodes = METHODS[method]
             for seed in options.seeds:
                 out, demos = folder / f"{method}-{seed}", folder / f"{episodes}.npz"
-                run = f"train {env} {flags} --demos {demos} {RARELY} --seed {seed} --out {out}"
-                seconds = understudy(run)["seconds"]
-                played = understudy(f"eval {out} --episodes 20 {UNSEEN}")["mean_return"]
+                seconds = train(f"{env} {flags} --demos {demos} --seed {seed}", out)["seconds"]
+                played = play(out)
                 score = (played - floor) / (expert - floor)
                 figures = f"score {score:.3f}, return {played:.0f}, {seconds:.0f} s"
                 print(f"{task}, {method}, seed {seed}: {figures}", flush=True)

@@ -132,12 +132,6 @@ impl Column {
         }
     }
 
-    pub fn copy_rows(&self, rows: Range<usize>) -> Self {
-        let mut copy = self.empty_like();
-        copy.extend_from(self, rows);
-        copy
-    }
-
     /// The given rows, in their order.
     pub fn select(&self, rows: &[usize]) -> Self {
         let mut selected = self.empty_like();

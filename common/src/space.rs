@@ -61,7 +61,7 @@ impl Spaces {
     }
 
     /// Whether an action has three or more continuous numbers, as for a robot's joints.
-    pub fn has_many_joints(&self) -> bool {
+    pub fn has_many_controls(&self) -> bool {
         matches!(self.action, Space::Box(_)) && self.action.features() >= 3
     }
 

@@ -89,7 +89,7 @@ impl Feed {
     }
 
     /// Whether a batch is in hand. Asks for more if the queue has room.
-    pub(crate) fn has(&mut self, purpose: Purpose, shards: &Shards) -> bool {
+    pub(crate) fn poll(&mut self, purpose: Purpose, shards: &Shards) -> bool {
         let queue = &mut self.queues[purpose as usize];
         while let Some(place) = queue.next_to_ask(shards)
             && shards[place].send(Request::Sample(queue.draw))

@@ -42,10 +42,10 @@ impl Imitation {
             examples.append(judge.examples(experience));
             let features = judge.features(&examples, Some(&mut *random));
 
-            let mixtures = mixtures(features.clone(), experts, random);
-            let steepness = judge.head().input_gradient(compute.matrix(&mixtures)).square().sum();
-            let penalty = steepness * (settings.gradient_penalty / mixtures.rows() as f64);
-            logit_loss(judge.head().forward(features), experts, penalty, settings, compute)
+            let mixtures = compute.matrix(mixtures(features.clone(), experts, random));
+            let weight = settings.gradient_penalty / mixtures.dims()[0] as f64;
+            let penalty = judge.head().input_gradient(mixtures).square().sum() * weight;
+            loss_and_metrics(judge.head().forward(features), experts, penalty, settings, compute)
         })
     }
 
@@ -73,7 +73,7 @@ impl Imitation {
 }
 
 /// Each side's mean cross-entropy, less the entropy bonus, plus `penalty`. The first rows are the `experts`'.
-fn logit_loss(
+fn loss_and_metrics(
     logits: Tensor<2>,
     experts: usize,
     penalty: Tensor<1>,
@@ -147,7 +147,7 @@ mod tests {
             (Compute::cpu(), ImitationSettings { entropy_weight: 0.5, ..Default::default() });
         let logits = compute.column(vec![3f32.ln(), 3f32.ln(), -100.0]);
         let (loss, metrics) =
-            logit_loss(logits, 1, compute.column(vec![0.0]).sum(), &settings, &compute);
+            loss_and_metrics(logits, 1, compute.column(vec![0.0]).sum(), &settings, &compute);
         let (metrics, entropy) = (BTreeMap::from_iter(metrics), 2.0 * 0.562_335 / 3.0);
         let cases = [
             (metrics["discriminator_expert_loss"], 0.287_682),

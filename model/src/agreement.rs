@@ -110,9 +110,25 @@ fn assert_agree(config: &MlpConfig, rows: usize, computes: &[Compute]) {
 #[test]
 fn the_number_of_cores_changes_no_result() {
     let (config, rows) = (MlpConfig::new(5, &[256, 256], 3), 700);
-    let shared = Compute::cpu().on_every_core();
+    let shared = Compute { cores: 2, ..Compute::cpu() };
     assert!(results(&config, rows, &shared) == results(&config, rows, &Compute::cpu()));
     assert_agree(&config, rows, &[shared]);
+}
+
+#[test]
+fn the_number_of_cores_changes_no_search() {
+    let spec = RunSpec::new("test", spec(Space::Discrete(3)).spaces, Algorithm::Muzero, false);
+    let search = |cores: usize| {
+        let (random, compute) = (&mut random_stream(&[3]), Compute { cores, ..Compute::cpu() });
+        let networks = World::blueprint(&spec).init(random, &compute);
+        let world = World { spec: &spec, networks: &networks };
+        let states = world.represent(noise(random, [70, 3], &compute));
+        let masks = Column::new(3, (0..210).map(|flag| u8::from(flag % 4 != 0)).collect());
+        let mut streams: Vec<_> = (0..70).map(|root| random_stream(&[root])).collect();
+        let found = world.search(states, &masks, 8, &mut Vec::from_iter(&mut streams));
+        Vec::from_iter(found.into_iter().map(|found| (found.visits, found.value)))
+    };
+    assert_eq!(search(3), search(1));
 }
 
 #[test]

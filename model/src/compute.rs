@@ -1,7 +1,9 @@
 //! Where networks run, and how numbers get there and back.
 
 use std::fmt;
+use std::num::NonZero;
 use std::str::FromStr;
+use std::thread;
 
 use burn::tensor::{Device, Int, Tensor, TensorData, Transaction};
 use pulp::Arch;
@@ -22,8 +24,8 @@ pub struct Compute {
     pub(crate) device: Device,
     /// The instruction set of the fused kernels, or `None` for ordinary Burn operations.
     pub(crate) kernels: Option<Arch>,
-    /// Whether a large network's kernels may use more than one.
-    pub(crate) every_core: bool,
+    /// How many a large network or a search may use.
+    pub(crate) cores: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,12 +56,13 @@ struct Adapter {
 
 impl Compute {
     pub fn cpu() -> Self {
-        Self { device: Device::flex(), kernels: Some(Arch::new()), every_core: false }
+        Self { device: Device::flex(), kernels: Some(Arch::new()), cores: 1 }
     }
 
-    /// For a learner. Actors keep to one core, as there is one of them for each.
+    /// Not for actors, as there is one of them for each core already.
     pub fn on_every_core(self) -> Self {
-        Self { every_core: true, ..self }
+        let cores = thread::available_parallelism().ok().filter(|_| self.kernels.is_some());
+        Self { cores: cores.map_or(1, NonZero::get), ..self }
     }
 
     /// The device for passing `rows` rows at a time through a run's networks. Logs the choice.
@@ -91,12 +94,13 @@ impl Compute {
         } else {
             info!("computing on wgpu with {name}");
         }
-        Self { device, kernels: None, every_core: false }
+        Self { device, kernels: None, cores: 1 }
     }
 
-    /// `[rows, width]`
-    pub fn matrix(&self, rows: &Column) -> Tensor<2> {
-        self.tensor(rows.values().to_vec(), [rows.rows(), rows.width()])
+    /// `[rows, width]`, without a copy.
+    pub fn matrix(&self, rows: Column) -> Tensor<2> {
+        let shape = [rows.rows(), rows.width()];
+        self.tensor(rows.into_values(), shape)
     }
 
     /// `[values.len(), 1]`
@@ -114,12 +118,6 @@ impl Compute {
         let indices: Vec<i32> = indices.into_iter().map(|index| index as i32).collect();
         let shape = [indices.len()];
         Tensor::from_data(TensorData::new(indices, shape), &self.device)
-    }
-
-    /// Takes the column's numbers without a copy.
-    pub fn take(&self, rows: Column) -> Tensor<2> {
-        let shape = [rows.rows(), rows.width()];
-        self.tensor(rows.into_values(), shape)
     }
 
     pub(crate) fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {

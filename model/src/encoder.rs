@@ -3,7 +3,7 @@
 
 use understudy_common::{Argument, Column, DType, RunSpec, Space, UnitList};
 
-use crate::moments::standardize;
+use crate::moments::{standardize, widen_unbounded};
 use crate::{Archive, ArchiveError};
 
 const MEAN: &str = "normalizer.mean";
@@ -62,16 +62,10 @@ impl Encoder {
         for (part, (column, _, space)) in encoder.observation.iter_mut().zip(spec.inputs()) {
             if let Space::Box(bounds) = space {
                 let units = encoder.units.filter(|units| units.vectors == column);
+                let is_random = spec.algo.needs_experience() && spec.settings.imitation.is_none();
                 (part.centre, part.spread) = standardize(space, column, units, sources);
-                // Random play covers little of where a trained policy goes.
-                if spec.algo.needs_experience()
-                    && spec.settings.imitation.is_none()
-                    && units.is_none()
-                {
-                    let ranges = bounds.low.iter().zip(&bounds.high).map(|(low, high)| high - low);
-                    let unbounded =
-                        part.spread.iter_mut().zip(ranges).filter(|(_, range)| range.is_infinite());
-                    unbounded.for_each(|(spread, _)| *spread = spread.max(1.0));
+                if is_random && units.is_none() {
+                    widen_unbounded(bounds, &mut part.spread);
                 }
             }
         }
@@ -271,12 +265,13 @@ mod tests {
     }
 
     #[test]
-    fn random_play_alone_magnifies_no_unbounded_number() {
-        let space = Space::vector(&[-1.0, f32::NEG_INFINITY], &[1.0, f32::INFINITY]);
-        let seen = [Column::new(2, vec![0.25f32, 0.25, -0.25, -0.25])];
+    fn random_play_leaves_room_for_an_unbounded_number() {
+        let space =
+            Space::vector(&[-1.0, f32::NEG_INFINITY, 0.0], &[1.0, f32::INFINITY, f32::INFINITY]);
+        let seen = [Column::new(3, vec![0.25f32, 0.25, 1.0 / 512.0, -0.25, -0.25, 0.0])];
         let encoder =
             Encoder::fit(&test_spec(Spaces::new(space, Space::Discrete(2))), &[vec![&seen]]);
-        assert_eq!(encoder.observations(&seen, &[0]).values::<f32>(), [1.0, 0.25]);
+        assert_eq!(encoder.observations(&seen, &[0]).values::<f32>(), [1.0, 0.25, 1.0 / 16.0]);
     }
 
     #[test]

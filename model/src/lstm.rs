@@ -28,7 +28,7 @@ pub(crate) fn last_outputs(gates: &Mlp, sequences: &Pasts) -> Tensor<2> {
     for (time, inputs) in sequences.steps.iter().enumerate() {
         let left = sequences.steps.len() - time;
         let real = sequences.lengths.iter().map(|&length| f32::from(length >= left));
-        let sums = gates.forward(Tensor::cat(vec![compute.matrix(inputs), output], 1));
+        let sums = gates.forward(Tensor::cat(vec![compute.matrix(inputs.clone()), output], 1));
         let state = step(sums, cell, compute) * compute.column(real.collect());
         (output, cell) = (state.clone().narrow(1, 0, width), state.narrow(1, width, width));
     }

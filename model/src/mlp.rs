@@ -161,7 +161,7 @@ impl Mlp {
         let network =
             Network { arch: self.compute.kernels?, config: self.config.clone(), quantity };
         Some(kernels::apply(
-            Banded { network, every_core: self.compute.every_core },
+            Banded { network, every_core: self.compute.cores > 1 },
             self.parameters.clone(),
             input.clone(),
         ))

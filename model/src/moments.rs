@@ -1,6 +1,6 @@
 //! The centre and spread of each number of an observation's part, from samples of it.
 
-use understudy_common::{Column, DType, Space, UnitList};
+use understudy_common::{BoxSpace, Column, DType, Space, UnitList};
 
 use crate::convolution::Image;
 
@@ -50,6 +50,17 @@ pub(crate) fn standardize(
         (mean as f32, if varies { deviation.max(least) as f32 } else { 1.0 })
     });
     scales.collect::<Vec<_>>().into_iter().cycle().take(space.features()).unzip()
+}
+
+/// Random play covers little of where a trained policy goes, so it should not have an unbounded
+/// number magnified. One in very small units still is, or no network would notice it.
+pub(crate) fn widen_unbounded(bounds: &BoxSpace, spreads: &mut [f32]) {
+    const MOST: f32 = 16.0;
+    for (spread, (low, high)) in spreads.iter_mut().zip(bounds.low.iter().zip(&bounds.high)) {
+        if (high - low).is_infinite() {
+            *spread = spread.max((MOST * *spread).min(1.0));
+        }
+    }
 }
 
 fn half_range(space: &Space, index: usize) -> f64 {

@@ -42,9 +42,10 @@ impl Transitions {
             })
             .unzip();
         Self {
-            observations: compute.take(encoder.observations(&batch.rows.observations, &starts)),
-            actions: compute.take(encoder.actions(&batch.rows.actions, &steps)),
-            next_observations: compute.take(encoder.observations(&batch.rows.observations, &ends)),
+            observations: compute.matrix(encoder.observations(&batch.rows.observations, &starts)),
+            actions: compute.matrix(encoder.actions(&batch.rows.actions, &steps)),
+            next_observations: compute
+                .matrix(encoder.observations(&batch.rows.observations, &ends)),
             masks: batch.rows.masks.select(&starts),
             next_masks: batch.rows.masks.select(&ends),
             weights: compute.column(batch.weights.clone()),

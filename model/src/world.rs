@@ -106,7 +106,7 @@ impl World<'_> {
     /// Of each head, `[rows, 3]`. A head's targets sum to its weight.
     pub fn cross_entropy(self, logits: Tensor<2>, targets: Column) -> Tensor<2> {
         let (compute, heads) = (self.networks.compute(), Self::heads(self.spec));
-        let targets = compute.take(targets);
+        let targets = compute.matrix(targets);
         if let Some(arch) = compute.kernels {
             return kernels::apply(CrossEntropy { arch, heads }, targets, logits);
         }

@@ -46,7 +46,7 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
             let search = if puct { SearchKind::Puct } else { SearchKind::Gumbel };
             (spec.settings.muzero.search, spec.settings.muzero.simulations) = (search, simulations);
             spec.settings.validate()?;
-            let compute = Compute::open(device, &spec, batch)?;
+            let compute = Compute::open(device, &spec, batch)?.on_every_core();
             let rate = understudy_actor::benchmark_search(
                 &spec,
                 batch,
@@ -104,8 +104,10 @@ fn pipeline(hidden: &[usize], seconds: usize) -> Result<f64> {
         ])
         .args([
             "--set=actor.envs=256",
-            "--set=learner.batch_size=128",
-            "--set=replay.slack_steps=8192",
+            "--set=actor.slice_steps=256",
+            "--set=learner.batch_size=16",
+            "--set=replay.slack_steps=16384",
+            "--set=replay.capacity_steps=50000",
             "--set=evaluation.every=1e9",
         ])
         .args([format!("--set=network.hidden={hidden:?}"), format!("--time={seconds}")])

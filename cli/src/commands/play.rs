@@ -104,6 +104,11 @@ pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Res
         "a muzero policy is a search, which ONNX cannot hold; serve it with `understudy act`, or \
          `record` it and clone that with --algo bc"
     );
+    if spec.settings.evaluation.stochastic {
+        tracing::warn!(
+            "this run was evaluated on drawn actions, and the file gives the best ones; `eval --deterministic` shows what they score"
+        );
+    }
     let bytes = to_onnx(&spec, &archive)
         .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))?;
     write_file(onnx, "onnx", |file| Ok(file.write_all(&bytes)?))?;
@@ -189,7 +194,7 @@ pub(super) fn which(best: bool) -> Which {
 
 pub(super) fn load(run: &Path, which: Which, device: DeviceChoice) -> Result<Agent> {
     let (spec, archive) = RunFolder::new(run).policy(which)?;
-    let compute = Compute::open(device, &spec, 1)?;
+    let compute = Compute::open(device, &spec, 1)?.on_every_core();
     Agent::load(spec.into(), &archive, &compute)
         .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))
 }

@@ -14,7 +14,7 @@ use super::keys::Keys;
 
 const IMITATION_STEPS: u64 = 200_000;
 const REWARD_STEPS: u64 = 400_000;
-const MANY_JOINTS_STEPS: u64 = 500_000;
+const MANY_CONTROLS_STEPS: u64 = 500_000;
 const VTRACE_STEPS: u64 = 3_000_000;
 const MUZERO_STEPS: u64 = 1_000_000;
 const CLONING_EPOCHS: u64 = 100;
@@ -82,7 +82,7 @@ impl Ingredients<'_> {
         match self.demos {
             _ if algo == Algorithm::Vtrace => VTRACE_STEPS,
             _ if algo == Algorithm::Muzero => MUZERO_STEPS,
-            _ if algo.needs_experience() && self.spaces.has_many_joints() => MANY_JOINTS_STEPS,
+            _ if algo.needs_experience() && self.spaces.has_many_controls() => MANY_CONTROLS_STEPS,
             None => REWARD_STEPS,
             Some(_) if algo.needs_experience() => IMITATION_STEPS,
             Some(demos) => REWARD_STEPS.max(CLONING_EPOCHS * demos.steps as u64),

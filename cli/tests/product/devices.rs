@@ -68,6 +68,16 @@ fn without_a_driver_auto_takes_the_cpu_and_wgpu_is_refused() {
 }
 
 #[test]
+fn completions_name_the_commands_and_flags() {
+    let sandbox = Sandbox::new();
+    for shell in ["bash", "fish", "zsh"] {
+        let mut script = sandbox.start(&format!("completions {shell}"));
+        script.succeeds();
+        assert_says(&script.output(), "stop-at-return");
+    }
+}
+
+#[test]
 fn benchmarks_report_their_rates() {
     let sandbox = Sandbox::new();
     let replay = sandbox.json("bench replay --window 32 --seconds 1");

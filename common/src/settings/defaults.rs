@@ -30,7 +30,7 @@ impl Settings {
                 (64, 0.2, 100);
             evaluation.every = 500;
         }
-        if spaces.has_many_joints() {
+        if spaces.has_many_controls() {
             settings.network.hidden = vec![128, 128];
             if !imitating && matches!(algo, Algorithm::Sac | Algorithm::Ddpg) {
                 (settings.learner.steps_per_update, settings.sac.learn_temperature) = (4.0, true);

@@ -63,7 +63,7 @@ pub(super) fn squared_error(actions: Tensor<2>, batch: &Transitions) -> Tensor<1
 pub(super) fn mismatch(policy: &Distribution, sequences: &Sequences, lesson: Lesson) -> Tensor<1> {
     let each = match policy {
         Distribution::Continuous(gaussian) => {
-            let shown = lesson.compute.matrix(&sequences.scaled_actions(lesson.encoder));
+            let shown = lesson.compute.matrix(sequences.scaled_actions(lesson.encoder));
             (gaussian.best_actions() - shown).square().mean_dim(1)
         }
         Distribution::Discrete(_) => -policy.log_probs(&sequences.actions, lesson.encoder),
@@ -80,7 +80,7 @@ fn losses(networks: &Networks, lesson: Lesson) -> (Tensor<1>, Option<Tensor<1>>)
     let policy = Distribution::new(spec, &sequences.inputs, &output, lesson.compute);
     let loss = mismatch(&policy, &sequences, lesson);
     let Distribution::Continuous(gaussian) = policy else { return (loss, None) };
-    let shown = lesson.compute.matrix(&sequences.scaled_actions(lesson.encoder));
+    let shown = lesson.compute.matrix(sequences.scaled_actions(lesson.encoder));
     let (errors, log_std) =
         (gaussian.best_actions().without_autodiff() - shown, gaussian.log_std());
     let surprise = (errors * (-log_std.clone()).exp()).square() / 2.0 + log_std;

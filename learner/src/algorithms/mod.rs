@@ -53,7 +53,7 @@ impl Lesson<'_> {
 
     /// Those of these rows of the batch, encoded.
     fn observations(self, rows: &[usize]) -> Tensor<2> {
-        self.compute.take(self.encoder.observations(&self.batch.rows.observations, rows))
+        self.compute.matrix(self.encoder.observations(&self.batch.rows.observations, rows))
     }
 
     fn sequences(self) -> Sequences {

@@ -20,8 +20,8 @@ impl Learner {
         let settings = &spec.settings.learner;
         if spec.algo.needs_experience() {
             let wants_uniform = trainer.wants_uniform_batch();
-            let has_uniform = !wants_uniform || feed.has(Purpose::Discriminator, shards);
-            let ready = feed.has(Purpose::Policy, shards) && has_uniform && allowed;
+            let has_uniform = !wants_uniform || feed.poll(Purpose::Discriminator, shards);
+            let ready = feed.poll(Purpose::Policy, shards) && has_uniform && allowed;
             let Some((shard, mut batch)) = ready.then(|| feed.take(Purpose::Policy)).flatten()
             else {
                 return Ok(false);
@@ -52,7 +52,7 @@ impl Learner {
     fn start_trainer(&mut self) -> Result<bool, LearnerError> {
         let (spec, mut warm_up) = (&self.job.spec, None);
         if spec.algo.needs_experience() {
-            self.feed.has(Purpose::Normalizer, &self.shards);
+            self.feed.poll(Purpose::Normalizer, &self.shards);
             let Some((_, batch)) = self.feed.take(Purpose::Normalizer) else { return Ok(false) };
             warm_up = Some(batch);
         }

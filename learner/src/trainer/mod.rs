@@ -23,9 +23,9 @@ pub(crate) struct Trainer {
     encoder: Encoder,
     algorithm: Box<dyn Update>,
     imitation: Option<Imitation>,
-    /// Windows for the policy to copy, and every step for the discriminator.
-    demos: Demos,
-    shown: Demos,
+    /// Windows for the policy, and every step for the discriminator.
+    to_copy: Demos,
+    to_judge: Demos,
     held_out: Demos,
     /// A moving average of the policy. It is what is evaluated and saved, because a policy that
     /// chases a changing reward swings around the demonstrations.
@@ -93,16 +93,16 @@ impl Trainer {
         let random = &mut random_stream(&[spec.seed, INITIAL_WEIGHTS]);
         let policy = policy.unwrap_or_else(|| PolicyNetwork::init(spec, random, compute));
         let share = if spec.algo.needs_experience() { 0.0 } else { spec.settings.bc.held_out };
-        let [shown, _] = Demos::split(&demos, 0.0, 1);
-        let [demos, held_out] = Demos::split(&demos, share, spec.stride());
+        let [to_judge, _] = Demos::split(&demos, 0.0, 1);
+        let [to_copy, held_out] = Demos::split(&demos, share, spec.stride());
         Self {
             spec: spec.clone(),
             encoder,
             average: policy.clone(),
             algorithm: algorithms::create(spec, policy, random),
             imitation: Imitation::new(spec, random, compute),
-            demos,
-            shown,
+            to_copy,
+            to_judge,
             held_out,
             updates: 0,
             demo_steps: 0,
@@ -134,9 +134,12 @@ impl Trainer {
         // With the batch's mean weight, demonstrations get the share of the loss that they have of the rows.
         let weight =
             if windows == 0 { 1.0 } else { batch.weights.iter().sum::<f32>() / windows as f32 };
-        let missing =
-            if self.demos.starts() == 0 { 0 } else { settings.batch_size.saturating_sub(windows) };
-        self.demos.draw(&mut batch, missing, weight, random);
+        let missing = if self.to_copy.starts() == 0 {
+            0
+        } else {
+            settings.batch_size.saturating_sub(windows)
+        };
+        self.to_copy.draw(&mut batch, missing, weight, random);
         self.demo_steps = batch.lengths[windows..].iter().copied().map(u64::from).sum();
         let (mut metrics, mut absorbing_reward) = (Vec::new(), 0.0);
         if let Some(imitation) = &mut self.imitation {
@@ -146,7 +149,7 @@ impl Trainer {
                     experience.window,
                     experience.len(),
                 );
-                self.shown.draw(&mut shown, experience.len(), 1.0, random);
+                self.to_judge.draw(&mut shown, experience.len(), 1.0, random);
                 metrics = imitation.train([&shown, experience], &self.encoder, random);
             }
             absorbing_reward = imitation.relabel(&mut batch, &self.encoder);

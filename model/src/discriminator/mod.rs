@@ -98,7 +98,7 @@ impl Discriminator<'_> {
     /// The head's input. Dropout applies only given a source of randomness, as in training.
     pub fn features(self, examples: &Examples, dropout: Option<&mut Random>) -> Tensor<2> {
         let compute = self.head().compute();
-        let steps = compute.matrix(&examples.steps);
+        let steps = compute.matrix(examples.steps.clone());
         let Some(gates) = self.networks.part(LSTM) else { return steps };
         let mut memory = lstm::last_outputs(gates, &examples.pasts);
         if let Some(random) = dropout {

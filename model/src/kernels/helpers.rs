@@ -1,4 +1,5 @@
-//! A thread for each further core, to share the bands of a large network with.
+//! A thread for each further core, to share the bands of a large network with. Unlike rayon's, they
+//! stay awake from one pass to the next.
 
 use std::num::NonZero;
 use std::sync::LazyLock;

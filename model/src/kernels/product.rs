@@ -7,6 +7,8 @@ use std::mem::MaybeUninit;
 
 use pulp::{Arch, Simd, WithSimd};
 
+use super::curves::larger;
+
 /// Rows of this many numbers compete for the same few places in the cache, so they are copied closer.
 const FAR_APART: usize = 128;
 
@@ -187,7 +189,7 @@ impl Product<'_> {
                 self.out[index].write(match self.finish {
                     Finish::Plain => sum,
                     Finish::Bias(bias) => sum + bias[column],
-                    Finish::BiasRelu(bias) => (sum + bias[column]).max(0.0),
+                    Finish::BiasRelu(bias) => larger(0.0, sum + bias[column]),
                     Finish::Gate(gate) if gate[index] > 0.0 => sum,
                     Finish::Gate(_) => 0.0,
                 });

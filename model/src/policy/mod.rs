@@ -203,7 +203,7 @@ impl Inputs {
             previous.extend_from_slice(function);
         }
         previous.extend(called.iter().flat_map(|&called| one_hot(called, functions)));
-        let present = |rows: Column| (!rows.is_absent()).then(|| compute.take(rows));
+        let present = |rows: Column| (!rows.is_absent()).then(|| compute.matrix(rows));
         Self {
             surroundings: present(encoder.surroundings(observations, rows)),
             units: encoder.units.map(|list| Units::new(list, observations, rows, encoder, compute)),

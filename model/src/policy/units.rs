@@ -39,7 +39,7 @@ impl Units {
             bounds.push(vectors.len() / list.width);
         }
         vectors.resize(vectors.len() + list.width, 0.0);
-        let vectors = compute.take(Column::new(list.width, vectors));
+        let vectors = compute.matrix(Column::new(list.width, vectors));
         Self { vectors, flags, slots: list.slots, bounds: bounds.into(), compute: compute.clone() }
     }
 

@@ -6,6 +6,8 @@ mod puct;
 mod tests;
 mod tree;
 
+use std::thread;
+
 use burn::tensor::Tensor;
 use rand::RngExt;
 use rand_distr::Gumbel;
@@ -16,6 +18,9 @@ use self::gumbel::Halving;
 use self::tree::Tree;
 use crate::world::Imagination;
 use crate::{World, to_vec};
+
+/// For a core. With fewer, its time goes to calling the networks and not to running them.
+const FEWEST_ROOTS: usize = 32;
 
 /// What a search found at one root.
 pub struct Found {
@@ -53,6 +58,35 @@ impl World<'_> {
     /// From each of `states`. Only the roots know their `masks`. Given a source of randomness for
     /// each, the roots get noise.
     pub fn search(
+        self,
+        states: Tensor<2>,
+        masks: &Column,
+        simulations: usize,
+        noise: &mut [&mut Random],
+    ) -> Vec<Found> {
+        let roots = states.dims()[0];
+        let share = roots.div_ceil(self.networks.compute().cores).max(FEWEST_ROOTS);
+        if share >= roots {
+            return self.search_alone(states, masks, simulations, noise);
+        }
+        let mut noises = noise.chunks_mut(share);
+        thread::scope(|scope| {
+            let start = |first: usize| {
+                let rows = first..roots.min(first + share);
+                let masks = masks.select(&Vec::from_iter(rows.clone()));
+                let (states, noise) =
+                    (states.clone().slice([rows]), noises.next().unwrap_or_default());
+                scope.spawn(move || self.search_alone(states, &masks, simulations, noise))
+            };
+            let searches: Vec<_> = (0..roots).step_by(share).map(start).collect();
+            searches
+                .into_iter()
+                .flat_map(|search| search.join().expect("a search panicked"))
+                .collect()
+        })
+    }
+
+    fn search_alone(
         self,
         states: Tensor<2>,
         masks: &Column,
