@@ -33,7 +33,11 @@ impl Settings {
         if spaces.has_many_controls() {
             settings.network.hidden = vec![128, 128];
             if !imitating && matches!(algo, Algorithm::Sac | Algorithm::Ddpg) {
-                (settings.learner.steps_per_update, settings.sac.learn_temperature) = (4.0, true);
+                let Self { learner, replay, sac, .. } = &mut settings;
+                // Longer or prioritized targets stall a robot at the first gait that it finds.
+                (learner.steps_per_update, learner.n_step) = (4.0, 1);
+                replay.sampler = Sampler::Uniform;
+                (sac.temperature, sac.learn_temperature) = (1.0, true);
             }
         }
         if spaces.seats > 1 {
