@@ -11,6 +11,7 @@ use tracing::{info, warn};
 use understudy_common::{Column, RunSpec};
 
 use crate::PolicyNetwork;
+use crate::kernels::Offer;
 
 /// Multiply-adds in one forward pass below which `auto` does not look for a GPU. The CPU does this
 /// many in about a millisecond, and merely loading a GPU driver takes more memory than an actor.
@@ -24,7 +25,7 @@ pub struct Compute {
     pub(crate) device: Device,
     /// The instruction set of the fused kernels, or `None` for ordinary Burn operations.
     pub(crate) kernels: Option<Arch>,
-    /// How many a large network or a search may use.
+    /// How many an update, a large network or a search may use.
     pub(crate) cores: usize,
 }
 
@@ -95,6 +96,19 @@ impl Compute {
             info!("computing on wgpu with {name}");
         }
         Self { device, kernels: None, cores: 1 }
+    }
+
+    /// Does two jobs, at once if another core is free. `second` should be the shorter.
+    pub fn both<A, B: Send + 'static>(
+        &self,
+        first: impl FnOnce() -> A,
+        second: impl FnOnce() -> B + Send + 'static,
+    ) -> (A, B) {
+        if self.cores == 1 {
+            return (first(), second());
+        }
+        let second = Offer::new(second);
+        (first(), second.finish())
     }
 
     /// `[rows, width]`, without a copy.

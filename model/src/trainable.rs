@@ -11,6 +11,7 @@ const MOMENTS: [&str; 2] = ["adam_first", "adam_second"];
 
 /// Burn's own optimisers key their state by a parameter id that a new process draws anew, and make
 /// a dozen passes over each tensor. This one is saved by name and makes one.
+#[derive(Clone)]
 pub struct Trainable {
     networks: Networks,
     learning_rate: f64,

@@ -1,12 +1,16 @@
 //! Soft actor-critic with two critics and n-step targets (Haarnoja et al., 2018).
 
+use std::sync::Arc;
+
 use burn::tensor::Tensor;
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use understudy_common::settings::SacSettings;
 use understudy_common::{Random, RunSpec};
 use understudy_model::continuous::{CRITIC, Gaussian, Sample, critic_input, critic_network};
-use understudy_model::{Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, read_back};
+use understudy_model::{
+    Archive, ArchiveError, Mlp, Networks, POLICY, Trainable, Transitions, read_back,
+};
 
 use super::bc::squared_error;
 use super::{Lesson, Update, Updated, fit_critic, with_cloning};
@@ -40,6 +44,47 @@ impl Sac {
         }
     }
 
+    /// Gives the loss and errors of each critic, and the mean log-probability of the next actions.
+    fn fit_critics(
+        &mut self,
+        batch: &Transitions,
+        random: &mut Random,
+    ) -> ([(Tensor<1>, Tensor<2>); 2], Tensor<1>) {
+        let next = &batch.next_observations;
+        let sample = Gaussian::new(self.policy.network(), next.clone())
+            .squashed(|_| random.sample(StandardNormal));
+        let log_prob = sample.log_probs.clone().mean();
+        let targets = batch.targets(soft_values(sample, &self.targets, next, self.temperature));
+        let fits = self.critics.each_mut().map(|critic| fit_critic(critic, batch, &targets));
+        for (target, critic) in self.targets.iter_mut().zip(&self.critics) {
+            target.mix(critic.network(), self.target_mix);
+        }
+        (fits, log_prob)
+    }
+
+    /// A job that gives the improved policy and its loss. It judges by the critics as they are now,
+    /// so that it need not wait for their step.
+    fn policy_step(
+        &self,
+        batch: Arc<Transitions>,
+        mut random: Random,
+    ) -> impl FnOnce() -> (Trainable, Tensor<1>) + use<> {
+        let critics = self.critics.each_ref().map(|critic| critic.network().clone());
+        let (mut policy, temperature, cloning_weight) =
+            (self.policy.clone(), self.temperature, self.cloning_weight);
+        move || {
+            let loss = policy.descend(|policy| {
+                let policy = Gaussian::new(policy, batch.observations.clone());
+                let sample = policy.squashed(|_| random.sample(StandardNormal));
+                let values = soft_values(sample, &critics, &batch.observations, temperature);
+                let cloning = || squared_error(policy.best_actions(), &batch);
+                let loss = with_cloning(-batch.weighted_mean(values), cloning_weight, cloning);
+                (loss.clone(), loss)
+            });
+            (policy, loss)
+        }
+    }
+
     /// Moves ln α towards the value at which the policy's entropy is -1 for each dimension. The gap
     /// is clipped, so that the rate bounds each step.
     fn adapt_temperature(&mut self, entropy: f32, dimensions: usize) {
@@ -52,39 +97,23 @@ impl Sac {
 /// min(Q₁, Q₂)(s, a) - α ln π(a | s), for actions drawn from the policy.
 fn soft_values(
     sample: Sample,
-    critics: [&Mlp; 2],
+    critics: &[Mlp; 2],
     observations: &Tensor<2>,
     temperature: f64,
 ) -> Tensor<2> {
     let input = critic_input(observations.clone(), sample.actions);
-    let [first, second] = critics.map(|critic| critic.forward(input.clone()));
+    let [first, second] = critics.each_ref().map(|critic| critic.forward(input.clone()));
     first.min_pair(second) - sample.log_probs * temperature
 }
 
 impl Update for Sac {
     fn update(&mut self, lesson: Lesson, random: &mut Random) -> Updated {
-        let batch = &lesson.transitions();
-        let (next, mut noise) = (&batch.next_observations, |_| random.sample(StandardNormal));
-        let sample = Gaussian::new(self.policy.network(), next.clone()).squashed(&mut noise);
-        let log_prob = sample.log_probs.clone().mean();
-        let next_values = soft_values(sample, self.targets.each_ref(), next, self.temperature);
-        let targets = batch.targets(next_values);
-
-        let [(value_loss, errors), (twin_loss, twin_errors)] =
-            self.critics.each_mut().map(|critic| fit_critic(critic, batch, &targets));
-        for (target, critic) in self.targets.iter_mut().zip(&self.critics) {
-            target.mix(critic.network(), self.target_mix);
-        }
-
-        let critics = self.critics.each_ref().map(Trainable::network);
-        let policy_loss = self.policy.descend(|policy| {
-            let policy = Gaussian::new(policy, batch.observations.clone());
-            let values =
-                soft_values(policy.squashed(noise), critics, &batch.observations, self.temperature);
-            let cloning = || squared_error(policy.best_actions(), batch);
-            let loss = with_cloning(-batch.weighted_mean(values), self.cloning_weight, cloning);
-            (loss.clone(), loss)
-        });
+        let batch = Arc::new(lesson.transitions());
+        let policy_step = self.policy_step(batch.clone(), random.fork());
+        let ((fits, log_prob), (policy, policy_loss)) =
+            lesson.compute.both(|| self.fit_critics(&batch, random), policy_step);
+        self.policy = policy;
+        let [(value_loss, errors), (twin_loss, twin_errors)] = fits;
         let ([errors, twin_errors], [value_loss, twin_loss, policy_loss, log_prob]) =
             read_back([errors, twin_errors], [value_loss, twin_loss, policy_loss, log_prob]);
         let errors =

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::fused::Kernel;
-use super::helpers;
+use super::helpers::Offer;
 use super::network::{Network, Trace};
 
 /// Multiply-adds that take a core about a tenth of a millisecond.
@@ -47,11 +47,16 @@ impl Banded {
                 .collect();
         }
         let parameters: Arc<[f32]> = parameters.into();
-        helpers::share(bands.zip(more).map(|(band, more)| {
+        let offer = |(band, more): (&[f32], M)| {
             let (network, parameters, band) =
                 (self.network.clone(), parameters.clone(), band.to_vec());
-            move || work(&network, &parameters, &band, more)
-        }))
+            Offer::new(move || work(&network, &parameters, &band, more))
+        };
+        let offers: Vec<_> = bands.zip(more).map(offer).collect();
+        // Helpers start from the first, so the two seldom want the same band.
+        let mut results: Vec<_> = offers.into_iter().rev().map(Offer::finish).collect();
+        results.reverse();
+        results
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) use curves::{exp, larger};
 pub(crate) use elementwise::{adam, mix};
 pub(crate) use filters::Filters;
 pub(crate) use fused::apply;
+pub(crate) use helpers::Offer;
 pub(crate) use network::{Network, Quantity};
 pub(crate) use pointer::Pointer;
 pub(crate) use rows::{CrossEntropy, Normalize, VARIANCE_FLOOR, expectations};
