@@ -91,6 +91,7 @@ impl Column {
         self.width == 0
     }
 
+    #[inline]
     pub fn rows(&self) -> usize {
         self.len().checked_div(self.width).unwrap_or(0)
     }
@@ -108,16 +109,19 @@ impl Column {
         std::mem::take(T::view_mut(&mut self).expect(WRONG_TYPE))
     }
 
+    #[inline]
     pub fn row<T: Element>(&self, row: usize) -> &[T] {
         &self.values()[row * self.width..][..self.width]
     }
 
+    #[inline]
     pub fn row_mut<T: Element>(&mut self, row: usize) -> &mut [T] {
         let width = self.width;
         &mut self.values_mut()[row * width..][..width]
     }
 
     /// Appends whole rows.
+    #[inline]
     pub fn push<T: Element>(&mut self, rows: &[T]) {
         if !self.is_absent() {
             T::view_mut(self).expect(WRONG_TYPE).extend_from_slice(rows);
@@ -125,6 +129,7 @@ impl Column {
     }
 
     /// Appends `rows` of a column of the same type and width.
+    #[inline]
     pub fn extend_from(&mut self, source: &Self, rows: Range<usize>) {
         if !self.is_absent() {
             let span = rows.start * self.width..rows.end * self.width;
@@ -167,6 +172,7 @@ impl Column {
         (self.dtype(), self.width)
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         with_values!(&self.values, values => values.len())
     }

@@ -118,6 +118,7 @@ impl History {
     }
 
     /// The number of steps.
+    #[inline]
     pub fn len(&self) -> usize {
         self.dones.rows()
     }
