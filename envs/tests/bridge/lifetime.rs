@@ -18,7 +18,9 @@ fn is_rerun() -> bool {
 
 /// The calling test, in a process group of its own.
 fn rerun() -> Command {
-    let mut command = Command::new(env::current_exe().unwrap());
+    // A shell's background job inherits an ignored SIGINT.
+    let mut command = Command::new("env");
+    command.arg("--default-signal=INT").arg(env::current_exe().unwrap());
     command.args(["--exact", thread::current().name().unwrap()]).env("RERUN_AS_PARENT", "1");
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     command
