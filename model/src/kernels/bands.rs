@@ -52,11 +52,7 @@ impl Banded {
                 (self.network.clone(), parameters.clone(), band.to_vec());
             Offer::new(move || work(&network, &parameters, &band, more))
         };
-        let offers: Vec<_> = bands.zip(more).map(offer).collect();
-        // Helpers start from the first, so the two seldom want the same band.
-        let mut results: Vec<_> = offers.into_iter().rev().map(Offer::finish).collect();
-        results.reverse();
-        results
+        Offer::finish_all(bands.zip(more).map(offer).collect())
     }
 }
 

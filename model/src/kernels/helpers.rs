@@ -57,6 +57,13 @@ impl<R: Send + 'static> Offer<R> {
             }
         }
     }
+
+    /// The results in order. Helpers start from the first, so the caller starts from the last.
+    pub(crate) fn finish_all(offers: Vec<Self>) -> Vec<R> {
+        let mut results: Vec<_> = offers.into_iter().rev().map(Self::finish).collect();
+        results.reverse();
+        results
+    }
 }
 
 fn stay_awake(is_idle: impl Fn() -> bool) {

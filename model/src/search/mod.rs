@@ -6,16 +6,15 @@ mod puct;
 mod tests;
 mod tree;
 
-use std::thread;
-
 use burn::tensor::Tensor;
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use rand_distr::Gumbel;
 use understudy_common::settings::SearchKind;
 use understudy_common::{Column, Random, RunSpec};
 
 use self::gumbel::Halving;
 use self::tree::Tree;
+use crate::kernels::Offer;
 use crate::world::Imagination;
 use crate::{World, to_vec};
 
@@ -66,24 +65,23 @@ impl World<'_> {
     ) -> Vec<Found> {
         let roots = states.dims()[0];
         let share = roots.div_ceil(self.networks.compute().cores).max(FEWEST_ROOTS);
+        let mut noise: Vec<Random> = noise.iter_mut().map(|random| random.fork()).collect();
         if share >= roots {
-            return self.search_alone(states, masks, simulations, noise);
+            return self.search_alone(states, masks, simulations, &mut noise);
         }
-        let mut noises = noise.chunks_mut(share);
-        thread::scope(|scope| {
-            let start = |first: usize| {
-                let rows = first..roots.min(first + share);
-                let masks = masks.select(&Vec::from_iter(rows.clone()));
-                let (states, noise) =
-                    (states.clone().slice([rows]), noises.next().unwrap_or_default());
-                scope.spawn(move || self.search_alone(states, &masks, simulations, noise))
-            };
-            let searches: Vec<_> = (0..roots).step_by(share).map(start).collect();
-            searches
-                .into_iter()
-                .flat_map(|search| search.join().expect("a search panicked"))
-                .collect()
-        })
+        let offer = |first: usize| {
+            let rows = first..roots.min(first + share);
+            let (spec, networks) = (self.spec.clone(), self.networks.clone());
+            let masks = masks.select(&Vec::from_iter(rows.clone()));
+            let mut noise = noise.get(rows.clone()).unwrap_or_default().to_vec();
+            let states = states.clone().slice([rows]);
+            Offer::new(move || {
+                let world = World { spec: &spec, networks: &networks };
+                world.search_alone(states, &masks, simulations, &mut noise)
+            })
+        };
+        let offers = (0..roots).step_by(share).map(offer).collect();
+        Offer::finish_all(offers).into_iter().flatten().collect()
     }
 
     fn search_alone(
@@ -91,7 +89,7 @@ impl World<'_> {
         states: Tensor<2>,
         masks: &Column,
         simulations: usize,
-        noise: &mut [&mut Random],
+        noise: &mut [Random],
     ) -> Vec<Found> {
         let (roots, width) = (self.decode(self.predict(states.clone())), states.dims()[1]);
         let mut model =
@@ -105,7 +103,7 @@ fn search(
     model: &mut impl Model,
     (mut roots, masks): (Predictions, &Column),
     simulations: usize,
-    noise: &mut [&mut Random],
+    noise: &mut [Random],
 ) -> Vec<Found> {
     let (settings, actions) = (&spec.settings.muzero, spec.spaces.action.features());
     if !masks.is_absent() {

@@ -96,14 +96,9 @@ fn illegal_moves_get_no_prior_no_visit_and_no_target_even_with_noise() {
     let mask = Column::new(4, vec![0u8, 1, 0, 1]);
     for (kind, seed) in KINDS.into_iter().flat_map(|kind| (0..50).map(move |seed| (kind, seed))) {
         let roots = (root(&[9.0, 0.0, 9.0, 3f32.ln()]), &mask);
-        let found = search(
-            &spec(kind, 4, false),
-            &mut Ladder(4),
-            roots,
-            30,
-            &mut [&mut random_stream(&[seed])],
-        )
-        .remove(0);
+        let found =
+            search(&spec(kind, 4, false), &mut Ladder(4), roots, 30, &mut [random_stream(&[seed])])
+                .remove(0);
         assert_eq!([0, 2].map(|action| found.visits[action] + found.policy[action]), [0.0; 2]);
         assert!(
             found.visits.iter().sum::<f32>() == 30.0
