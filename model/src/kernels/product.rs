@@ -140,9 +140,9 @@ impl WithSimd for Product<'_> {
             }
             column += 8 * lanes;
         }
-        // Sixteen sums, four factors and one broadcast need more than 16 registers.
+        // The sums, four factors and one broadcast take 29 registers.
         while S::REGISTER_COUNT >= 32 && column + 4 * lanes <= self.width {
-            self.panel::<S, 4, 4>(simd, column);
+            self.panel::<S, 6, 4>(simd, column);
             column += 4 * lanes;
         }
         while column + 2 * lanes <= self.width {
