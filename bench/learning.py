@@ -75,8 +75,10 @@ CASES = QUICK | {
     ),
     "pursuit": Case(None, 30, f"{PURSUIT} --set actor.envs=4 --set evaluation.episodes=2"),
     "breakout": Case(18, 900, "examples/breakout.toml --set evaluation.episodes=50"),
+    "connect-four": Case(0.75, 1800, "examples/connect-four.toml --set evaluation.episodes=100"),
 }
-EPISODES = {"pursuit": 30, "tic-tac-toe": 200}
+EPISODES = {"pursuit": 30, "tic-tac-toe": 200, "connect-four": 200}
+OPPONENTS = {"tic-tac-toe": ("perfect", "random"), "connect-four": ("depth-2", "depth-4")}
 UNSEEN = "--seed 5000"
 
 
@@ -91,11 +93,10 @@ def run(case: str, seed: int, folder: str) -> bool:
     limits = f"--time {seconds} --steps 1e12" + f" --stop-at-return {target}" * (target is not None)
     trained = understudy(f"train {flags.format(folder=folder)} {limits} --seed {seed} --out {out}")
     judge = f"eval {out} --episodes {EPISODES.get(case, 100)} {UNSEEN}"
-    played = understudy(judge)
-    report = f"{played['mean_return']:.2f} after {trained['seconds']:.1f} s"
-    if "losses" in played:
-        wins = understudy(f"{judge} --opponent random")["wins"]
-        report += f"; {played['losses']} losses, and {wins} wins against random play"
+    report = f"{understudy(judge)['mean_return']:.2f} after {trained['seconds']:.1f} s"
+    for opponent in OPPONENTS.get(case, ()):
+        played = understudy(f"{judge} --opponent {opponent}")
+        report += "; {wins} won, {draws} drawn, {losses} lost against ".format(**played) + opponent
     holds = target is None or trained["stopped_by"] == "return"
     print(f"{case}, seed {seed}: {report}" + ", SHORT OF ITS TARGET" * (not holds), flush=True)
     return holds
