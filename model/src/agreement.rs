@@ -8,6 +8,7 @@ use understudy_common::settings::MuzeroNetwork::{Convolutional, Dense};
 use understudy_common::{Algorithm, Column, Random, RunSpec, Space, Spaces, random_stream};
 
 use crate::continuous::{Gaussian, critic_network};
+use crate::convolution::Sight;
 use crate::convolution::tests::bytes;
 use crate::lstm::Pasts;
 use crate::policy::tests::{judge, structured_episode, structured_spec};
@@ -54,7 +55,7 @@ fn run_networks() -> Vec<MlpConfig> {
         PolicyNetwork::blueprint(&continuous).main().clone(),
         critic_network(&continuous),
         discriminator,
-        MlpConfig::observing(&[&bytes(&[9, 8, 2])], 3, &[3, 4], &[7], 2),
+        MlpConfig::observing(&[&bytes(&[9, 8, 2])], 3, (&[3, 4], Sight::Pictures), &[7], 2),
     ]
 }
 

@@ -23,6 +23,15 @@ pub(crate) struct Image {
     pub(crate) channels_last: bool,
 }
 
+/// What a network takes an observation's arrays for.
+#[derive(Clone, Copy)]
+pub(crate) enum Sight {
+    /// The larger ones are pictures, and shrink at each layer.
+    Pictures,
+    /// They are boards, however small, and keep their size because every cell counts.
+    Boards,
+}
+
 /// Some consecutive inputs of a network: an image, or numbers that go straight to the dense layers.
 #[derive(Clone, Debug)]
 pub(crate) struct Stem {
@@ -62,17 +71,34 @@ impl Image {
     }
 }
 
+impl Sight {
+    fn image(self, part: &Space) -> Option<Image> {
+        match (self, part) {
+            (Self::Boards, Space::Box(array)) => Image::of_any_size(&array.shape),
+            _ => Image::of(part),
+        }
+    }
+
+    fn stride(self, shorter_side: usize) -> usize {
+        match self {
+            _ if shorter_side >= LARGE_SIDE => 4,
+            Self::Pictures => 2,
+            Self::Boards => 1,
+        }
+    }
+}
+
 impl Stem {
     /// The stems for an observation's parts and `more` numbers after them. None without an image or filters.
-    pub(crate) fn all(parts: &[&Space], more: usize, filters: &[usize]) -> Vec<Self> {
+    pub(crate) fn all(parts: &[&Space], more: usize, filters: &[usize], sight: Sight) -> Vec<Self> {
         let parts =
-            parts.iter().map(|part| (part.features(), Image::of(part))).chain([(more, None)]);
+            parts.iter().map(|part| (part.features(), sight.image(part))).chain([(more, None)]);
         let (mut stems, mut first, mut start) = (Vec::new(), 0, 0);
         for (width, image) in parts.filter(|&(width, _)| width > 0) {
             let mut layers = Vec::new();
             if let Some(Image { mut shape, .. }) = image {
                 for &filters in filters {
-                    let stride = if shape[1].min(shape[2]) >= LARGE_SIDE { 4 } else { 2 };
+                    let stride = sight.stride(shape[1].min(shape[2]));
                     let layer = Convolution { input: shape, filters, stride, start };
                     (shape, start) = (layer.output(), layer.bias().end);
                     layers.push(layer);
@@ -289,9 +315,18 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_board_keeps_its_size_and_a_picture_halves() {
+        let outputs = |shape, sight| Stem::all(&[&bytes(shape)], 0, &[4, 5], sight)[0].outputs();
+        assert_eq!(outputs(&[6, 7], Sight::Boards), 5 * 6 * 7);
+        assert_eq!(outputs(&[8, 8], Sight::Pictures), 5 * 2 * 2);
+    }
+
+    #[test]
     fn the_written_out_gradient_is_autodiffs_and_reaches_every_pixel() {
-        for shape in [&[9, 8, 3][..], &[2, 51, 50], &[13, 11]] {
-            let config = MlpConfig::observing(&[&bytes(shape)], 2, &[32, 32], &[16], 1);
+        let pictures =
+            [&[9, 8, 3][..], &[2, 51, 50], &[13, 11]].map(|shape| (shape, Sight::Pictures));
+        for (shape, sight) in pictures.into_iter().chain([(&[6, 7][..], Sight::Boards)]) {
+            let config = MlpConfig::observing(&[&bytes(shape)], 2, (&[32, 32], sight), &[16], 1);
             let (compute, width) = (Compute::cpu(), config.inputs());
             let network = config.init(&mut random_stream(&[1]), &compute);
             let values = (0..2 * width).map(|index| (index as f32).sin()).collect();

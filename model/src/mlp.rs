@@ -9,7 +9,7 @@ use burn::tensor::activation::relu;
 use rand::RngExt;
 use understudy_common::{Random, RunSpec, Space};
 
-use crate::convolution::{Convolution, Image, Stem};
+use crate::convolution::{Convolution, Image, Sight, Stem};
 use crate::kernels::{self, Banded, Network, Quantity};
 use crate::{Archive, ArchiveError, Compute, to_vec};
 
@@ -192,11 +192,11 @@ impl MlpConfig {
     pub(crate) fn observing(
         parts: &[&Space],
         more: usize,
-        filters: &[usize],
+        (filters, sight): (&[usize], Sight),
         hidden: &[usize],
         outputs: usize,
     ) -> Self {
-        let stems = Stem::all(parts, more, filters);
+        let stems = Stem::all(parts, more, filters, sight);
         let features = stems.iter().map(Stem::outputs).reduce(|sum, next| sum + next);
         let flat = || parts.iter().map(|part| part.features()).sum::<usize>() + more;
         let dense = Self::new(features.unwrap_or_else(flat), hidden, outputs);
@@ -206,7 +206,8 @@ impl MlpConfig {
     /// The same, with the run's own inputs and convolutions.
     pub(crate) fn of_run(spec: &RunSpec, more: usize, hidden: &[usize], outputs: usize) -> Self {
         let parts: Vec<_> = spec.inputs().into_iter().map(|(.., part)| part).collect();
-        Self::observing(&parts, more, &spec.settings.network.filters, hidden, outputs)
+        let sight = if spec.spaces.two_players { Sight::Boards } else { Sight::Pictures };
+        Self::observing(&parts, more, (&spec.settings.network.filters, sight), hidden, outputs)
     }
 
     /// Only convolutions, as [`Stem::spatial`] makes them, and their output's height and width.

@@ -18,6 +18,10 @@ impl Settings {
             // A point's entropy alone is several times that of a plain choice.
             (settings.vtrace.entropy_weight, settings.vtrace.lambda) = (0.003, 0.8);
         }
+        if spaces.two_players {
+            // The smallest boards are learned sooner without.
+            settings.network.filters.clear();
+        }
         if spaces.two_players && algo == Algorithm::Muzero {
             let Self { network, learner, muzero, replay, evaluation, .. } = &mut settings;
             (network.hidden, muzero.state_width) = (vec![128, 128], 96);

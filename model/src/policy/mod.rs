@@ -22,6 +22,7 @@ use understudy_common::{Algorithm, Argument, Column, Random, RunSpec, Space};
 pub(crate) use self::distribution::Heads;
 pub use self::distribution::{Distribution, Head};
 use self::units::Units;
+use crate::convolution::Sight;
 use crate::world::PREDICTION;
 use crate::{Blueprint, Compute, Encoder, MlpConfig, Networks, World, lstm, to_vec};
 
@@ -92,8 +93,10 @@ impl PolicyNetwork<'_> {
         let parts: Vec<_> = parts.map(|(.., part)| part).collect();
         let mut joined = unit_width + spec.spaces.functions.len();
         if !parts.is_empty() {
-            blueprint =
-                blueprint.with(SENSES, MlpConfig::observing(&parts, 0, filters, &[], hidden[0]));
+            blueprint = blueprint.with(
+                SENSES,
+                MlpConfig::observing(&parts, 0, (filters, Sight::Pictures), &[], hidden[0]),
+            );
             joined += hidden[0];
         }
         let pointers = heads.owners(Argument::Unit).len();

@@ -101,15 +101,37 @@ fn value_target(
     let (length, end) = (batch.lengths[window] as usize, bootstrap_step(lesson, (window, step)));
     let ending = if end == length { batch.ending(window) } else { Done::No };
     // The movers alternate, so each step changes the sign of all that follows it.
-    let sign = if lesson.spec.spaces.two_players { -1.0 } else { 1.0 };
-    let rewards = &batch.rows.rewards.values()
-        [batch.step_row(window, step.min(end))..batch.step_row(window, end)];
-    let folded = NStep { discount: sign * n_step.discount, ..n_step }.fold(rewards, ending);
-    if ending == Done::Terminated {
-        return folded.reward;
+    let carry = n_step.discount * if lesson.spec.spaces.two_players { -1.0 } else { 1.0 };
+    let searched = |step| batch.rows.root_values.values::<f32>()[batch.step_row(window, step)];
+    let last = match ending {
+        Done::Terminated => NStep { discount: carry, ..n_step }.fold(&[], ending).reward,
+        _ => fresh((window, end)).unwrap_or_else(|| searched(end)),
+    };
+    (step..end).rev().fold(last, |later, step| {
+        let earned = batch.rows.rewards.values::<f32>()[batch.step_row(window, step)];
+        // What follows a random move says nothing of how good the position was.
+        let meant = chance_that_search_chose(lesson, (window, step));
+        meant * (earned + carry * later) + (1.0 - meant) * searched(step)
+    })
+}
+
+/// Given the action that was taken. It is 1 when imitating, as the search's values are out of date.
+fn chance_that_search_chose(Lesson { batch, spec, .. }: Lesson, (window, step): Place) -> f32 {
+    let at_random = spec.settings.muzero.random_moves as f32;
+    if at_random == 0.0 || spec.settings.imitation.is_some() {
+        return 1.0;
     }
-    let searched = || batch.rows.root_values.values()[batch.step_row(window, end)];
-    folded.reward + folded.bootstrap * fresh((window, end)).unwrap_or_else(searched)
+    let (rows, stored) = (&batch.rows, batch.step_row(window, step));
+    let policy = rows.child_visits.row::<f32>(stored);
+    let legal = match rows.masks.is_absent() {
+        true => policy.len(),
+        false => {
+            let mask = rows.masks.row::<u8>(batch.observation_row(window, step));
+            mask.iter().filter(|&&flag| flag != 0).count()
+        }
+    };
+    let by_search = (1.0 - at_random) * policy[rows.actions[0].values::<i32>()[stored] as usize];
+    by_search / (by_search + at_random / legal as f32)
 }
 
 fn bootstrap_step(lesson: Lesson, (window, step): Place) -> usize {
@@ -190,6 +212,7 @@ mod tests {
             ..Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2))
         };
         let mut spec = RunSpec::new("test", spaces, Algorithm::Muzero, false);
+        spec.settings.muzero.random_moves = 0.0;
         (
             spec.settings.learner.n_step,
             spec.settings.muzero.unroll_steps,
@@ -246,6 +269,16 @@ mod tests {
         assert_eq!(values(true, 9, Done::Terminated), [1.0, -1.0, 1.0, -1.0, 1.0, 0.0]);
         assert_eq!(values(true, 3, Done::Terminated), [-0.5, -0.5, 1.0, -1.0, 1.0, 0.0]);
         assert_eq!(values(false, 3, Done::Truncated), [0.5, 0.5, 9.0, 9.0, 9.0, 8.0]);
+    }
+
+    #[test]
+    fn a_move_that_only_chance_would_make_leaves_the_value_to_the_search() {
+        let target = with_lesson(true, 9, Done::Terminated, 0.0, |lesson| {
+            let mut spec = lesson.spec.clone();
+            spec.settings.muzero.random_moves = 0.2;
+            value_target(Lesson { spec: &spec, ..lesson }, (0, 4), |_| None)
+        });
+        assert_eq!(target, 0.5);
     }
 
     #[test]
