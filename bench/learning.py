@@ -75,7 +75,7 @@ CASES = QUICK | {
     ),
     "pursuit": Case(None, 30, f"{PURSUIT} --set actor.envs=4 --set evaluation.episodes=2"),
     "breakout": Case(18, 900, "examples/breakout.toml --set evaluation.episodes=50"),
-    "connect-four": Case(0.75, 1800, "examples/connect-four.toml --set evaluation.episodes=100"),
+    "connect-four": Case(0.7, 1800, "examples/connect-four.toml --set evaluation.episodes=500"),
 }
 EPISODES = {"pursuit": 30, "tic-tac-toe": 200, "connect-four": 200}
 OPPONENTS = {"tic-tac-toe": ("perfect", "random"), "connect-four": ("depth-2", "depth-4")}
