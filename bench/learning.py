@@ -21,7 +21,10 @@ BEACON = "--env MoveToBeacon --demos {folder}/beacon.npz"
 RECALL = "--env gym:toys:Recall-v0 --algo vtrace"
 PURSUIT = "--env pettingzoo:pettingzoo.sisl.pursuit_v6 " + " ".join(
     f"--set env_kwargs.{setting}"
-    for setting in ("max_cycles=100", "n_pursuers=4", "n_evaders=8", "surround=false", "n_catch=1")
+    for setting in (
+        *("x_size=8", "y_size=8", "obs_range=5", "max_cycles=100"),
+        *("n_pursuers=2", "n_evaders=4", "surround=false", "n_catch=1"),
+    )
 )
 
 
@@ -73,11 +76,11 @@ CASES = QUICK | {
         900,
         f"{KITCHEN}counter_circuit --set actor.shaping_steps=1e7 --set vtrace.entropy_weight=0.1",
     ),
-    "pursuit": Case(None, 30, f"{PURSUIT} --set actor.envs=4 --set evaluation.episodes=2"),
+    "pursuit": Case(7, 120, f"{PURSUIT} --algo dqn --set actor.envs=4"),
     "breakout": Case(18, 900, "examples/breakout.toml --set evaluation.episodes=50"),
     "connect-four": Case(0.7, 1800, "examples/connect-four.toml --set evaluation.episodes=500"),
 }
-EPISODES = {"pursuit": 30, "tic-tac-toe": 200, "connect-four": 200}
+EPISODES = {"tic-tac-toe": 200, "connect-four": 200}
 OPPONENTS = {"tic-tac-toe": ("perfect", "random"), "connect-four": ("depth-2", "depth-4")}
 UNSEEN = "--seed 5000"
 
