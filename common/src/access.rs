@@ -1,4 +1,4 @@
-//! Where the replay servers are, and what it takes to be let in.
+//! The addresses of the replay servers, and the credentials that a connection needs.
 
 use std::fmt;
 use std::io;
@@ -22,7 +22,7 @@ pub struct Servers {
     pub tls: Option<Trust>,
 }
 
-/// `HOST:PORT`. The host is looked up anew for each connection.
+/// A server's `HOST:PORT`. The host is looked up anew for each connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address(String);
 
@@ -39,6 +39,7 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
+/// A certificate or key file that could not be loaded.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {} for TLS: {cause}", path.display())]
 pub struct TlsFileError {
@@ -47,7 +48,7 @@ pub struct TlsFileError {
 }
 
 impl Servers {
-    /// One server that asks for no credentials.
+    /// Names one server that asks for no credentials.
     pub fn at(address: impl ToString) -> Self {
         Self { addresses: vec![Address(address.to_string())], ..Self::default() }
     }

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use crate::column::Piece;
 use crate::{Column, Done, History, packed};
 
-/// More than the field names and lengths of a batch and its message take, and of each column.
+/// These bound the bytes that field names and lengths take, for a batch and for each column.
 const BATCH_OVERHEAD_BYTES: usize = 512;
 const COLUMN_OVERHEAD_BYTES: usize = 64;
 /// A window's context, length, weight and id.
 const WINDOW_OVERHEAD_BYTES: usize = 20;
 
-/// `steps` steps from a start, with `context` steps before it.
+/// The shape of one sample: `steps` consecutive steps from a start, with `context` steps before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Window {
     pub context: usize,
@@ -39,27 +39,27 @@ impl Window {
     }
 }
 
-/// Windows laid end to end. Rows beyond an episode's ends are zero.
+/// A training batch of windows laid end to end. Rows beyond an episode's ends are zero.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     pub window: Window,
-    /// `window.span()` steps, and one more observation, for each window.
+    /// Each window has `window.span()` steps here, and one more observation.
     pub rows: History,
-    /// Real steps before each start.
+    /// The number of real steps, as opposed to padding, before each start.
     #[serde(with = "packed")]
     pub contexts: Vec<u32>,
-    /// Real steps from each start on.
+    /// The number of real steps from each start on.
     #[serde(with = "packed")]
     pub lengths: Vec<u32>,
     /// The importance weight of each window.
     #[serde(with = "packed")]
     pub weights: Vec<f32>,
-    /// What the policy remembered before the start of each window from a queue, if anything.
+    /// The policy's recurrent state at the start of each window from a FIFO queue, if it has any.
     #[serde(default, skip_serializing_if = "Column::is_absent")]
     pub memories: Column,
     /// The priority whose weight is 1, which puts the batches of several shards on one scale.
     pub unit_priority: f64,
-    /// The name of each window that came from replay, for priority updates. These come first.
+    /// The id of each window that came from replay, for priority updates. Those windows come first.
     #[serde(with = "packed")]
     pub ids: Vec<u64>,
     /// Names the table that gave the ids, which no other table accepts.
@@ -67,7 +67,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Room for `size` windows with the columns of `layout`.
+    /// Makes an empty batch with room for `size` windows and the columns of `layout`.
     pub fn new(layout: &History, window: Window, size: usize) -> Self {
         let mut rows = layout.empty_like();
         for (column, extra) in rows.columns_mut() {
@@ -86,8 +86,8 @@ impl Batch {
         }
     }
 
-    /// The windows at `starts`, each of weight 1. Going column by column, it is faster than
-    /// [`push`](Self::push) for many windows.
+    /// Gathers the windows at `starts`, each of weight 1. It copies column by column, which is
+    /// faster than [`push`](Self::push) for many windows.
     pub fn gather(layout: &History, window: Window, starts: &[(&History, usize)]) -> Self {
         let mut batch = Self::new(layout, window, starts.len());
         let real: Vec<_> =
@@ -124,7 +124,8 @@ impl Batch {
         columns.chain(rest).fold(0, usize::saturating_add)
     }
 
-    /// Appends the window of `history` that starts at step `start`. A column that it lacks gets zeros.
+    /// Appends the window of `history` that starts at step `start`. A column that the history lacks
+    /// gets zeros.
     pub fn push(&mut self, history: &History, start: usize, weight: f32) {
         let real = self.window.within(history, start);
         for ((column, extra), (source, _)) in self.rows.columns_mut().zip(history.columns()) {
@@ -200,7 +201,8 @@ mod tests {
 
     #[test]
     fn the_encoded_size_is_bounded_closely() {
-        let (history, window) = (counting_history(4, Done::No), Window { context: 1, steps: 2 });
+        let history = counting_history(4, Done::No);
+        let window = Window { context: 1, steps: 2 };
         let batch = Batch::gather(&history, window, &[(&history, 1); 1_000]);
         let batches = vec![Batch { ids: vec![u64::MAX; 1_000], incarnation: u64::MAX, ..batch }];
         let reply = Reply::Batches { tag: u32::MAX, batches };

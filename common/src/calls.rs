@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BoxSpace, Column, DType, Space, Spaces};
 
-/// In the column of an argument that the step's function does not take.
+/// This value fills the column of an argument that the step's function does not take.
 pub const ABSENT: i32 = -1;
 /// The parts of a structured action, in the order of their columns.
 const PARTS: [&str; 4] = ["function", "unit", "x", "y"];
 const UNITS: &str = "/units";
 const UNIT_MASK: &str = "/unit_mask";
 
+/// The kind of argument that a function of a structured action takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Argument {
@@ -26,10 +27,10 @@ pub enum Argument {
 pub struct UnitList {
     /// The observation's part with a vector in each slot.
     pub vectors: usize,
-    /// Its part with a 1 for each slot that holds a unit.
+    /// The observation's part with a 1 for each slot that holds a unit.
     pub mask: usize,
     pub slots: usize,
-    /// Numbers in a unit's vector.
+    /// The length of a unit's vector.
     pub width: usize,
 }
 
@@ -57,7 +58,7 @@ impl Spaces {
         Self { masked: true, functions: functions.to_vec(), ..plain }
     }
 
-    /// `None` unless actions are structured.
+    /// Returns the unit list, or `None` unless actions are structured.
     pub fn unit_list(&self) -> Option<UnitList> {
         self.functions.first().and_then(|_| self.structure().ok())
     }
@@ -95,7 +96,8 @@ impl Spaces {
         Ok(UnitList { vectors, mask, slots, width })
     }
 
-    /// Whether the step in this row of `actions` has a value for that part. Only arguments may not.
+    /// Whether the step in this row of `actions` has a value for `part`. Only an argument can lack
+    /// one.
     pub fn fills(&self, actions: &[Column], row: usize, part: usize) -> bool {
         let function = || self.functions.get(actions[0].values::<i32>()[row] as usize);
         self.functions.is_empty() || part == 0 || function().is_some_and(|takes| takes.fills(part))
@@ -123,8 +125,9 @@ impl UnitList {
         row: usize,
     ) {
         if self.flags(observations, row).iter().all(|&flag| flag == 0) {
-            let needy = mask.iter_mut().zip(takes).filter(|(_, takes)| **takes == Argument::Unit);
-            needy.for_each(|(flag, _)| *flag = 0);
+            let unit_functions =
+                mask.iter_mut().zip(takes).filter(|(_, takes)| **takes == Argument::Unit);
+            unit_functions.for_each(|(flag, _)| *flag = 0);
         }
     }
 

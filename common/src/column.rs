@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::packed;
 
-/// Rows of `width` numbers. The default column has width 0: it is absent, holds no memory, and
-/// ignores every change.
+/// One field of a history, as rows of `width` numbers. The default column has width 0: it is
+/// absent, holds no memory, and ignores every change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     width: usize,
     values: Values,
 }
 
+/// The number type of a column's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DType {
@@ -34,7 +35,7 @@ pub trait Element: Copy {
     fn view_mut(column: &mut Column) -> Option<&mut Vec<Self>>;
 }
 
-/// Rows of a column, between rows of zeros.
+/// A range of a column's rows, with the zero padding to put before and after it.
 pub(crate) struct Piece<'a> {
     pub(crate) source: &'a Column,
     pub(crate) zeros_before: usize,
@@ -96,7 +97,7 @@ impl Column {
         self.len().checked_div(self.width).unwrap_or(0)
     }
 
-    /// All rows, one after another. Panics if the column holds another type.
+    /// Returns all rows, one after another. It panics if the column holds another type.
     pub fn values<T: Element>(&self) -> &[T] {
         T::view(self).expect(WRONG_TYPE)
     }
@@ -137,7 +138,7 @@ impl Column {
         }
     }
 
-    /// The given rows, in their order.
+    /// Copies the given rows, in the order given.
     pub fn select(&self, rows: &[usize]) -> Self {
         let mut selected = self.empty_like();
         selected.reserve(rows.len());
@@ -145,7 +146,7 @@ impl Column {
         selected
     }
 
-    /// The same type and width, with `rows` rows of zeros.
+    /// Makes a column of the same type and width, with `rows` rows of zeros.
     pub fn zeros_like(&self, rows: usize) -> Self {
         let mut zeros = self.empty_like();
         zeros.push_zeros(rows);
@@ -209,10 +210,12 @@ impl Column {
 }
 
 impl Piece<'_> {
-    /// Reads both its ends. A loop of only this overlaps cache misses that copies take in turn.
+    /// Reads both ends of the piece. A loop of prefetches overlaps the cache misses that copies
+    /// would take in turn.
     #[inline]
     pub(crate) fn prefetch(self) {
-        let (first, end) = (self.rows.start * self.source.width, self.rows.end * self.source.width);
+        let first = self.rows.start * self.source.width;
+        let end = self.rows.end * self.source.width;
         with_values!(&self.source.values, values => {
             black_box((values.get(first).copied(), values.get(end.wrapping_sub(1)).copied()));
         });

@@ -19,6 +19,7 @@ const MAX_NESTING: usize = 64;
 const HEADER_BYTES: usize = 4;
 const READ_BYTES: usize = 16 << 10;
 
+/// Why a frame could not be encoded or read.
 #[derive(Debug, thiserror::Error)]
 pub enum FrameError {
     #[error(transparent)]
@@ -46,13 +47,14 @@ pub fn encode(message: &impl Serialize) -> Result<Bytes, FrameError> {
     Ok(frame.into())
 }
 
-/// A frame's MessagePack, without its length.
+/// Decodes a frame's body, which is the MessagePack after its length.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, rmp_serde::decode::Error> {
     let mut decoder = rmp_serde::Deserializer::from_read_ref(body);
     decoder.set_max_depth(MAX_NESTING);
     T::deserialize(&mut decoder)
 }
 
+/// Reads whole messages from a byte stream, with limits on their size and on silence.
 pub struct FrameReader<R> {
     source: R,
     codec: LengthDelimitedCodec,
@@ -68,7 +70,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         self.source
     }
 
-    /// The next message, which may take up to `max_bytes`.
+    /// Reads the next message, which may take up to `max_bytes`.
     pub async fn read<T: DeserializeOwned>(&mut self, max_bytes: usize) -> Result<T, FrameError> {
         self.codec.set_max_frame_length(max_bytes);
         let mut begun = !self.buffer.is_empty();
@@ -134,8 +136,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_damaged_frame_is_refused_or_safe_to_read() {
-        let (frame, mut random) = (push_frame(), random_stream(&[1]));
-        let (mut refused, mut accepted) = (0, 0);
+        let frame = push_frame();
+        let mut random = random_stream(&[1]);
+        let mut refused = 0;
+        let mut accepted = 0;
         for _ in 0..5_000 {
             let mut damaged = frame.to_vec();
             damaged[random.random_range(HEADER_BYTES..frame.len())] = random.random();

@@ -37,10 +37,10 @@ pub struct History {
     /// A snapshot of the environment (`u8`).
     #[serde(default, skip_serializing_if = "Column::is_absent")]
     pub env_states: Column,
-    /// The mover, +1 or -1 (`i32`).
+    /// The player to move, +1 or -1 (`i32`).
     #[serde(default, skip_serializing_if = "Column::is_absent")]
     pub to_play: Column,
-    /// 1 for each legal action (`u8`).
+    /// The action mask, with 1 for each legal action (`u8`).
     #[serde(default, skip_serializing_if = "Column::is_absent")]
     pub masks: Column,
 }
@@ -68,11 +68,12 @@ pub struct HistorySlice {
     pub sampleable: Range<usize>,
     /// The oldest weights that chose one of its actions, or 0 for the random warm-up.
     pub weights_version: u64,
-    /// What the policy remembered before the first sampleable step, if it has a memory.
+    /// The policy's recurrent state before the first sampleable step, if it has any.
     #[serde(default, with = "packed", skip_serializing_if = "Vec::is_empty")]
     pub memory: Vec<f32>,
 }
 
+/// Why a history failed [`History::validate`].
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum HistoryError {
     #[error("its columns do not have the types and widths of the spaces")]
@@ -89,7 +90,7 @@ pub enum HistoryError {
     EarlyEnd(usize),
 }
 
-/// Every column with its number of extra rows, borrowed as `$($borrow)+` says.
+/// Iterates over every column with its number of extra rows, borrowed as `$($borrow)+` says.
 macro_rules! columns {
     ($history:expr, $($borrow:tt)+) => {{
         let History {
@@ -105,7 +106,7 @@ macro_rules! columns {
 }
 
 impl History {
-    /// No rows yet, and only the columns that every history has.
+    /// Makes an empty history with only the columns that every history has.
     pub fn new(spaces: &Spaces) -> Self {
         Self {
             observations: spaces.observation.columns(),
@@ -139,7 +140,7 @@ impl History {
         self.rewards.values::<f32>().iter().map(|&reward| f64::from(reward)).sum()
     }
 
-    /// The memory that its numbers take.
+    /// Returns the memory that the history's numbers take.
     pub fn bytes(&self) -> usize {
         self.columns().map(|(column, _)| column.bytes()).sum()
     }
@@ -149,7 +150,7 @@ impl History {
         self.columns_mut().for_each(|(column, _)| column.drop_first(steps));
     }
 
-    /// The same columns with no rows.
+    /// Makes a history with the same columns and no rows.
     pub fn empty_like(&self) -> Self {
         let mut empty = Self {
             observations: vec![Column::default(); self.observations.len()],
@@ -168,7 +169,7 @@ impl History {
             && self.columns().map(layout).eq(other.columns().map(layout))
     }
 
-    /// Whether it has every column that `layout` has, and perhaps more.
+    /// Whether this history has every column that `layout` has, and perhaps more.
     pub fn covers(&self, layout: &Self) -> bool {
         let mut pairs = self.columns().zip(layout.columns());
         pairs.all(|((ours, _), (theirs, _))| theirs.is_absent() || ours.layout() == theirs.layout())
@@ -222,7 +223,7 @@ impl History {
             .try_for_each(|(name, column)| check_values(column, &[], |_| true, || name.to_owned()))
     }
 
-    /// Whether it holds exactly `runs` runs of steps, `steps` steps in all.
+    /// Whether the columns hold exactly `runs` runs of steps, `steps` steps in all.
     pub(crate) fn has_rows(&self, steps: usize, runs: usize) -> bool {
         self.columns().all(|(column, extra)| {
             column.width().checked_mul(steps + extra * runs) == Some(column.len())

@@ -21,8 +21,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(1);
 const WARN_EVERY: Duration = Duration::from_secs(10);
 /// An address that drops packets must not hold up the next for long.
 const DIAL_LIMIT: Duration = Duration::from_secs(4);
-/// How often a link that has failed over looks whether its first server is back.
-const HOMING_EVERY: Duration = Duration::from_secs(10);
+/// A link that has failed over checks this often whether its first server is back.
+const FAILBACK_EVERY: Duration = Duration::from_secs(10);
 
 type Reader = FrameReader<ReadHalf<Box<dyn Stream>>>;
 type Writer = WriteHalf<Box<dyn Stream>>;
@@ -37,6 +37,7 @@ pub struct Link {
 /// A link to each server.
 pub struct Links(Vec<Link>);
 
+/// What a link reports to the thread that owns it.
 pub enum Event {
     /// A new connection, on which replay knows nothing of what was sent before.
     Connected(Outbox),
@@ -51,6 +52,7 @@ pub enum Event {
 #[derive(Clone, Default)]
 pub struct Outbox(Option<mpsc::Sender<Request>>);
 
+/// Why a link gave up reconnecting.
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
     #[error("replay at {0} refused: {1}")]
@@ -70,7 +72,7 @@ pub enum LinkError {
 
 enum Interruption {
     Lost(FrameError),
-    Homeward,
+    Failback,
     Failed(LinkError),
 }
 
@@ -91,7 +93,7 @@ impl Link {
         &self.events
     }
 
-    /// The next event, if one comes within `wait`. A failure comes as the error.
+    /// Returns the next event, if one comes within `wait`. A failure comes as the error.
     pub fn next(&self, wait: Duration) -> Result<Option<Event>, LinkError> {
         Ok(next_of(std::slice::from_ref(self), wait)?.map(|(_, event)| event))
     }
@@ -105,7 +107,7 @@ impl Links {
         servers.addresses.iter().map(link).collect::<Result<_, _>>().map(Self)
     }
 
-    /// As [`Link::next`], with the position of the server that the event is from.
+    /// Returns the next event of any link, as [`Link::next`] does, with the index of its server.
     pub fn next(&self, wait: Duration) -> Result<Option<(usize, Event)>, LinkError> {
         next_of(&self.0, wait)
     }
@@ -127,7 +129,7 @@ fn next_of(links: &[Link], wait: Duration) -> Result<Option<(usize, Event)>, Lin
 }
 
 impl Outbox {
-    /// Waits while the queue is full.
+    /// Queues a request, and waits while the queue is full.
     pub fn send(&self, request: Request) {
         if let Some(queue) = &self.0 {
             // The owner hears of the loss, and resends what matters on the next connection.
@@ -150,13 +152,14 @@ struct Client {
 impl Client {
     async fn run(self) {
         let addresses = &self.servers.addresses;
-        let (mut place, mut retry) = (0, FIRST_RETRY);
+        let mut server = 0;
+        let mut retry = FIRST_RETRY;
         let mut warned: Option<Instant> = None;
-        let mut at_home_again = None;
+        let mut failback = None;
         loop {
-            let address = &addresses[place];
+            let address = &addresses[server];
             let Err(interruption) = async {
-                let connection = match at_home_again.take() {
+                let connection = match failback.take() {
                     Some(connection) => connection,
                     None => self.connect(address).await?,
                 };
@@ -165,19 +168,19 @@ impl Client {
                 }
                 retry = FIRST_RETRY;
                 tokio::select! {
-                    ended = self.converse(connection, address) => ended,
-                    home = self.await_home(), if place > 0 => {
-                        at_home_again = Some(home);
-                        Err(Interruption::Homeward)
+                    ended = self.run_session(connection, address) => ended,
+                    reconnected = self.await_first_server(), if server > 0 => {
+                        failback = Some(reconnected);
+                        Err(Interruption::Failback)
                     }
                 }
             }
             .await;
             let cause = match interruption {
                 Interruption::Lost(cause) => cause,
-                Interruption::Homeward => {
+                Interruption::Failback => {
                     self.deliver(Event::Lost("the first server is back".to_owned())).await;
-                    place = 0;
+                    server = 0;
                     continue;
                 }
                 Interruption::Failed(error) => return self.deliver(Event::Failed(error)).await,
@@ -189,13 +192,14 @@ impl Client {
                 warn!("no connection to replay at {address} ({cause}); retrying");
                 warned = Some(Instant::now());
             }
-            (place, retry) = ((place + 1) % addresses.len(), LONGEST_RETRY.min(retry * 2));
+            server = (server + 1) % addresses.len();
+            retry = LONGEST_RETRY.min(retry * 2);
         }
     }
 
-    async fn await_home(&self) -> (Reader, Writer) {
+    async fn await_first_server(&self) -> (Reader, Writer) {
         loop {
-            sleep(HOMING_EVERY).await;
+            sleep(FAILBACK_EVERY).await;
             if let Ok(connection) = self.connect(&self.servers.addresses[0]).await {
                 return connection;
             }
@@ -218,7 +222,7 @@ impl Client {
         Ok((reader, writer))
     }
 
-    async fn converse(
+    async fn run_session(
         &self,
         (mut reader, mut writer): (Reader, Writer),
         address: &Address,
@@ -239,7 +243,7 @@ impl Client {
                 let frame = frame::encode(&request.unwrap_or(Request::Heartbeat))
                     .map_err(|error| Interruption::Failed(LinkError::Unsendable(error)))?;
                 if write(&mut writer, &frame).await.is_err() {
-                    // Replay's last words may say why, so the reader reports the loss.
+                    // Replay's last reply may say why, so the reader reports the loss.
                     requests.close();
                     return std::future::pending().await;
                 }

@@ -22,6 +22,7 @@ pub struct Hello {
     pub role: Role,
 }
 
+/// The kind of client, which decides the requests that it may send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -30,42 +31,44 @@ pub enum Role {
     Observer,
 }
 
-/// From a client to replay.
+/// A message from a client to replay.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Heartbeat,
-    /// Actor: experience. The next push waits for this one's [`Reply::Stored`].
+    /// An actor sends experience. Its next push waits for this one's [`Reply::Stored`].
     Push(Push),
-    /// Actor: the result of [`Reply::Evaluate`].
+    /// An actor returns the result of [`Reply::Evaluate`].
     Evaluated(Evaluation),
-    /// Learner, first on each connection: starts a run or takes it up again.
+    /// The learner starts or resumes a run. This is its first request on each connection.
     Announce {
         spec: Box<RunSpec>,
         epoch: u64,
-        /// It comes only to end the run, which is no reason to displace another.
+        /// The learner has connected only to end the run, which is no reason to displace another
+        /// run.
         #[serde(default)]
         closing: bool,
     },
-    /// Learner: asks the rate limiter for this many more updates. They come in [`Reply::Supply`].
+    /// The learner asks the rate limiter for this many more updates. They come in
+    /// [`Reply::Supply`].
     Reserve {
         updates: usize,
     },
-    /// Learner: asks for batches.
+    /// The learner asks for batches.
     Sample(Draw),
-    /// Learner: new errors for windows it sampled.
+    /// The learner updates the priorities of windows that it sampled.
     Prioritize(Errors),
-    /// Learner: weights for every actor.
+    /// The learner publishes weights to every actor.
     Publish(Weights),
-    /// Learner: a job for any one actor. It replaces an unfinished one.
+    /// The learner asks any one actor for an evaluation, which replaces an unfinished one.
     Evaluate(EvaluationJob),
-    /// Learner: how far it has come.
+    /// The learner reports its counters and metrics.
     Progress(Progress),
-    /// Learner: the run has ended.
+    /// The learner ends the run.
     Finish,
 }
 
-/// From replay to a client.
+/// A message from replay to a client.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
@@ -75,28 +78,28 @@ pub enum Reply {
     Refused {
         reason: String,
     },
-    /// To actors: the run to work on.
+    /// Tells actors which run to work on.
     Run(Box<RunSpec>),
-    /// To actors: the newest weights.
+    /// Gives actors the newest weights.
     Weights(Weights),
-    /// To an actor: its push with this number needs no resend.
+    /// Tells an actor that its push with this number needs no resend.
     Stored {
         sequence: u64,
     },
-    /// To one actor.
+    /// Asks one actor to evaluate some weights.
     Evaluate(EvaluationJob),
-    /// To the learner: at least one of the batches that a draw asked for.
+    /// Gives the learner at least one of the batches that a draw asked for.
     Batches {
         tag: u32,
         batches: Vec<Batch>,
     },
-    /// To the learner: with each grant of updates, and several times a second.
+    /// The learner gets this with each grant of updates, and several times a second.
     Supply(Supply),
-    /// To the learner.
+    /// Passes an actor's evaluation result to the learner.
     Evaluated(Evaluation),
-    /// To the learner and observers, several times a second.
+    /// The learner and observers get a status several times a second.
     Status(Box<Status>),
-    /// To actors and the learner.
+    /// Tells actors and the learner that the run has ended.
     Finished {
         run_id: String,
         /// The server is about to exit, so no other run will follow.
@@ -104,10 +107,11 @@ pub enum Reply {
     },
 }
 
+/// The experience that an actor sends in one request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Push {
     pub run_id: String,
-    /// Rises with each push of one actor, so that a resend is stored once.
+    /// The sequence number rises with each push of one actor, so that a resend is stored once.
     pub sequence: u64,
     pub slices: Vec<HistorySlice>,
     /// Steps taken since the last push. A joint step of several seats counts once.
@@ -117,19 +121,20 @@ pub struct Push {
     pub returns: Vec<f64>,
 }
 
+/// A request to sample batches from replay.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Draw {
-    /// Comes back with the batches, to tell one kind of draw from another.
+    /// The tag comes back with the batches, to tell one kind of draw from another.
     pub tag: u32,
     pub sampler: Sampler,
     pub window: Window,
-    /// Windows in a batch.
+    /// The number of windows in a batch.
     pub size: usize,
     /// The most batches wanted.
     pub batches: usize,
 }
 
-/// The whole run's, whichever shard it goes to.
+/// The learner's counters and metrics. They cover the whole run, whichever shard they are sent to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub updates: u64,
@@ -138,8 +143,8 @@ pub struct Progress {
     pub metrics: BTreeMap<String, f64>,
 }
 
-/// What one server has for the learner. Pace is granted apart from draws, so that steps pushed to
-/// one shard can pay for a batch from another.
+/// The updates that one server grants the learner, and the size of its table. Updates are granted
+/// apart from draws, so that steps pushed to one shard can pay for a batch from another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Supply {
     /// Reserved updates that the learner may now make.
@@ -148,10 +153,11 @@ pub struct Supply {
     pub env_steps: u64,
     /// The windows that can be drawn: none until the warm-up is in.
     pub windows: u64,
-    /// The sum of their priorities.
+    /// The sum of those windows' priorities.
     pub priority_mass: f64,
 }
 
+/// A priority update: the learner's new errors for windows that it sampled.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Errors {
     pub incarnation: u64,
@@ -162,9 +168,10 @@ pub struct Errors {
     pub errors: Vec<f32>,
 }
 
+/// The policy's parameters, as the learner publishes them to actors.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Weights {
-    /// Rises by one with each update, and jumps ahead with each epoch.
+    /// The version rises by one with each update, and jumps ahead with each epoch.
     pub version: u64,
     /// The run's steps so far, for schedules.
     pub env_steps: u64,
@@ -175,6 +182,7 @@ pub struct Weights {
     pub partner: Bytes,
 }
 
+/// A request that an actor play some evaluation episodes with the given weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EvaluationJob {
     pub weights: Weights,
@@ -183,6 +191,7 @@ pub struct EvaluationJob {
     pub seed: u64,
 }
 
+/// The result of an [`EvaluationJob`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evaluation {
     pub weights_version: u64,
@@ -191,13 +200,14 @@ pub struct Evaluation {
     pub milliseconds: u64,
 }
 
+/// Statistics over a set of evaluation episodes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub episodes: usize,
     pub mean_return: f64,
     pub std_return: f64,
     pub mean_length: f64,
-    /// Of the rewards that an environment offers beside its score, if it has any.
+    /// The mean return of the shaped rewards that an environment offers beside its score, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_shaped_return: Option<f64>,
     /// With a partner or an opponent, the mean return from each seat.
@@ -208,6 +218,7 @@ pub struct Score {
     pub seat_results: Vec<Results>,
 }
 
+/// The outcomes of the games played from one seat.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Results {
     pub wins: usize,

@@ -1,4 +1,4 @@
-//! Shows a health check that this process's main loop still turns.
+//! A liveness flag, which shows a health check that this process's main loop is still running.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

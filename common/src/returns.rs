@@ -2,10 +2,11 @@
 
 use crate::Done;
 
+/// Computes n-step returns from the rewards of a window.
 #[derive(Clone, Copy, Debug)]
 pub struct NStep {
     pub discount: f32,
-    /// What the absorbing state pays at every step after a termination.
+    /// The reward of the absorbing state, paid at every step after a termination.
     pub absorbing_reward: f32,
 }
 
@@ -19,7 +20,8 @@ pub struct Discounted {
 impl NStep {
     /// Folds the rewards of a window's real steps, the last of which ended as `ending`.
     pub fn fold(self, rewards: &[f32], ending: Done) -> Discounted {
-        let (mut reward, mut bootstrap) = (0.0, 1.0);
+        let mut reward = 0.0;
+        let mut bootstrap = 1.0;
         for step_reward in rewards {
             reward += bootstrap * step_reward;
             bootstrap *= self.discount;

@@ -1,4 +1,4 @@
-//! What an environment shows and accepts.
+//! Observation and action spaces, as in Gymnasium.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,15 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Argument, Column, DType};
 
+/// An environment's observation and action spaces, and how its players share it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spaces {
-    /// What one seat sees.
+    /// The observation space of one seat, which is one player's place in an environment.
     pub observation: Space,
-    /// What one seat does.
+    /// The action space of one seat.
     pub action: Space,
     /// Whether each observation comes with a mask of the legal discrete actions.
     pub masked: bool,
-    /// Players that act at once in each environment.
+    /// The number of players that act at once in each environment.
     pub seats: usize,
     /// Whether two players take turns in the one seat, each seeing and earning from its own side.
     #[serde(default)]
@@ -25,6 +26,7 @@ pub struct Spaces {
     pub functions: Vec<Argument>,
 }
 
+/// The set of values that an observation or an action can take.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Space {
@@ -48,7 +50,7 @@ pub struct BoxSpace {
 }
 
 impl Spaces {
-    /// One seat and no mask.
+    /// Makes spaces with one seat and no action mask.
     pub fn new(observation: Space, action: Space) -> Self {
         Self {
             observation,
@@ -90,7 +92,8 @@ impl Space {
     /// An array of bytes from 0 to `most`.
     pub fn bytes(shape: &[usize], most: u8) -> Self {
         let count = shape.iter().product();
-        let (low, high) = (vec![0.0; count], vec![most.into(); count]);
+        let low = vec![0.0; count];
+        let high = vec![most.into(); count];
         Self::Box(BoxSpace { dtype: DType::U8, shape: shape.to_vec(), low, high })
     }
 
@@ -131,7 +134,7 @@ impl Space {
         }
     }
 
-    /// Numbers in one element once it is flattened, with discrete parts one-hot.
+    /// Counts the numbers in one element once it is flattened, with discrete parts one-hot.
     pub fn features(&self) -> usize {
         match self {
             Self::Box(array) => array.low.len(),

@@ -13,9 +13,10 @@ pub struct Status {
     pub finished: bool,
     pub learner_connected: bool,
     pub actors: usize,
-    /// The whole run's, as the learner last reported it. So is `updates`.
+    /// The steps of the whole run, as the learner last reported them.
     pub env_steps: u64,
     pub env_steps_per_s: f64,
+    /// The updates of the whole run, as the learner last reported them.
     pub updates: u64,
     pub updates_per_s: f64,
     pub samples_per_s: f64,
@@ -26,9 +27,9 @@ pub struct Status {
     pub stored_bytes: usize,
     pub stored_slices: u64,
     pub evicted_slices: u64,
-    /// The share in use of whichever cap is nearer.
+    /// The share in use of the step cap or the byte cap, whichever is higher.
     pub replay_fill: f64,
-    /// The mean over the last training episodes, exploration included.
+    /// The mean return of the last training episodes, exploration included.
     pub train_return: Option<f64>,
     /// Evaluation returns and losses, as the learner last reported them.
     pub learner_metrics: BTreeMap<String, f64>,
@@ -37,26 +38,27 @@ pub struct Status {
     /// Seconds since the state in the newest whole snapshot, if there is one.
     pub snapshot_age: Option<f64>,
     pub bottleneck: Bottleneck,
-    /// Sent to observers only.
+    /// The connected actors. Only observers are sent this list.
     pub actor_rows: Vec<ActorRow>,
 }
 
+/// The status of one connected actor.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ActorRow {
-    /// As in the logs.
+    /// The actor's short name, as in the logs.
     pub id: String,
-    /// Where its connection comes from.
+    /// The address that the actor's connection comes from.
     pub address: String,
-    /// Stored from this connection.
+    /// The steps stored from this connection.
     pub env_steps: u64,
     pub env_steps_per_s: f64,
-    /// The oldest weights in its latest push.
+    /// The oldest weights in the actor's latest push.
     pub weights_version: u64,
-    /// Seconds since its latest push, or since it joined.
+    /// Seconds since the actor's latest push, or since it joined.
     pub idle_seconds: f64,
 }
 
-/// The role that the others wait for. Of shards that disagree, the later one here is believed.
+/// The role that the others wait for. When shards disagree, the variant declared later wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Bottleneck {
@@ -68,10 +70,10 @@ pub enum Bottleneck {
 }
 
 impl Status {
-    /// The whole cluster, from each of its shards.
+    /// Combines the statuses of all shards into one for the cluster.
     pub fn sum<'a>(shards: impl IntoIterator<Item = &'a Self>) -> Self {
         let shards: Vec<&Self> = shards.into_iter().collect();
-        // A shard that the learner cannot reach has old news of the run.
+        // A shard that the learner cannot reach has stale counters for the run.
         let informed = shards.iter().max_by_key(|shard| (shard.learner_connected, shard.updates));
         let Some(&informed) = informed else { return Self::default() };
         let each = || shards.iter().copied();

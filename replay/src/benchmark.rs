@@ -29,7 +29,7 @@ const BATCH_SIZE: usize = 256;
 const STEPS_PER_DRAW: usize = 2_048;
 const DRAWS_IN_FLIGHT: usize = 4;
 
-/// Items in each second, where an item is one window of steps.
+/// The measured throughput in items per second, where an item is one window of steps.
 #[derive(Clone, Copy, Debug)]
 pub struct Rates {
     pub inserts_per_s: f64,
@@ -57,8 +57,10 @@ fn measure(servers: &Servers, window: usize, phase: Duration) -> Result<Rates, S
     let mut spec = RunSpec::new("benchmark", spaces, Algorithm::Sac, false);
     spec.settings.learner.n_step = window;
     let replay = &mut spec.settings.replay;
-    (replay.alpha, replay.capacity_steps) = (0.6, 1_000_000);
-    (replay.warmup_steps, replay.slack_steps) = (1, 1 << 40);
+    replay.alpha = 0.6;
+    replay.capacity_steps = 1_000_000;
+    replay.warmup_steps = 1;
+    replay.slack_steps = 1 << 40;
 
     let learner = Client::connect(servers, Role::Learner)?;
     learner.outbox.send(Request::Announce { spec: spec.clone().into(), epoch: 1, closing: false });
@@ -90,7 +92,8 @@ fn time_inserts(
 
     let start = Instant::now();
     actors.iter().for_each(|actor| actor.outbox.send(push(0)));
-    let (mut rounds, mut going_on) = (0, true);
+    let mut rounds = 0;
+    let mut going_on = true;
     while going_on {
         rounds += 1;
         // The last round only waits, so that no insert is left to slow the samples.
@@ -129,7 +132,8 @@ fn time_samples(
         })?;
         for batch in batches {
             sampled += batch.len();
-            let (incarnation, errors) = (batch.incarnation, numbers(batch.len(), random));
+            let incarnation = batch.incarnation;
+            let errors = numbers(batch.len(), random);
             learner.outbox.send(Request::Prioritize(Errors {
                 incarnation,
                 ids: batch.ids,
@@ -141,7 +145,7 @@ fn time_samples(
     Ok(sampled as f64 / start.elapsed().as_secs_f64())
 }
 
-/// Only whole windows can be sampled from it.
+/// Makes a slice of random numbers from which only whole windows can be sampled.
 fn random_slice(rows: usize, window: usize, random: &mut Random) -> HistorySlice {
     let mut column = |width, rows| Column::new(width, numbers(width * rows, random));
     let history = History {

@@ -1,4 +1,4 @@
-//! One client's socket: the handshake, then requests to the hub and frames back.
+//! One client's socket: the handshake, then requests to the dispatcher and frames back.
 
 use std::future::pending;
 use std::net::SocketAddr;
@@ -17,9 +17,9 @@ use understudy_common::access::{Identity, Stream};
 use understudy_common::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES};
 use understudy_common::message::{Hello, PROTOCOL_VERSION, Reply, Request, Role};
 
-use crate::board::{BoardView, Subscription};
-use crate::hub::Event;
-use crate::listener::Arrival;
+use crate::broadcast::{BroadcastHandle, Subscription};
+use crate::dispatcher::Event;
+use crate::listener::Incoming;
 use crate::peers::{OUTBOX_FRAMES, Peer, PeerId};
 use crate::refusal::Refusal;
 
@@ -32,25 +32,26 @@ const TLS_HANDSHAKE: u8 = 0x16;
 type Reader = FrameReader<ReadHalf<Box<dyn Stream>>>;
 type Writer = WriteHalf<Box<dyn Stream>>;
 
-/// What all connections share.
-pub(crate) struct Gate {
+/// Serves client connections, and holds the credentials and channels that they share.
+pub(crate) struct Handler {
     pub(crate) token: Option<String>,
     pub(crate) tls: Option<Identity>,
     pub(crate) events: mpsc::Sender<Event>,
-    pub(crate) board: BoardView,
+    pub(crate) broadcast: BroadcastHandle,
 }
 
-impl Gate {
-    pub(crate) async fn serve(&self, stream: TcpStream, arrival: Arrival) {
-        let Arrival { from, number, .. } = arrival;
-        let (mut reader, mut writer, admitted) = match arrival.limit(self.greet(stream)).await {
-            Some(Ok(greeted)) => greeted,
+impl Handler {
+    pub(crate) async fn serve(&self, stream: TcpStream, incoming: Incoming) {
+        let Incoming { from, number, .. } = incoming;
+        let (mut reader, mut writer, admitted) = match incoming.limit(self.handshake(stream)).await
+        {
+            Some(Ok(opened)) => opened,
             Some(Err(cause)) => return debug!("{from} did not say hello: {cause}"),
             None => return debug!("{from} did not say hello in time"),
         };
         let refusal = match admitted {
             Ok(role) => {
-                self.converse(&mut reader, &mut writer, PeerId(number), role, from).await;
+                self.run_session(&mut reader, &mut writer, PeerId(number), role, from).await;
                 None
             }
             Err(refusal) => Some(refusal),
@@ -67,7 +68,7 @@ impl Gate {
         let _ = timeout(LINGER, closing).await;
     }
 
-    /// Compares in constant time.
+    /// Compares tokens in constant time, so that timing does not reveal the secret.
     pub(crate) fn accepts_token(&self, shown: &[u8]) -> bool {
         self.token.as_ref().is_none_or(|token| token.as_bytes().ct_eq(shown).into())
     }
@@ -79,7 +80,7 @@ impl Gate {
         }
     }
 
-    async fn greet(
+    async fn handshake(
         &self,
         stream: TcpStream,
     ) -> Result<(Reader, Writer, Result<Role, Refusal>), FrameError> {
@@ -108,7 +109,7 @@ impl Gate {
         self.accepts_token(shown.as_bytes()).then_some(hello.role).ok_or(Refusal::Token)
     }
 
-    async fn converse(
+    async fn run_session(
         &self,
         reader: &mut Reader,
         output: &mut Writer,
@@ -116,22 +117,23 @@ impl Gate {
         role: Role,
         from: SocketAddr,
     ) {
-        let notices = matches!(role, Role::Actor { .. }).then(|| self.board.subscribe(id));
+        let subscription = matches!(role, Role::Actor { .. }).then(|| self.broadcast.subscribe(id));
         let (outbox, frames) = mpsc::channel(OUTBOX_FRAMES);
-        let dismissed = CancellationToken::new();
-        let peer = Peer::new(role, from, outbox, dismissed.clone());
+        let disconnected = CancellationToken::new();
+        let peer = Peer::new(role, from, outbox, disconnected.clone());
         if self.events.send(Event::Joined(id, peer)).await.is_err() {
             return;
         }
-        // A failed write does not stop the reader, which may still hold the client's last words.
-        let talking =
-            async { tokio::join!(self.read(reader, id, role), write(output, frames, notices)) };
+        // A failed write does not stop the reader, which may still hold the client's last requests.
+        let session = async {
+            tokio::join!(self.read(reader, id, role), write(output, frames, subscription))
+        };
         let lingering = async {
-            dismissed.cancelled().await;
+            disconnected.cancelled().await;
             sleep(LINGER).await;
         };
         tokio::select! {
-            _ = talking => {}
+            _ = session => {}
             () = lingering => {}
         }
     }
@@ -153,18 +155,18 @@ impl Gate {
     }
 }
 
-/// Writes until the hub lets go of the peer and nothing is left to send.
+/// Writes until the dispatcher lets go of the peer and nothing is left to send.
 async fn write(
     output: &mut Writer,
     mut frames: mpsc::Receiver<Bytes>,
-    mut notices: Option<Subscription>,
+    mut subscription: Option<Subscription>,
 ) -> io::Result<()> {
     let mut output = BufWriter::new(output);
     let mut heartbeat_at = Instant::now() + HEARTBEAT;
     let mut ready = vec![encode(&Reply::Welcome)?];
     loop {
         let closing = frames.is_closed();
-        ready.extend(notices.iter_mut().flat_map(Subscription::unread));
+        ready.extend(subscription.iter_mut().flat_map(Subscription::unread));
         // Frames stay in the queue until their turn, so that its bound means what it says.
         let queued = iter::from_fn(|| frames.try_recv().ok());
         for frame in ready.drain(..).chain(queued) {
@@ -175,15 +177,15 @@ async fn write(
             return output.shutdown().await;
         }
         output.flush().await?;
-        let posted = async {
-            match &mut notices {
-                Some(notices) => notices.changed().await,
+        let published = async {
+            match &mut subscription {
+                Some(subscription) => subscription.changed().await,
                 None => pending().await,
             }
         };
         tokio::select! {
             frame = frames.recv() => ready.extend(frame),
-            () = posted => {}
+            () = published => {}
             () = sleep_until(heartbeat_at) => ready.push(encode(&Reply::Heartbeat)?),
         }
     }

@@ -2,9 +2,9 @@
 //! one pace, and passes the run and its weights the other way. It knows no tensors or algorithms.
 
 mod benchmark;
-mod board;
+mod broadcast;
 mod connection;
-mod hub;
+mod dispatcher;
 mod limiter;
 mod listener;
 mod meter;

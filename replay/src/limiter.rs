@@ -13,7 +13,7 @@ pub(crate) struct Limiter {
     slack_steps: f64,
     inserted_steps: usize,
     table_full: bool,
-    /// In updates. It counts only once the warm-up is over.
+    /// The credit is measured in updates, and counts only once the warm-up is over.
     credit: f64,
     /// Updates that the learner has asked for and not been granted.
     reserved: usize,
@@ -94,7 +94,8 @@ mod tests {
     fn settings() -> Settings {
         let mut settings = Settings::defaults(Algorithm::Dqn, false);
         settings.learner.steps_per_update = 16.0;
-        (settings.replay.warmup_steps, settings.replay.slack_steps) = (2_048, 512);
+        settings.replay.warmup_steps = 2_048;
+        settings.replay.slack_steps = 512;
         settings
     }
 
@@ -137,14 +138,17 @@ mod tests {
     #[test]
     fn one_side_can_always_move_and_the_ratio_holds() {
         for seed in 0..200 {
-            let (mut settings, mut random) = (settings(), random_stream(&[seed]));
+            let mut settings = settings();
+            let mut random = random_stream(&[seed]);
             settings.learner.steps_per_update = 10f64.powf(random.random_range(-2.0..4.0));
             settings.replay.warmup_steps = random.random_range(1..1_000);
             settings.replay.slack_steps = random.random_range(0..3) * random.random_range(0..500);
-            let (most_pushed, actors_pace) = (random.random_range(1..600), random.random::<f64>());
+            let most_pushed = random.random_range(1..600);
+            let actors_pace = random.random::<f64>();
 
             let mut limiter = Limiter::new(&settings);
-            let (mut steps, mut updates) = (0, 0);
+            let mut steps = 0;
+            let mut updates = 0;
             for _ in 0..1_000 {
                 if limiter.allows_insert() && random.random_bool(actors_pace) {
                     let pushed = random.random_range(1..=most_pushed);

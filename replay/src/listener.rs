@@ -18,15 +18,16 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
 const FIRST_ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_ACCEPT_PAUSE: Duration = Duration::from_secs(2);
 
+/// A bound socket, for clients or for metrics scrapes.
 pub(crate) struct Listener {
     socket: net::TcpListener,
     pub(crate) address: SocketAddr,
 }
 
-/// A connection that has yet to show who it is.
-pub(crate) struct Arrival {
+/// An accepted connection that has not finished its handshake.
+pub(crate) struct Incoming {
     pub(crate) from: SocketAddr,
-    /// Counts from 1.
+    /// Connections are numbered from 1, in the order of arrival.
     pub(crate) number: u64,
     overtaken: CancellationToken,
 }
@@ -53,18 +54,19 @@ impl Listener {
         Ok(Self { address: socket.local_addr().map_err(cannot_listen)?, socket })
     }
 
-    /// Serves up to `most` connections at once. A handshake ends when half that many more have
-    /// come, so strangers who say nothing can never take every place.
+    /// Serves up to `max_connections` at once. A handshake is cut off when half that many more have
+    /// arrived, so silent connections can never take every permit.
     pub(crate) async fn accept<F: Future<Output = ()> + Send + 'static>(
         self,
-        most: usize,
-        serve: impl Fn(TcpStream, Arrival) -> F,
+        max_connections: usize,
+        serve: impl Fn(TcpStream, Incoming) -> F,
     ) -> io::Result<()> {
         let listener = TcpListener::from_std(self.socket)?;
-        let places = Arc::new(Semaphore::new(most));
-        let (mut recent, mut number) = (VecDeque::new(), 0);
+        let permits = Arc::new(Semaphore::new(max_connections));
+        let mut recent = VecDeque::new();
+        let mut number = 0;
         let mut pause = FIRST_ACCEPT_PAUSE;
-        while let Ok(place) = places.clone().acquire_owned().await {
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             let (stream, from) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(cause) => {
@@ -74,22 +76,23 @@ impl Listener {
                     continue;
                 }
             };
-            (pause, number) = (FIRST_ACCEPT_PAUSE, number + 1);
+            pause = FIRST_ACCEPT_PAUSE;
+            number += 1;
             let overtaken = CancellationToken::new();
-            recent.truncate(most / 2 - 1);
+            recent.truncate(max_connections / 2 - 1);
             recent.push_front(overtaken.clone().drop_guard());
-            let serving = serve(stream, Arrival { from, number, overtaken });
+            let serving = serve(stream, Incoming { from, number, overtaken });
             tokio::spawn(async move {
                 serving.await;
-                drop(place);
+                drop(permit);
             });
         }
         Ok(())
     }
 }
 
-impl Arrival {
-    /// The result of a handshake, unless it takes too long.
+impl Incoming {
+    /// Runs a handshake, and returns `None` if it times out or later connections overtake it.
     pub(crate) async fn limit<T>(&self, handshake: impl Future<Output = T>) -> Option<T> {
         self.overtaken.run_until_cancelled(timeout(HANDSHAKE_LIMIT, handshake)).await?.ok()
     }
@@ -102,12 +105,12 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn silent_strangers_give_way_to_later_arrivals() {
+    async fn silent_connections_give_way_to_later_ones() {
         let listener = Listener::bind("127.0.0.1:0", "--listen", false).unwrap();
         let address = listener.address;
-        tokio::spawn(listener.accept(4, |mut stream, arrival| async move {
-            arrival.limit(stream.read_u8()).await;
-            stream.write_u8(arrival.overtaken.is_cancelled().into()).await.unwrap();
+        tokio::spawn(listener.accept(4, |mut stream, incoming| async move {
+            incoming.limit(stream.read_u8()).await;
+            stream.write_u8(incoming.overtaken.is_cancelled().into()).await.unwrap();
         }));
         let mut sockets = Vec::new();
         for _ in 0..10 {

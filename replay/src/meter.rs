@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 /// With a reading on each tick, rates cover three seconds.
 const READINGS: usize = 12;
-const TALLY_PERIOD: Duration = Duration::from_secs(3);
+const ACTOR_READING_PERIOD: Duration = Duration::from_secs(3);
 
 /// Turns running totals into rates.
 pub(crate) struct Meter {
@@ -13,6 +13,7 @@ pub(crate) struct Meter {
     readings: VecDeque<(Instant, Totals)>,
 }
 
+/// Counters that only grow during a run.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
     pub(crate) env_steps: f64,
@@ -23,12 +24,12 @@ pub(crate) struct Totals {
     pub(crate) learner_wait_seconds: f64,
 }
 
-/// What one actor's connection has had stored.
-pub(crate) struct Tally {
+/// Measures the steps stored from one actor's connection.
+pub(crate) struct ActorMeter {
     pub(crate) env_steps: u64,
     pub(crate) weights_version: u64,
     pub(crate) pushed_at: Instant,
-    /// The count at two recent moments. Every actor has a tally, so it keeps no more.
+    /// The step count at two recent moments. Every actor has a meter, so it keeps no more.
     readings: [(Instant, u64); 2],
 }
 
@@ -48,20 +49,20 @@ impl Meter {
         self.readings.push_back((now, self.totals));
     }
 
-    /// How much `total` has grown in each second since the oldest reading.
+    /// Returns the growth of `total` per second since the oldest reading.
     pub(crate) fn rate(&self, now: Instant, total: fn(&Totals) -> f64) -> f64 {
         let (then, earlier) = &self.readings[0];
         per_second(total(&self.totals) - total(earlier), now - *then)
     }
 }
 
-impl Tally {
+impl ActorMeter {
     pub(crate) fn new(now: Instant) -> Self {
         Self { env_steps: 0, weights_version: 0, pushed_at: now, readings: [(now, 0); 2] }
     }
 
     pub(crate) fn take_reading(&mut self, now: Instant) {
-        if now - self.readings[1].0 >= TALLY_PERIOD {
+        if now - self.readings[1].0 >= ACTOR_READING_PERIOD {
             self.readings = [self.readings[1], (now, self.env_steps)];
         }
     }

@@ -18,9 +18,9 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
 use understudy_common::status::{Bottleneck, Status};
 
-use crate::connection::Gate;
-use crate::hub::Event;
-use crate::listener::Arrival;
+use crate::connection::Handler;
+use crate::dispatcher::Event;
+use crate::listener::Incoming;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MAX_HEADER_BYTES: usize = 16 << 10;
@@ -28,20 +28,23 @@ const MAX_HEADER_BYTES: usize = 16 << 10;
 type Labelled = Family<[(&'static str, String); 1], Gauge<f64, std::sync::atomic::AtomicU64>>;
 
 /// Answers one request, all within the time allowed for a handshake.
-pub(crate) async fn serve(gate: Arc<Gate>, stream: TcpStream, arrival: Arrival) {
+pub(crate) async fn serve(handler: Arc<Handler>, stream: TcpStream, incoming: Incoming) {
     let exchange = async {
-        let stream = TokioIo::new(gate.secure(stream).await.ok()?);
-        let service = service_fn(|request| answer(&gate, request));
+        let stream = TokioIo::new(handler.secure(stream).await.ok()?);
+        let service = service_fn(|request| answer(&handler, request));
         let mut http = http1::Builder::new();
         http.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
         http.serve_connection(stream, service).await.ok()
     };
-    arrival.limit(exchange).await;
+    incoming.limit(exchange).await;
 }
 
-async fn answer<B>(gate: &Gate, request: Request<B>) -> hyper::http::Result<Response<Full<Bytes>>> {
+async fn answer<B>(
+    handler: &Handler,
+    request: Request<B>,
+) -> hyper::http::Result<Response<Full<Bytes>>> {
     let header = request.headers().get(AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
-    if !gate.accepts_token(header.strip_prefix(b"Bearer ").unwrap_or_default()) {
+    if !handler.accepts_token(header.strip_prefix(b"Bearer ").unwrap_or_default()) {
         let response = Response::builder().status(StatusCode::UNAUTHORIZED);
         let advice = "send the cluster's token as `Authorization: Bearer TOKEN`\n";
         return response.header(WWW_AUTHENTICATE, "Bearer").body(advice.into());
@@ -49,8 +52,8 @@ async fn answer<B>(gate: &Gate, request: Request<B>) -> hyper::http::Result<Resp
     if request.uri().path() != "/metrics" {
         return Response::builder().status(StatusCode::NOT_FOUND).body("see /metrics\n".into());
     }
-    let (errand, status) = Event::errand(|hub| hub.status(Instant::now()));
-    let _ = gate.events.send(errand).await;
+    let (call, status) = Event::call(|dispatcher| dispatcher.status(Instant::now()));
+    let _ = handler.events.send(call).await;
     match status.await.ok().and_then(|status| expose(&status).ok()) {
         Some(text) => Response::builder().header(CONTENT_TYPE, OPEN_METRICS).body(text.into()),
         None => Response::builder().status(StatusCode::SERVICE_UNAVAILABLE).body(Full::default()),
@@ -78,7 +81,8 @@ fn expose(status: &Status) -> Result<String, fmt::Error> {
     gauge("updates_per_second", "The learner's pace", Some(status.updates_per_s));
     gauge("run_finished", "1 once the run has ended", flag(status.finished));
 
-    let (bottleneck, learner) = (Labelled::default(), Labelled::default());
+    let bottleneck = Labelled::default();
+    let learner = Labelled::default();
     for role in [Bottleneck::Actors, Bottleneck::Learner, Bottleneck::Replay] {
         let value = f64::from(u8::from(role == status.bottleneck));
         bottleneck.get_or_create(&[("role", role.to_string())]).set(value);

@@ -1,4 +1,4 @@
-//! The connected clients, as the hub sees them.
+//! The connected clients, as the dispatcher sees them.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -11,12 +11,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use understudy_common::message::{Role, actor_name};
 use understudy_common::status::ActorRow;
 
-use crate::meter::Tally;
+use crate::meter::ActorMeter;
 
 pub(crate) const OUTBOX_FRAMES: usize = 256;
-/// A peer with more frames than this unread is spared those that it can do without.
+/// A peer with more unread frames than this is not sent optional ones, such as statuses.
 const BEHIND_FRAMES: usize = 8;
 
+/// The open connections, indexed by connection and by actor id.
 #[derive(Default)]
 pub(crate) struct Peers {
     all: BTreeMap<PeerId, Peer>,
@@ -29,15 +30,16 @@ pub(crate) struct Peers {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PeerId(pub(crate) u64);
 
-/// Dropping it closes the connection, after the frames already queued.
+/// One connected client. Dropping it closes the connection, after the frames already queued.
 pub(crate) struct Peer {
     pub(crate) role: Role,
-    pub(crate) tally: Tally,
+    pub(crate) meter: ActorMeter,
     address: SocketAddr,
     outbox: mpsc::Sender<Bytes>,
-    _dismissed: DropGuard,
+    _disconnected: DropGuard,
 }
 
+/// The client has left so many frames unread that no more can be queued.
 pub(crate) struct OutboxFull;
 
 impl Peers {
@@ -64,26 +66,26 @@ impl Peers {
         self.all.get_mut(&id)
     }
 
-    /// Those that keep up with what they are sent.
+    /// Returns the observers that keep up with what they are sent.
     pub(crate) fn observers(&self) -> Vec<PeerId> {
         let ready = |peer: &Peer| peer.role == Role::Observer && peer.keeps_up();
         self.all.iter().filter(|(_, peer)| ready(peer)).map(|(&id, _)| id).collect()
     }
 
     pub(crate) fn take_readings(&mut self, now: Instant) {
-        self.all.values_mut().for_each(|peer| peer.tally.take_reading(now));
+        self.all.values_mut().for_each(|peer| peer.meter.take_reading(now));
     }
 
     pub(crate) fn actor_rows(&self, now: Instant) -> Vec<ActorRow> {
         let row = |(&actor, id): (&u64, &PeerId)| {
-            let Peer { address, tally, .. } = &self.all[id];
+            let Peer { address, meter, .. } = &self.all[id];
             ActorRow {
                 id: actor_name(actor),
                 address: address.to_string(),
-                env_steps: tally.env_steps,
-                env_steps_per_s: tally.rate(now),
-                weights_version: tally.weights_version,
-                idle_seconds: (now - tally.pushed_at).as_secs_f64(),
+                env_steps: meter.env_steps,
+                env_steps_per_s: meter.rate(now),
+                weights_version: meter.weights_version,
+                idle_seconds: (now - meter.pushed_at).as_secs_f64(),
             }
         };
         self.actors.iter().map(row).collect()
@@ -97,7 +99,7 @@ impl Peers {
         self.actors.get(&actor).copied()
     }
 
-    /// Each actor in turn.
+    /// Picks actors round robin, to spread evaluations among them.
     pub(crate) fn choose_actor(&mut self) -> Option<PeerId> {
         let mut later = self.actors.range(self.last_chosen.wrapping_add(1)..);
         let (&actor, &id) = later.next().or_else(|| self.actors.first_key_value())?;
@@ -111,13 +113,14 @@ impl Peer {
         role: Role,
         address: SocketAddr,
         outbox: mpsc::Sender<Bytes>,
-        dismissed: CancellationToken,
+        disconnected: CancellationToken,
     ) -> Self {
-        let tally = Tally::new(Instant::now());
-        Self { role, tally, address, outbox, _dismissed: dismissed.drop_guard() }
+        let meter = ActorMeter::new(Instant::now());
+        Self { role, meter, address, outbox, _disconnected: disconnected.drop_guard() }
     }
 
-    /// Never waits. A broken connection is no error here, since its reader reports it.
+    /// Queues a frame without waiting. A broken connection is no error here, since its reader
+    /// reports it.
     pub(crate) fn send(&self, frame: Bytes) -> Result<(), OutboxFull> {
         match self.outbox.try_send(frame) {
             Err(TrySendError::Full(_)) => Err(OutboxFull),

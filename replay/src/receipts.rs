@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// An actor is remembered until at least this many others have pushed since it did.
 const GENERATION: usize = 16_384;
 
+/// Deduplicates pushes by each actor's last sequence number. Two generations bound its memory.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Receipts {
     young: HashMap<u64, u64>,

@@ -5,6 +5,7 @@ use understudy_common::message::{PROTOCOL_VERSION, Reply};
 use understudy_common::settings::SettingError;
 use understudy_common::{HistoryError, Window};
 
+/// An error that is sent to the client, after which its connection is closed.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error("the first frame was not a hello of protocol {PROTOCOL_VERSION}")]

@@ -18,35 +18,37 @@ use crate::meter::{Meter, RecentMean};
 use crate::peers::{PeerId, Peers};
 use crate::receipts::Receipts;
 use crate::refusal::Refusal;
-use crate::store::{Kept, Store};
+use crate::store::{SliceRecord, Store};
 
 const MAX_WAITING_DRAWS: usize = 24;
-/// For the count of the learner's metrics, and for the length of each name.
+/// This caps both the number of the learner's metrics and the length of each name.
 const MAX_METRICS: usize = 64;
-/// One is the rule, but an actor that hears of its run again may send before the answer comes.
+/// An actor normally has one push in flight, but one that hears of its run again may send another
+/// before the answer comes.
 const MAX_WAITING_PUSHES_PER_ACTOR: usize = 2;
 /// A reply holds no more batches than fit in this, but always one.
 const REPLY_BYTES: usize = 4 << 20;
-/// The share of its time that the hub must be busy for replay to count as the bottleneck.
+/// The share of its time that the dispatcher must be busy for replay to count as the bottleneck.
 const SATURATED: f64 = 0.9;
 
+/// The server's state for one training run: its table, its rate limiter and its waiting requests.
 pub(crate) struct Run {
     pub(crate) spec: RunSpec,
-    /// 0 until a learner has announced the run to this process.
+    /// The epoch is 0 until a learner has announced the run to this process.
     pub(crate) epoch: u64,
     pub(crate) learner: Option<PeerId>,
     pub(crate) finished_at: Option<Instant>,
     pub(crate) weights_version: u64,
     pub(crate) store: Store,
     pub(crate) receipts: Receipts,
-    /// When the state in the newest whole snapshot was current.
+    /// The newest complete snapshot holds the state as of this time.
     pub(crate) saved_at: Option<Instant>,
     limiter: Limiter,
     random: Random,
     pushes: VecDeque<WaitingPush>,
     draws: VecDeque<Draw>,
     /// Steps pushed that the learner has not been told of.
-    untold_steps: u64,
+    unreported_steps: u64,
     progress: Progress,
     /// Until a learner's first report, its count may jump without any work being done.
     progress_reported: bool,
@@ -55,6 +57,7 @@ pub(crate) struct Run {
     train_return: RecentMean<100>,
 }
 
+/// A push that the rate limiter has not let in yet.
 struct WaitingPush {
     peer: PeerId,
     actor: u64,
@@ -64,7 +67,7 @@ struct WaitingPush {
 impl Run {
     /// `first_serial` counts the slices that were evicted before a snapshot.
     pub(crate) fn new(spec: RunSpec, first_serial: u64) -> Self {
-        // Never 0, which marks a batch that came from no table.
+        // The incarnation is never 0, which marks a batch that came from no table.
         let incarnation = rand::random::<u64>().max(1);
         Self {
             epoch: 0,
@@ -78,7 +81,7 @@ impl Run {
             random: random_stream(&[spec.seed, incarnation]),
             pushes: VecDeque::new(),
             draws: VecDeque::new(),
-            untold_steps: 0,
+            unreported_steps: 0,
             progress: Progress::default(),
             progress_reported: false,
             meter: Meter::new(Instant::now()),
@@ -89,16 +92,19 @@ impl Run {
     }
 
     /// Keeps the data, under the settings of the learner that has announced the run.
-    pub(crate) fn hand_to(&mut self, learner: PeerId, spec: RunSpec, epoch: u64) {
+    pub(crate) fn attach_learner(&mut self, learner: PeerId, spec: RunSpec, epoch: u64) {
         self.store.configure(spec.settings.replay.clone());
         self.limiter.rebase(&spec.settings);
         self.draws.clear();
         self.progress_reported = false;
         self.finished_at = None;
-        (self.learner, self.spec, self.epoch) = (Some(learner), spec, epoch);
+        self.learner = Some(learner);
+        self.spec = spec;
+        self.epoch = epoch;
     }
 
-    /// The answer, if the push needs no storing. Otherwise it waits its turn.
+    /// Answers at once if the push needs no storing. Otherwise it queues the push and returns
+    /// `None`.
     pub(crate) fn push(
         &mut self,
         peer: PeerId,
@@ -153,7 +159,8 @@ impl Run {
             let wanted = self.wants(first.actor, &first.push);
             if !wanted || self.allows_insert() {
                 let waiting = self.pushes.pop_front()?;
-                let (peer, sequence) = (waiting.peer, waiting.push.sequence);
+                let peer = waiting.peer;
+                let sequence = waiting.push.sequence;
                 let stored = if wanted { self.accept(waiting, peers) } else { Ok(()) };
                 return Some((peer, stored.map(|()| Reply::Stored { sequence })));
             }
@@ -164,8 +171,8 @@ impl Run {
             return Some((learner, Ok(Reply::Supply(Supply { updates, ..self.take_supply() }))));
         }
         let place = self.draws.iter().position(|draw| self.store.batches_ready(draw) > 0)?;
-        // A queue grants nothing, so its batches bring the news of steps.
-        if self.is_queue() && self.untold_steps > 0 {
+        // A FIFO queue grants no updates, so new steps are reported ahead of its batches.
+        if self.is_queue() && self.unreported_steps > 0 {
             return Some((learner, Ok(Reply::Supply(self.take_supply()))));
         }
         let draw = self.draws.remove(place)?;
@@ -173,16 +180,18 @@ impl Run {
     }
 
     pub(crate) fn take_supply(&mut self) -> Supply {
-        let supply = Supply { env_steps: mem::take(&mut self.untold_steps), ..Supply::default() };
+        let supply =
+            Supply { env_steps: mem::take(&mut self.unreported_steps), ..Supply::default() };
         if !self.limiter.is_warm() {
             return supply;
         }
-        let (windows, priority_mass) = (self.store.len() as u64, self.store.priority_mass());
+        let windows = self.store.len() as u64;
+        let priority_mass = self.store.priority_mass();
         Supply { windows, priority_mass, ..supply }
     }
 
     /// Stores all of the slices or none.
-    pub(crate) fn insert(&mut self, slices: Vec<Kept>) -> Result<(), Refusal> {
+    pub(crate) fn insert(&mut self, slices: Vec<SliceRecord>) -> Result<(), Refusal> {
         for slice in &slices {
             slice.history.validate(&self.spec.spaces)?;
         }
@@ -221,11 +230,12 @@ impl Run {
             let updates = progress.updates.saturating_sub(self.progress.updates);
             self.meter.totals.updates += updates as f64;
         }
-        (self.progress, self.progress_reported) = (progress, true);
+        self.progress = progress;
+        self.progress_reported = true;
         Ok(())
     }
 
-    /// Charges time in which the hub had nothing to do to whichever side was waiting.
+    /// Charges time in which the dispatcher had nothing to do to whichever side was waiting.
     pub(crate) fn record_idle(&mut self, time: Duration) {
         if !self.pushes.is_empty() {
             self.meter.totals.push_wait_seconds += time.as_secs_f64();
@@ -307,7 +317,8 @@ impl Run {
 
     fn accept(&mut self, waiting: WaitingPush, peers: &mut Peers) -> Result<(), Refusal> {
         let WaitingPush { peer, actor, push } = waiting;
-        let (layout, memory) = (self.spec.blank_history(), self.spec.memory_width());
+        let layout = self.spec.blank_history();
+        let memory = self.spec.memory_width();
         for slice in &push.slices {
             let remembers =
                 slice.memory.len() == memory && slice.memory.iter().all(|value| value.is_finite());
@@ -316,16 +327,16 @@ impl Run {
             }
         }
         let versions: Vec<u64> = push.slices.iter().map(|slice| slice.weights_version).collect();
-        self.insert(push.slices.into_iter().map(Kept::from).collect())?;
+        self.insert(push.slices.into_iter().map(SliceRecord::from).collect())?;
         self.receipts.insert(actor, push.sequence);
         debug!(actor = actor_name(actor), push = push.sequence, slices = versions.len(), "stored");
 
-        if let Some(tally) = peers.get_mut(peer).map(|peer| &mut peer.tally) {
-            tally.env_steps = tally.env_steps.saturating_add(push.env_steps);
-            tally.weights_version = versions.iter().copied().min().unwrap_or_default();
-            tally.pushed_at = Instant::now();
+        if let Some(meter) = peers.get_mut(peer).map(|peer| &mut peer.meter) {
+            meter.env_steps = meter.env_steps.saturating_add(push.env_steps);
+            meter.weights_version = versions.iter().copied().min().unwrap_or_default();
+            meter.pushed_at = Instant::now();
         }
-        self.untold_steps = self.untold_steps.saturating_add(push.env_steps);
+        self.unreported_steps = self.unreported_steps.saturating_add(push.env_steps);
         self.meter.totals.env_steps += push.env_steps as f64;
         for episode_return in push.returns.into_iter().filter(|value| value.is_finite()) {
             self.train_return.push(episode_return);

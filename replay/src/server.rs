@@ -1,4 +1,4 @@
-//! Starts and stops the server's threads: sockets, the hub and snapshots.
+//! Starts and stops the server's threads: sockets, the dispatcher and snapshots.
 
 use std::future::pending;
 use std::net::SocketAddr;
@@ -13,12 +13,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info};
 use understudy_common::access::Identity;
 
-use crate::board::Board;
-use crate::connection::Gate;
-use crate::hub::{Event, Hub};
+use crate::broadcast::Broadcast;
+use crate::connection::Handler;
+use crate::dispatcher::{Dispatcher, Event};
 use crate::listener::Listener;
 use crate::metrics;
-use crate::snapshot::{Folder, Keeper};
+use crate::snapshot::{Folder, SnapshotWriter};
 
 const MAX_CONNECTIONS: usize = 8_192;
 const MAX_SCRAPES: usize = 64;
@@ -33,6 +33,7 @@ pub struct Server {
     options: Options,
 }
 
+/// How a [`Server`] authenticates clients, keeps snapshots and exposes metrics.
 #[derive(Clone, Default)]
 pub struct Options {
     /// The secret that clients must show. An empty one counts as none.
@@ -40,13 +41,15 @@ pub struct Options {
     pub tls: Option<Identity>,
     /// Whether to stop once a run has finished.
     pub exit_when_done: bool,
-    /// Where to keep snapshots, and the time from the end of one to the start of the next.
+    /// The folder for snapshots. Without one, nothing is saved.
     pub dir: Option<PathBuf>,
+    /// The time from the end of one snapshot to the start of the next.
     pub snapshot_every: Duration,
     /// The address to serve Prometheus on.
     pub metrics: Option<String>,
 }
 
+/// Why the server could not start or had to stop.
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
     #[error("{address} is already in use; stop what listens there, or choose another with {flag}")]
@@ -94,44 +97,55 @@ impl Server {
             return Ok(());
         }
         let (events, inbox) = mpsc::channel(EVENT_QUEUE);
-        let (board, stop) = (Board::default(), stop.child_token());
-        let keeper = folder
-            .map(|folder| Keeper::start(folder, options.snapshot_every, events.clone()))
+        let broadcast = Broadcast::default();
+        let stop = stop.child_token();
+        let writer = folder
+            .map(|folder| SnapshotWriter::start(folder, options.snapshot_every, events.clone()))
             .transpose()?;
-        let gate = Gate { token: options.token, tls: options.tls, events, board: board.view() };
-        let hub = Hub::new(board, restored, options.exit_when_done.then(|| stop.clone()));
-        let hub = thread::Builder::new().name("hub".to_owned()).spawn(move || {
-            hub.serve(inbox);
+        let handler = Handler {
+            token: options.token,
+            tls: options.tls,
+            events,
+            broadcast: broadcast.handle(),
+        };
+        let dispatcher =
+            Dispatcher::new(broadcast, restored, options.exit_when_done.then(|| stop.clone()));
+        let dispatcher = thread::Builder::new().name("dispatcher".to_owned()).spawn(move || {
+            dispatcher.serve(inbox);
         })?;
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let served =
-            runtime.block_on(stop.run_until_cancelled(serve(listener, metrics, gate.into())));
+            runtime.block_on(stop.run_until_cancelled(serve(listener, metrics, handler.into())));
         // This ends every connection, so nothing is acknowledged that the last snapshot lacks.
         drop(runtime);
-        if keeper.map(Keeper::finish).transpose()? == Some(false) {
+        if writer.map(SnapshotWriter::finish).transpose()? == Some(false) {
             return Ok(());
         }
-        hub.join().map_err(|_| ServerError::Crashed)?;
+        dispatcher.join().map_err(|_| ServerError::Crashed)?;
         Ok(served.unwrap_or(Ok(()))?)
     }
 }
 
-/// Returns if the hub stops.
-async fn serve(listener: Listener, metrics: Option<Listener>, gate: Arc<Gate>) -> io::Result<()> {
-    let clients = listener.accept(MAX_CONNECTIONS, |stream, arrival| {
-        let gate = gate.clone();
-        async move { gate.serve(stream, arrival).await }
+/// Accepts clients and metrics scrapes, and sends ticks, until the dispatcher stops.
+async fn serve(
+    listener: Listener,
+    metrics: Option<Listener>,
+    handler: Arc<Handler>,
+) -> io::Result<()> {
+    let clients = listener.accept(MAX_CONNECTIONS, |stream, incoming| {
+        let handler = handler.clone();
+        async move { handler.serve(stream, incoming).await }
     });
     let scrapes = async {
         let Some(listener) = metrics else { return pending().await };
-        let scheme = if gate.tls.is_some() { "https" } else { "http" };
+        let scheme = if handler.tls.is_some() { "https" } else { "http" };
         info!("metrics are at {scheme}://{}/metrics", listener.address);
-        let serve = |stream, arrival| metrics::serve(gate.clone(), stream, arrival);
+        let serve = |stream, incoming| metrics::serve(handler.clone(), stream, incoming);
         listener.accept(MAX_SCRAPES, serve).await
     };
     let ticking = async {
-        while gate.events.send(Event::Tick).await.is_ok() {
+        while handler.events.send(Event::Tick).await.is_ok() {
             sleep(TICK).await;
         }
     };

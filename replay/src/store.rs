@@ -16,7 +16,7 @@ pub(crate) use self::chunks::{Chunk, Priorities};
 use crate::refusal::Refusal;
 use crate::sum_tree::SumTree;
 
-/// Added to each error, so that every step can be drawn.
+/// This is added to each error, so that every step can be drawn.
 const ERROR_FLOOR: f32 = 1e-6;
 const FIRST_SLOTS: usize = 64;
 /// Once the table is this full, its ring grows straight to the size that it will need.
@@ -30,8 +30,9 @@ const SLICE_BYTES: usize = size_of::<History>() + 512;
 /// The ring is rebuilt in runs of this many starts, which bounds the sum tree's scratch space.
 const REBUILD_STARTS: usize = 1 << 14;
 
-/// Starts have consecutive ids, and id i lives in slot i modulo the size of a ring that grows on
-/// demand. The oldest slices make room for new ones.
+/// The replay table. A start is a step at which a window may begin. Starts have consecutive ids,
+/// and id i lives in slot i modulo the size of a ring that grows on demand. The oldest slices make
+/// room for new ones.
 pub(crate) struct Store {
     settings: ReplaySettings,
     incarnation: u64,
@@ -51,6 +52,7 @@ pub(crate) struct Store {
     refused_errors: u64,
 }
 
+/// A stored run of consecutive steps from one episode.
 struct Slice {
     history: Box<History>,
     sampleable: Range<u32>,
@@ -58,19 +60,20 @@ struct Slice {
     memory: Box<[f32]>,
 }
 
+/// Locates the first step of a window: a slice, and a row in it.
 #[derive(Clone, Copy, Default)]
 struct Start {
-    /// Only the low bits, as fewer than 2^32 slices are ever held.
+    /// Only the serial's low bits are kept, as fewer than 2^32 slices are ever held.
     slice_serial: u32,
     row: u32,
 }
 
-/// What the store keeps of a [`HistorySlice`].
+/// The part of a [`HistorySlice`] that the store keeps and that snapshots record.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Kept {
+pub(crate) struct SliceRecord {
     pub(crate) history: History,
     sampleable: Range<usize>,
-    /// Snapshots leave it out, as a restored queue starts empty.
+    /// The policy's recurrent state. Snapshots leave it out, as a restored queue starts empty.
     #[serde(skip)]
     memory: Vec<f32>,
 }
@@ -113,9 +116,9 @@ impl Store {
     }
 
     /// Checks slices, whose histories must be valid, and leaves out any with nothing to sample.
-    pub(crate) fn admit(&self, slices: Vec<Kept>) -> Result<Vec<Admitted>, Refusal> {
+    pub(crate) fn admit(&self, slices: Vec<SliceRecord>) -> Result<Vec<Admitted>, Refusal> {
         let mut admitted: Vec<Admitted> = Vec::with_capacity(slices.len());
-        for Kept { mut history, sampleable, memory } in slices {
+        for SliceRecord { mut history, sampleable, memory } in slices {
             if sampleable.start > sampleable.end || sampleable.end > history.len() {
                 return Err(Refusal::Sampleable);
             }
@@ -127,7 +130,8 @@ impl Store {
             if layout.is_some_and(|layout| !layout.same_layout(&history)) {
                 return Err(Refusal::MixedLayouts);
             }
-            let (steps, bytes) = (history.len(), footprint(&history, sampleable.len()));
+            let steps = history.len();
+            let bytes = footprint(&history, sampleable.len());
             if !self.fits(steps, bytes) {
                 return Err(Refusal::OversizeSlice { steps, bytes });
             }
@@ -175,7 +179,7 @@ impl Store {
         starts
     }
 
-    /// How many batches of a draw it could give now.
+    /// Returns how many of the draw's batches the store could give now.
     pub(crate) fn batches_ready(&self, draw: &Draw) -> usize {
         if draw.sampler == Sampler::Fifo { self.queued_slices / draw.size } else { draw.batches }
     }
@@ -186,10 +190,11 @@ impl Store {
     }
 
     pub(crate) fn clear_queue(&mut self) {
-        (self.queued_slices, self.queued_steps) = (0, 0);
+        self.queued_slices = 0;
+        self.queued_steps = 0;
     }
 
-    /// One batch of a draw, which must be ready. The store must not be empty.
+    /// Samples one batch of a draw, which must be ready. The store must not be empty.
     pub(crate) fn sample(&mut self, draw: &Draw, random: &mut Random) -> Batch {
         let (ids, weights, unit_priority) = match draw.sampler {
             Sampler::Fifo => return self.dequeue(draw),
@@ -230,7 +235,7 @@ impl Store {
         self.slices.back().map(|slice| &*slice.history)
     }
 
-    /// The windows that can be drawn.
+    /// Counts the windows that can be drawn.
     pub(crate) fn len(&self) -> usize {
         (self.ids.end - self.ids.start) as usize
     }
@@ -247,7 +252,7 @@ impl Store {
         self.first_serial..self.first_serial + self.slices.len() as u64
     }
 
-    /// Rows held, including those that only complete a window.
+    /// Counts the rows held, including those that only complete a window.
     pub(crate) fn steps(&self) -> usize {
         self.steps
     }
@@ -256,7 +261,7 @@ impl Store {
         self.bytes
     }
 
-    /// The share in use of whichever cap is nearer.
+    /// Returns the share in use of the step cap or the byte cap, whichever is higher.
     pub(crate) fn fill(&self) -> f64 {
         let by_steps = self.steps as f64 / self.settings.capacity_steps as f64;
         by_steps.max(self.bytes as f64 / self.settings.capacity_bytes as f64)
@@ -270,7 +275,7 @@ impl Store {
         self.refused_errors
     }
 
-    /// The oldest queued slices, as a window each. They stay for uniform draws until evicted.
+    /// Takes the oldest queued slices, as a window each. They stay for uniform draws until evicted.
     fn dequeue(&mut self, draw: &Draw) -> Batch {
         let slices = self.slices.range(self.slices.len() - self.queued_slices..).take(draw.size);
         let mut memories =
@@ -291,7 +296,8 @@ impl Store {
         let points = (0..size).map(|index| (index as f64 + random.random::<f64>()) * share);
         let slots = self.priorities.find(points.collect());
         let priorities = slots.iter().map(|&slot| self.priorities.get(slot));
-        // (N p)^-beta over its largest value, in which N and the total cancel.
+        // The importance weight is (N p)^-beta over its largest value, in which N and the total
+        // cancel.
         let lowest = priorities.clone().fold(f64::INFINITY, f64::min);
         let beta = self.settings.beta as f32;
         let weights = priorities.map(|priority| ((lowest / priority) as f32).powf(beta));
@@ -315,7 +321,8 @@ impl Store {
     fn evict_oldest(&mut self) {
         let Some(Slice { history, sampleable, .. }) = self.slices.pop_front() else { return };
         let starts = sampleable.len();
-        let (evicted, mask) = (self.ids.start..self.ids.start + starts as u64, self.mask());
+        let evicted = self.ids.start..self.ids.start + starts as u64;
+        let mask = self.mask();
         self.ids.start = evicted.end;
         self.priorities.set(evicted.map(|id| (id as usize & mask, 0.0)));
         self.first_serial += 1;
@@ -337,12 +344,14 @@ impl Store {
         let mut priorities = SumTree::new(slots);
         for first in self.ids.clone().step_by(REBUILD_STARTS) {
             priorities.set((first..self.ids.end).take(REBUILD_STARTS).map(|id| {
-                let (from, to) = (self.slot(id), id as usize & (slots - 1));
+                let from = self.slot(id);
+                let to = id as usize & (slots - 1);
                 starts[to] = self.starts[from];
                 (to, self.priorities.get(from))
             }));
         }
-        (self.starts, self.priorities) = (starts, priorities);
+        self.starts = starts;
+        self.priorities = priorities;
     }
 
     fn fits(&self, steps: usize, bytes: usize) -> bool {
@@ -358,7 +367,7 @@ impl Store {
     }
 }
 
-impl From<HistorySlice> for Kept {
+impl From<HistorySlice> for SliceRecord {
     fn from(HistorySlice { history, sampleable, memory, .. }: HistorySlice) -> Self {
         Self { history, sampleable, memory }
     }

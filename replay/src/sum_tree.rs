@@ -10,9 +10,9 @@ const FAN: usize = 8;
 /// Searches and updates take many slots and go level by level, which lets the processor overlap
 /// their cache misses.
 pub(crate) struct SumTree {
-    /// From the leaves up to a level of one node.
+    /// The levels run from the leaves up to a level of one node.
     levels: Vec<Vec<Node>>,
-    /// Kept between updates for its memory.
+    /// This scratch space is kept between updates to save allocations.
     stale: Vec<usize>,
 }
 
@@ -60,8 +60,8 @@ impl SumTree {
         }
     }
 
-    /// The slot under each of `points`, which lie between 0 and a positive total. It is never an
-    /// empty slot.
+    /// Finds the slot under each of `points`, which lie between 0 and a positive total. It never
+    /// returns an empty slot.
     pub(crate) fn find(&self, mut points: Vec<f64>) -> Vec<usize> {
         let mut found = vec![0; points.len()];
         for level in self.levels.iter().rev() {
@@ -81,7 +81,7 @@ impl Node {
         ((a + e) + (c + g)) + ((b + f) + (d + h))
     }
 
-    /// The child under `point`, which becomes relative to that child.
+    /// Finds the child under `point`, and makes `point` relative to that child.
     fn descend(&self, point: &mut f64) -> usize {
         let mut starts = [0.0; FAN + 1];
         let mut child = 0;
@@ -115,7 +115,8 @@ mod tests {
 
     #[test]
     fn a_million_updates_leave_no_rounding_behind() {
-        let (mut tree, mut random) = (SumTree::new(1_000), random_stream(&[1]));
+        let mut tree = SumTree::new(1_000);
+        let mut random = random_stream(&[1]);
         for _ in 0..100_000 {
             let update =
                 |_| (random.random_range(0..600), 10f64.powf(random.random_range(-6.0..6.0)));

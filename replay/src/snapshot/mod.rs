@@ -1,10 +1,10 @@
 //! Snapshots of the table. Slices are written once, to segments that only grow, and a manifest that
 //! is replaced atomically says how much of them counts. `docs/formats.md` has the layout.
 
-mod keeper;
 mod record;
 mod restore;
 mod save;
+mod writer;
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use understudy_common::RunSpec;
 
-pub(crate) use self::keeper::Keeper;
+pub(crate) use self::writer::SnapshotWriter;
 use crate::ServerError;
 use crate::receipts::Receipts;
 
@@ -24,12 +24,12 @@ const MANIFEST: &str = "replay.snapshot";
 const LOCK: &str = "replay.lock";
 const SEGMENT_SUFFIX: &str = ".slices";
 
-/// The sole right to a snapshot folder.
+/// A snapshot folder, locked so that no other server uses it.
 pub(crate) struct Folder {
     path: PathBuf,
-    /// What the manifest on disk lists.
+    /// The segments that the manifest on disk lists.
     segments: Vec<Segment>,
-    /// The incarnation of the table that those hold.
+    /// The incarnation of the table whose slices those segments hold.
     table: u64,
     _lock: File,
 }
@@ -45,11 +45,12 @@ struct Header {
     segments: Vec<Segment>,
 }
 
+/// The manifest's entry for one append-only file of slices.
 #[derive(Clone, Serialize, Deserialize)]
 struct Segment {
     id: u64,
     serials: Range<u64>,
-    /// Anything past this is from a snapshot that was never completed.
+    /// The file's valid length. Anything past it is from a snapshot that was never completed.
     bytes: u64,
 }
 
@@ -73,7 +74,7 @@ impl Folder {
         self.path.join(format!("{id:016x}{SEGMENT_SUFFIX}"))
     }
 
-    /// Segments that the manifest does not list, and manifests that a kill left unfinished.
+    /// Finds segments that the manifest does not list, and manifests that a kill left unfinished.
     fn strays(&self) -> io::Result<Vec<PathBuf>> {
         let listed: HashSet<u64> = self.segments.iter().map(|segment| segment.id).collect();
         let is_stray = |name: &str| match name.strip_suffix(SEGMENT_SUFFIX) {

@@ -23,7 +23,7 @@ pub(super) fn read(from: &mut impl Read) -> io::Result<Record> {
     let mut head = [[0; 4]; 2];
     from.read_exact(head.as_flattened_mut())?;
     let [length, checksum] = head.map(u32::from_le_bytes);
-    // Memory follows what is there, and not what the length claims.
+    // The buffer grows with the bytes read, so a damaged length cannot cause a huge allocation.
     let mut body = Vec::new();
     from.take(length.into()).read_to_end(&mut body)?;
     if body.len() != length as usize || crc32c::crc32c(&body) != checksum {

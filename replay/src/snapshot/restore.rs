@@ -12,11 +12,12 @@ use super::record::{self, damaged};
 use super::{FORMAT_VERSION, Folder, Header, MANIFEST};
 use crate::ServerError;
 use crate::run::Run;
-use crate::store::{Chunk, Kept, Priorities};
+use crate::store::{Chunk, Priorities, SliceRecord};
 
-/// Far above any real count, and far enough below the type's limit that adding cannot overflow.
+/// This bound is far above any real count, and low enough that adding to it cannot overflow.
 const MAX_SERIAL: u64 = 1 << 62;
 
+/// The header's version alone, which can be read even if a later release changed the rest.
 #[derive(Deserialize)]
 struct Version {
     format_version: u32,
@@ -64,7 +65,7 @@ impl Folder {
                 if stop.is_cancelled() {
                     return Err(ErrorKind::Interrupted.into());
                 }
-                let mut slices: Vec<Kept> = record::read(&mut file)?.decode()?;
+                let mut slices: Vec<SliceRecord> = record::read(&mut file)?.decode()?;
                 let evicted = serials.start.saturating_sub(serial).min(slices.len() as u64);
                 serial += slices.len() as u64;
                 run.insert(slices.split_off(evicted as usize)).map_err(damaged)?;
@@ -83,10 +84,13 @@ impl Folder {
             }
         }
         run.store.clear_queue();
-        let (id, steps) = (run.spec.id.escape_debug(), run.store.steps());
+        let id = run.spec.id.escape_debug();
+        let steps = run.store.steps();
         info!(slices = serials.end, "restored {steps} steps of run {id}");
-        (self.segments, self.table) = (segments, run.store.incarnation());
-        (run.receipts, run.saved_at) = (receipts, Some(Instant::now()));
+        self.segments = segments;
+        self.table = run.store.incarnation();
+        run.receipts = receipts;
+        run.saved_at = Some(Instant::now());
         Ok(run)
     }
 

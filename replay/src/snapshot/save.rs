@@ -17,7 +17,7 @@ const SEGMENT_BYTES: u64 = 16 << 20;
 
 /// A way to reach the run, which another thread owns.
 pub(super) trait Source {
-    /// `None` if there is no run.
+    /// Calls `visit` on the run, or returns `None` if there is no run.
     fn visit<T: Send + 'static>(
         &mut self,
         visit: impl FnOnce(&mut Run) -> T + Send + 'static,
@@ -47,7 +47,7 @@ impl Folder {
         swept
     }
 
-    /// Gives up, and says so, if another run takes the table's place.
+    /// Writes the segments and the manifest. It returns `false` if another run replaced the table.
     fn write(
         &mut self,
         source: &mut impl Source,
@@ -98,7 +98,8 @@ impl Folder {
         }
         record::write(&mut manifest, &Chunk::<Priorities>::default())?;
         manifest.commit()?;
-        (self.segments, self.table) = (header.segments, table);
+        self.segments = header.segments;
+        self.table = table;
         Ok(true)
     }
 

@@ -69,7 +69,8 @@ fn restore(path: &Path) -> (Folder, Option<Run>) {
 
 /// The slices and priorities of a table that fits in one chunk.
 fn contents(run: &Run) -> Vec<u8> {
-    let (store, all) = (&run.store, run.store.serials());
+    let store = &run.store;
+    let all = run.store.serials();
     rmp_serde::to_vec(&(store.copy_slices(all.clone()), store.copy_priorities(all))).unwrap()
 }
 
@@ -90,7 +91,8 @@ fn small_snapshot(directory: &TempDir) -> Vec<(PathBuf, Vec<u8>)> {
 
 #[test]
 fn slices_priorities_and_receipts_come_back_after_each_of_many_saves() {
-    let (directory, mut busy) = (TempDir::new().unwrap(), Busy::new(1, 2, 2_000));
+    let directory = TempDir::new().unwrap();
+    let mut busy = Busy::new(1, 2, 2_000);
     for round in 0..20 {
         let (mut folder, restored) = restore(directory.path());
         if let Some(restored) = restored {
@@ -112,7 +114,8 @@ fn slices_priorities_and_receipts_come_back_after_each_of_many_saves() {
 #[test]
 fn a_table_that_changes_during_saves_comes_back_whole_and_the_disk_does_not_fill() {
     for (seed, most_slices) in [(1, 3), (2, 40), (3, 400)] {
-        let (directory, mut busy) = (TempDir::new().unwrap(), Busy::new(seed, 1_000, 2_000));
+        let directory = TempDir::new().unwrap();
+        let mut busy = Busy::new(seed, 1_000, 2_000);
         for _ in 0..8 {
             let mut folder = restore(directory.path()).0;
             busy.most_slices = most_slices;
@@ -136,12 +139,14 @@ fn a_table_that_changes_during_saves_comes_back_whole_and_the_disk_does_not_fill
 
 #[test]
 fn a_failed_save_leaves_the_last_snapshot_and_the_next_one_catches_up() {
-    let (directory, mut busy) = (TempDir::new().unwrap(), Busy::new(1, 2, 2_000));
+    let directory = TempDir::new().unwrap();
+    let mut busy = Busy::new(1, 2, 2_000);
     let mut folder = restore(directory.path()).0;
     busy.insert(5);
     folder.save(&mut busy).unwrap();
     let segment = folder.segment_path(folder.segments[0].id);
-    let (good, manifest) = (fs::read(&segment).unwrap(), directory.path().join(MANIFEST));
+    let good = fs::read(&segment).unwrap();
+    let manifest = directory.path().join(MANIFEST);
     let listed = fs::read(&manifest).unwrap();
 
     fs::remove_file(&segment).unwrap();
@@ -179,9 +184,11 @@ fn a_cut_or_changed_file_is_noticed_and_kept() {
 
 #[test]
 fn damage_behind_a_right_checksum_is_refused_or_safe_to_serve() {
-    let (directory, mut random) = (TempDir::new().unwrap(), random_stream(&[2]));
+    let directory = TempDir::new().unwrap();
+    let mut random = random_stream(&[2]);
     let snapshot = small_snapshot(&directory);
-    let (mut refused, mut accepted) = (0, 0);
+    let mut refused = 0;
+    let mut accepted = 0;
     for case in 0..1_000 {
         snapshot.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
         let (path, mut bytes) = snapshot[case % 2].clone();

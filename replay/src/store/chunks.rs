@@ -5,27 +5,27 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use understudy_common::packed;
 
-use super::{Kept, Slice, Store, footprint};
+use super::{Slice, SliceRecord, Store, footprint};
 
 /// A chunk ends with the slice that takes it past this.
 const CHUNK_BYTES: usize = 1 << 20;
 
-/// Something of each of some consecutive slices.
+/// The contents or the priorities of a range of consecutive slices.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Chunk<T> {
     pub(crate) serials: Range<u64>,
     pub(crate) contents: T,
 }
 
-/// One for each start.
+/// The priority of each start in a chunk, in order.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Priorities(#[serde(with = "packed")] Vec<f32>);
 
 impl Store {
-    /// The first of the `wanted` slices that are still held.
-    pub(crate) fn copy_slices(&self, wanted: Range<u64>) -> Chunk<Vec<Kept>> {
+    /// Copies as many of the `wanted` slices as fit a chunk, skipping any that were evicted.
+    pub(crate) fn copy_slices(&self, wanted: Range<u64>) -> Chunk<Vec<SliceRecord>> {
         let serials = self.chunk(wanted, |slice| footprint(&slice.history, 0));
-        let copy = |Slice { history, sampleable, .. }: &Slice| Kept {
+        let copy = |Slice { history, sampleable, .. }: &Slice| SliceRecord {
             history: (**history).clone(),
             sampleable: sampleable.start as usize..sampleable.end as usize,
             memory: Vec::new(),
@@ -40,7 +40,8 @@ impl Store {
         Chunk { serials, contents: Priorities(priorities) }
     }
 
-    /// Whether they were positive numbers, one for each start. Any for evicted slices come first.
+    /// Restores a chunk's priorities, and returns whether there was a positive number for each
+    /// start. Priorities of evicted slices come first and are skipped.
     pub(crate) fn restore_priorities(&mut self, chunk: Chunk<Priorities>) -> bool {
         let Chunk { serials, contents: Priorities(priorities) } = chunk;
         let all_held = serials.start >= self.first_serial;

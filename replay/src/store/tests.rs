@@ -46,7 +46,8 @@ fn sample(store: &mut Store, sampler: Sampler, size: usize) -> Batch {
 }
 
 fn update(store: &mut Store, ids: &[u64], errors: &[f32]) {
-    let (ids, errors) = (ids.to_vec(), errors.to_vec());
+    let ids = ids.to_vec();
+    let errors = errors.to_vec();
     store.prioritize(&Errors { incarnation: INCARNATION, ids, errors });
 }
 
@@ -188,7 +189,8 @@ fn caps_hold_and_ids_keep_their_steps_as_the_ring_grows_and_turns() {
             expected.extend(errors[sampleable.clone()].iter().map(|&error| f64::from(error)));
             insert(&mut store, HistorySlice { sampleable, ..whole });
 
-            let (id, error) = (random.random_range(0..expected.len()), random.random_range(0..9));
+            let id = random.random_range(0..expected.len());
+            let error = random.random_range(0..9);
             update(&mut store, &[id as u64], &[error as f32]);
             expected[id] = f64::from(error);
 

@@ -62,8 +62,10 @@ fn a_hello_must_be_small_and_of_this_protocol() {
 
 #[test]
 fn a_bad_frame_costs_only_its_own_connection() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (_learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = spec();
+    let _learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     let framed = |body: &[u8]| [&(body.len() as u32).to_be_bytes(), body].concat();
     let cases = [
         (vec![0xff; 4], "longer than the limit"),
@@ -84,8 +86,10 @@ fn a_bad_frame_costs_only_its_own_connection() {
 
 #[test]
 fn an_actor_that_reads_nothing_delays_nobody() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = spec();
+    let learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     let mut stalled = replay.socket(Role::Actor { id: 2 });
     // In all, far more than a socket's buffers and a connection's queue hold.
     let tensors = Bytes::from(vec![0; 256 << 10]);
@@ -100,7 +104,8 @@ fn an_actor_that_reads_nothing_delays_nobody() {
 
 #[test]
 fn a_thousand_actors_get_new_weights_though_most_of_them_read_nothing() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let learner = replay.learner(&spec, 1);
     let mut stalled: Vec<_> = (0..990).map(|id| replay.socket(Role::Actor { id })).collect();
     let readers: Vec<_> = (990..1_000).map(|id| replay.actor(id)).collect();
@@ -121,8 +126,10 @@ fn a_thousand_actors_get_new_weights_though_most_of_them_read_nothing() {
 
 #[test]
 fn half_sent_frames_hold_up_nobody_and_are_cut_off() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (_learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = spec();
+    let _learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     let mut sockets = [replay.silent_socket(), replay.socket(Role::Actor { id: 2 })];
     sockets.iter_mut().for_each(|socket| socket.write_all(b"\0\0\0\x40\x81").unwrap());
     actor.store(push(&spec, 0, 1));

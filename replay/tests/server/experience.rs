@@ -8,7 +8,8 @@ use crate::harness::{Replay, draw, progress, push, spec, wait_for, weights};
 
 #[test]
 fn a_push_resent_on_a_new_connection_is_stored_once() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let learner = replay.learner(&spec, 1);
     replay.actor(1).store(push(&spec, 0, 5));
     let again = replay.actor(1);
@@ -39,8 +40,10 @@ fn a_push_for_no_run_or_another_is_acknowledged_and_dropped() {
 
 #[test]
 fn draws_wait_for_the_warm_up_and_updates_for_steps() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = spec();
+    let learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     actor.store(push(&spec, 0, 15));
     learner.send(Request::Reserve { updates: 100 });
     learner.send(Request::Sample(draw(&spec, 3)));
@@ -59,8 +62,11 @@ fn draws_wait_for_the_warm_up_and_updates_for_steps() {
 
 #[test]
 fn throttled_pushes_keep_their_order_and_hold_up_no_weights() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (learner, first, second) = (replay.learner(&spec, 1), replay.actor(1), replay.actor(2));
+    let replay = Replay::start();
+    let spec = spec();
+    let learner = replay.learner(&spec, 1);
+    let first = replay.actor(1);
+    let second = replay.actor(2);
     first.store(push(&spec, 0, 60));
     second.send(Request::Push(push(&spec, 0, 50)));
     replay.status_when(|status| status.bottleneck == Bottleneck::Learner);
@@ -78,7 +84,8 @@ fn throttled_pushes_keep_their_order_and_hold_up_no_weights() {
 
 #[test]
 fn without_a_learner_pushes_stall_until_it_is_back() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     drop(replay.learner(&spec, 1));
     let actor = replay.actor(1);
     actor.store(push(&spec, 0, 60));
@@ -92,9 +99,11 @@ fn without_a_learner_pushes_stall_until_it_is_back() {
 #[test]
 fn the_status_sums_up_the_run() {
     const EPOCH: u64 = 1_000_000_000;
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     assert_eq!(replay.status().bottleneck, Bottleneck::None);
-    let (learner, actor) = (replay.announce(&spec, 2), replay.actor(1));
+    let learner = replay.announce(&spec, 2);
+    let actor = replay.actor(1);
     learner.send(Request::Publish(weights(2 * EPOCH + 50)));
     wait_for!(actor, Reply::Weights(_) => ());
     for (sequence, version) in (0..).zip([0, EPOCH + 7, 2 * EPOCH + 20, 2 * EPOCH + 40]) {
@@ -104,7 +113,8 @@ fn the_status_sums_up_the_run() {
     }
     learner.send(Request::Sample(draw(&spec, 0)));
     let batch = learner.batches().1.remove(0);
-    let (incarnation, errors) = (batch.incarnation, vec![f32::NAN; 8]);
+    let incarnation = batch.incarnation;
+    let errors = vec![f32::NAN; 8];
     learner.send(Request::Prioritize(Errors { incarnation, ids: batch.ids, errors }));
     learner.send(Request::Reserve { updates: 12 });
     learner.send(progress(51));
@@ -119,8 +129,10 @@ fn the_status_sums_up_the_run() {
 
 #[test]
 fn an_invalid_push_is_refused_whole() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (_learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = spec();
+    let _learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     let mut broken = push(&spec, 0, 5);
     broken.slices.push(broken.slices[0].clone());
     broken.slices[1].history.rewards.values_mut()[2] = f32::NAN;
@@ -131,7 +143,8 @@ fn an_invalid_push_is_refused_whole() {
 
 #[test]
 fn invalid_requests_of_a_learner_are_refused_with_their_cause() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let valid = draw(&spec, 0);
     let metrics = [("a\"} 1".to_owned(), 0.0)].into();
     let cases = [
@@ -153,7 +166,8 @@ fn invalid_requests_of_a_learner_are_refused_with_their_cause() {
 
 #[test]
 fn a_draw_for_endless_batches_gets_what_fits() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let learner = replay.learner(&spec, 1);
     replay.actor(1).store(push(&spec, 0, 16));
     let endless = Draw { size: 10_000, batches: usize::MAX, ..draw(&spec, 0) };

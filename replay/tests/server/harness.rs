@@ -46,7 +46,8 @@ impl Replay {
     }
 
     pub(crate) fn serve(server: Server) -> Self {
-        let (address, stop) = (server.address(), CancellationToken::new());
+        let address = server.address();
+        let stop = CancellationToken::new();
         let stopped = stop.clone();
         Self { address, stop, serving: Some(thread::spawn(move || server.run(stopped))) }
     }
@@ -70,7 +71,7 @@ impl Replay {
         learner
     }
 
-    /// Returns once replay has accepted it, which its first status shows.
+    /// Connects a learner and waits for its first status, which shows that replay accepted it.
     pub(crate) fn learner(&self, spec: &RunSpec, epoch: u64) -> Client {
         let learner = self.announce(spec, epoch);
         wait_for!(learner, Reply::Status(_) => ());
@@ -101,7 +102,8 @@ impl Replay {
     }
 
     pub(crate) fn exits_by_itself(&self) -> bool {
-        let (start, serving) = (Instant::now(), self.serving.as_ref().unwrap());
+        let start = Instant::now();
+        let serving = self.serving.as_ref().unwrap();
         while !serving.is_finished() && start.elapsed() < PATIENCE {
             thread::sleep(Duration::from_millis(10));
         }
@@ -186,17 +188,21 @@ pub(crate) fn refusal_on(mut socket: TcpStream) -> String {
     }
 }
 
-/// Batches of 8, one for every 4 steps, after a warm-up of 16 steps and with a slack of 32.
+/// The test run has batches of 8, one for every 4 steps, a warm-up of 16 steps and a slack of 32.
 pub(crate) fn spec() -> RunSpec {
     let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2));
     let mut spec = RunSpec::new("Test", spaces, Algorithm::Dqn, false);
-    let (learner, replay) = (&mut spec.settings.learner, &mut spec.settings.replay);
-    (learner.batch_size, learner.steps_per_update, learner.n_step) = (8, 4.0, 3);
-    (replay.warmup_steps, replay.slack_steps) = (16, 32);
+    let learner = &mut spec.settings.learner;
+    let replay = &mut spec.settings.replay;
+    learner.batch_size = 8;
+    learner.steps_per_update = 4.0;
+    learner.n_step = 3;
+    replay.warmup_steps = 16;
+    replay.slack_steps = 32;
     spec
 }
 
-/// One slice, all of it sampleable.
+/// Makes a push of one slice, all of it sampleable.
 pub(crate) fn push(spec: &RunSpec, sequence: u64, steps: usize) -> Push {
     let mut history = History::new(&spec.spaces);
     history.observations[0].push(&vec![0.5f32; steps + 1]);
@@ -213,13 +219,15 @@ pub(crate) fn push(spec: &RunSpec, sequence: u64, steps: usize) -> Push {
         weights_version: 0,
         memory: Vec::new(),
     };
-    let (run_id, env_steps) = (spec.id.clone(), steps as u64);
+    let run_id = spec.id.clone();
+    let env_steps = steps as u64;
     Push { run_id, sequence, slices: vec![slice], env_steps, returns: Vec::new() }
 }
 
-/// For up to 100 batches.
+/// Makes a draw for up to 100 batches.
 pub(crate) fn draw(spec: &RunSpec, tag: u32) -> Draw {
-    let (window, size) = (spec.window(), spec.settings.replay_windows());
+    let window = spec.window();
+    let size = spec.settings.replay_windows();
     Draw { tag, sampler: Sampler::Prioritized, window, size, batches: 100 }
 }
 

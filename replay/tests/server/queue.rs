@@ -11,14 +11,16 @@ use crate::harness::{Replay, push, spec};
 fn queued() -> RunSpec {
     let mut spec = RunSpec::new("test", spec().spaces, Algorithm::Vtrace, false);
     let settings = &mut spec.settings;
-    (settings.learner.batch_size, settings.actor.slice_steps, settings.network.lstm_width) =
-        (2, 4, 1);
-    (settings.replay.warmup_steps, settings.replay.slack_steps, settings.replay.capacity_steps) =
-        (1, 10, 7);
+    settings.learner.batch_size = 2;
+    settings.actor.slice_steps = 4;
+    settings.network.lstm_width = 1;
+    settings.replay.warmup_steps = 1;
+    settings.replay.slack_steps = 10;
+    settings.replay.capacity_steps = 7;
     spec
 }
 
-/// Its memory tells its sequence number.
+/// The slice's recurrent state holds its sequence number, so that tests can identify it.
 fn slice(spec: &RunSpec, sequence: u64, steps: usize) -> Push {
     let mut push = push(spec, sequence, steps);
     push.slices[0].history.log_probs = Column::new(1, vec![0f32; steps]);
@@ -38,8 +40,10 @@ fn next_two(spec: &RunSpec) -> Request {
 
 #[test]
 fn each_slice_comes_once_and_in_order_and_a_full_queue_holds_actors_back() {
-    let (replay, spec) = (Replay::start(), queued());
-    let (learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = queued();
+    let learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     [4, 3, 4]
         .into_iter()
         .zip(0..)
@@ -70,9 +74,11 @@ fn each_slice_comes_once_and_in_order_and_a_full_queue_holds_actors_back() {
 
 #[test]
 fn a_slice_without_its_memory_or_log_probabilities_is_refused() {
-    let (replay, spec) = (Replay::start(), queued());
+    let replay = Replay::start();
+    let spec = queued();
     let _learner = replay.learner(&spec, 1);
-    let (mut forgetful, mut bare) = (slice(&spec, 0, 4), slice(&spec, 0, 4));
+    let mut forgetful = slice(&spec, 0, 4);
+    let mut bare = slice(&spec, 0, 4);
     forgetful.slices[0].memory.pop();
     bare.slices[0].history.log_probs = Column::default();
     for (id, push) in (1..).zip([forgetful, bare]) {

@@ -37,7 +37,8 @@ fn exiting_replay() -> Replay {
 
 #[test]
 fn a_late_joiner_gets_the_run_and_then_the_newest_weights() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let learner = replay.announce(&spec, 1);
     (1..=3).for_each(|version| learner.send(Request::Publish(weights(version))));
     replay.status_when(|status| status.weights_version == 3);
@@ -48,8 +49,10 @@ fn a_late_joiner_gets_the_run_and_then_the_newest_weights() {
 
 #[test]
 fn a_higher_epoch_takes_over_with_the_data_and_fences_lower_ones() {
-    let (replay, mut spec) = (Replay::start(), spec());
-    let (old, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let mut spec = spec();
+    let old = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     actor.store(push(&spec, 0, 20));
     actor.store(push(&spec, 1, 20));
     let table = incarnation(&old, &spec);
@@ -66,8 +69,10 @@ fn a_higher_epoch_takes_over_with_the_data_and_fences_lower_ones() {
 
 #[test]
 fn a_learner_that_only_reconnects_does_not_disturb_actors() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (old, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = spec();
+    let old = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     assert!(matches!(actor.next(), Reply::Run(_)));
     let new = replay.announce(&spec, 1);
     new.send(Request::Publish(weights(1)));
@@ -77,8 +82,11 @@ fn a_learner_that_only_reconnects_does_not_disturb_actors() {
 
 #[test]
 fn a_second_run_is_refused_until_the_first_learner_leaves_and_then_clears_replay() {
-    let (replay, first, second) = (Replay::start(), spec(), spec());
-    let (learner, actor) = (replay.learner(&first, 5), replay.actor(1));
+    let replay = Replay::start();
+    let first = spec();
+    let second = spec();
+    let learner = replay.learner(&first, 5);
+    let actor = replay.actor(1);
     learner.send(Request::Publish(weights(9)));
     wait_for!(actor, Reply::Weights(_) => ());
     actor.store(push(&first, 0, 60));
@@ -102,7 +110,8 @@ fn a_second_run_is_refused_until_the_first_learner_leaves_and_then_clears_replay
 
 #[test]
 fn a_learner_that_comes_only_to_end_its_run_displaces_no_other() {
-    let (replay, paused) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let paused = spec();
     drop(replay.learner(&paused, 1));
     replay.status_when(|status| !status.learner_connected);
     let late = replay.connect(Role::Learner, None).unwrap();
@@ -113,13 +122,15 @@ fn a_learner_that_comes_only_to_end_its_run_displaces_no_other() {
 
 #[test]
 fn an_announcement_must_come_first_and_be_valid() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let _learner = replay.learner(&spec, 1);
     let unannounced = replay.connect(Role::Learner, None).unwrap();
     unannounced.send(Request::Finish);
     assert!(unannounced.refusal().contains("not announced"));
 
-    let (mut bad_setting, mut other_spaces) = (spec.clone(), spec);
+    let mut bad_setting = spec.clone();
+    let mut other_spaces = spec;
     bad_setting.settings.learner.steps_per_update = f64::NAN;
     other_spaces.spaces.action = Space::Discrete(3);
     assert!(replay.announce(&bad_setting, 2).refusal().contains("learner.steps_per_update"));
@@ -130,7 +141,8 @@ fn an_announcement_must_come_first_and_be_valid() {
 
 #[test]
 fn a_job_waits_for_an_actor_and_moves_on_if_that_one_leaves() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let learner = replay.learner(&spec, 1);
     learner.send(evaluate(1));
     learner.send(evaluate(2));
@@ -150,7 +162,8 @@ fn a_job_waits_for_an_actor_and_moves_on_if_that_one_leaves() {
 
 #[test]
 fn actors_take_jobs_in_turn() {
-    let (replay, spec) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let spec = spec();
     let actors = [1, 2, 3].map(|id| replay.actor(id));
     let learner = replay.announce(&spec, 1);
     for (version, actor) in (1..=6).zip(actors.iter().cycle()) {
@@ -161,8 +174,10 @@ fn actors_take_jobs_in_turn() {
 
 #[test]
 fn a_finished_run_tells_everyone_and_can_be_extended() {
-    let (replay, spec) = (Replay::start(), spec());
-    let (learner, actor) = (replay.learner(&spec, 1), replay.actor(1));
+    let replay = Replay::start();
+    let spec = spec();
+    let learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
     learner.send(Request::Publish(weights(1)));
     wait_for!(actor, Reply::Weights(_) => ());
     assert_eq!(finish(&learner), spec.id);
@@ -181,7 +196,8 @@ fn a_finished_run_tells_everyone_and_can_be_extended() {
 
 #[test]
 fn a_finished_runs_learner_does_not_keep_the_next_run_out() {
-    let (replay, next) = (Replay::start(), spec());
+    let replay = Replay::start();
+    let next = spec();
     let learner = replay.announce(&spec(), 1);
     finish(&learner);
     let _next_learner = replay.learner(&next, 1);
@@ -190,14 +206,16 @@ fn a_finished_runs_learner_does_not_keep_the_next_run_out() {
 
 #[test]
 fn a_server_that_exits_when_done_first_acknowledges_the_end() {
-    let (replay, spec) = (exiting_replay(), spec());
+    let replay = exiting_replay();
+    let spec = spec();
     assert_eq!(finish(&replay.announce(&spec, 1)), spec.id);
     assert!(replay.exits_by_itself());
 }
 
 #[test]
 fn a_server_that_exits_when_done_tells_actors_but_does_not_wait_for_ever() {
-    let (replay, spec) = (exiting_replay(), spec());
+    let replay = exiting_replay();
+    let spec = spec();
     let staying = replay.actor(1);
     finish(&replay.announce(&spec, 1));
     assert_eq!(wait_for!(staying, Reply::Finished { run_id, last: true } => run_id), spec.id);

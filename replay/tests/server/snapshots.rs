@@ -7,7 +7,7 @@ use understudy_replay::{Options, Server};
 
 use crate::harness::{Replay, draw, push, spec, wait_for};
 
-/// It saves only when it stops.
+/// Starts a server that saves a snapshot only when it stops.
 fn replay_in(dir: &Path) -> Replay {
     let snapshot_every = Duration::from_secs(1_000);
     let options = Options { dir: Some(dir.to_owned()), snapshot_every, ..Options::default() };
@@ -16,7 +16,8 @@ fn replay_in(dir: &Path) -> Replay {
 
 #[test]
 fn a_restarted_server_has_the_experience_and_knows_a_resent_push() {
-    let (dir, spec) = (TempDir::new().unwrap(), spec());
+    let dir = TempDir::new().unwrap();
+    let spec = spec();
     let replay = replay_in(dir.path());
     let learner = replay.learner(&spec, 3);
     replay.actor(1).store(push(&spec, 0, 20));

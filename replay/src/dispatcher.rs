@@ -1,4 +1,5 @@
-//! The state machine that answers every client. It has a thread to itself and waits for no one.
+//! The state machine that answers every client. It runs on its own thread and never blocks on a
+//! client.
 
 use std::time::{Duration, Instant};
 
@@ -12,61 +13,75 @@ use understudy_common::settings::within;
 use understudy_common::status::Status;
 use understudy_common::{LOG_EVERY, RunSpec, pulse};
 
-use crate::board::Board;
+use crate::broadcast::Broadcast;
 use crate::peers::{Peer, PeerId, Peers};
 use crate::refusal::Refusal;
 use crate::run::Run;
 
-/// How long a server that exits when done stays, for actors between two attempts to connect.
-const FAREWELL: Duration = Duration::from_secs(2);
-/// An actor can be connected and yet do nothing, as when its log is blocked. This doubles each
-/// time, since an evaluation may just be slow.
-const JOB_PATIENCE: Duration = Duration::from_secs(30);
-/// For a run's id and environment, which every status repeats.
+/// A server that exits when done stays this long, so that reconnecting actors hear of the end.
+const EXIT_DELAY: Duration = Duration::from_secs(2);
+/// An evaluation is reassigned after this long, because an actor can be connected and yet do
+/// nothing, as when its log is blocked. The timeout doubles each time, since an evaluation may just
+/// be slow.
+const EVALUATION_TIMEOUT: Duration = Duration::from_secs(30);
+/// A run's id and its environment's id are capped because every status repeats them.
 const MAX_NAME_BYTES: usize = 1_024;
 
-pub(crate) struct Hub {
+/// Owns the run and the list of clients, and handles their events one at a time.
+pub(crate) struct Dispatcher {
     peers: Peers,
-    board: Board,
+    broadcast: Broadcast,
     pub(crate) run: Option<Run>,
-    job: Option<Job>,
-    /// Cancelled when a run is done, if the server is to exit then.
+    evaluation: Option<PendingEvaluation>,
+    /// This token is cancelled when a run is done, if the server is to exit then.
     exit: Option<CancellationToken>,
     logged_at: Instant,
 }
 
+/// An input to the dispatcher, from a connection, the timer or another thread.
 pub(crate) enum Event {
     Joined(PeerId, Peer),
     Request(PeerId, Request),
     Left(PeerId, FrameError),
     Tick,
-    /// A short job for another thread of this server.
-    Errand(Box<dyn FnOnce(&mut Hub) + Send>),
+    /// A short closure that another thread of this server needs run on the dispatcher's state.
+    Call(Box<dyn FnOnce(&mut Dispatcher) + Send>),
 }
 
 /// The evaluation that the learner is waiting for.
-struct Job {
+struct PendingEvaluation {
     weights_version: u64,
     frame: Bytes,
     actor: Option<PeerId>,
-    posted_at: Instant,
-    /// The age at which another actor gets it too.
-    overdue_at: Duration,
+    requested_at: Instant,
+    /// Another actor gets the evaluation too once it is this old.
+    reassign_after: Duration,
 }
 
 impl Event {
-    /// An errand, and where its result will arrive.
-    pub(crate) fn errand<T: Send + 'static>(
-        work: impl FnOnce(&mut Hub) -> T + Send + 'static,
+    /// Wraps `work` in an event, and returns it with the receiver of its result.
+    pub(crate) fn call<T: Send + 'static>(
+        work: impl FnOnce(&mut Dispatcher) -> T + Send + 'static,
     ) -> (Self, oneshot::Receiver<T>) {
-        let (result, arrival) = oneshot::channel();
-        (Self::Errand(Box::new(move |hub| drop(result.send(work(hub))))), arrival)
+        let (result, receiver) = oneshot::channel();
+        (Self::Call(Box::new(move |dispatcher| drop(result.send(work(dispatcher))))), receiver)
     }
 }
 
-impl Hub {
-    pub(crate) fn new(board: Board, run: Option<Run>, exit: Option<CancellationToken>) -> Self {
-        Self { peers: Peers::default(), board, run, job: None, exit, logged_at: Instant::now() }
+impl Dispatcher {
+    pub(crate) fn new(
+        broadcast: Broadcast,
+        run: Option<Run>,
+        exit: Option<CancellationToken>,
+    ) -> Self {
+        Self {
+            peers: Peers::default(),
+            broadcast,
+            run,
+            evaluation: None,
+            exit,
+            logged_at: Instant::now(),
+        }
     }
 
     pub(crate) fn serve(mut self, mut events: mpsc::Receiver<Event>) {
@@ -97,7 +112,7 @@ impl Hub {
             }
             Event::Left(id, cause) => self.leave(id, &cause),
             Event::Tick => self.tick(now),
-            Event::Errand(errand) => errand(self),
+            Event::Call(call) => call(self),
         }
         while let Some((id, answer)) =
             self.run.as_mut().and_then(|run| run.serve_next(&mut self.peers))
@@ -107,7 +122,7 @@ impl Hub {
                 Err(refusal) => self.refuse(id, &refusal),
             }
         }
-        self.assign_job();
+        self.assign_evaluation();
     }
 
     fn join(&mut self, id: PeerId, peer: Peer, now: Instant) {
@@ -115,7 +130,7 @@ impl Hub {
         if let Role::Actor { id: actor } = role
             && let Some(abandoned) = self.peers.connection_of(actor)
         {
-            self.dismiss(abandoned);
+            self.disconnect(abandoned);
         }
         self.peers.insert(id, peer);
         match role {
@@ -125,7 +140,7 @@ impl Hub {
     }
 
     fn leave(&mut self, id: PeerId, cause: &FrameError) {
-        match (self.dismiss(id), cause) {
+        match (self.disconnect(id), cause) {
             (None | Some(Role::Observer), _) => {}
             (Some(role), FrameError::Silent) => warn!("{role} is gone: {cause}"),
             (Some(role), _) => {
@@ -136,7 +151,7 @@ impl Hub {
     }
 
     fn request(&mut self, id: PeerId, request: Request) -> Result<(), Refusal> {
-        // What a dismissed peer had already sent is not heard.
+        // Requests still queued from a disconnected peer are ignored.
         let Some(peer) = self.peers.get(id) else { return Ok(()) };
         match (peer.role, request) {
             (Role::Actor { id: actor }, Request::Push(push)) => {
@@ -148,11 +163,13 @@ impl Hub {
                     self.send(id, &answer);
                 }
             }
-            (Role::Actor { .. }, Request::Evaluated(evaluation)) => self.close_job(evaluation),
+            (Role::Actor { .. }, Request::Evaluated(evaluation)) => {
+                self.complete_evaluation(evaluation)
+            }
             (Role::Learner, Request::Announce { spec, epoch, closing }) => {
                 self.announce(id, *spec, epoch, closing)?;
             }
-            (Role::Learner, request) => self.obey_learner(id, request)?,
+            (Role::Learner, request) => self.learner_request(id, request)?,
             _ => return Err(Refusal::WrongRole),
         }
         Ok(())
@@ -184,8 +201,8 @@ impl Hub {
                     || spec != run.spec
                 {
                     info!("run {} resumed at epoch {epoch}", spec.id);
-                    self.job = None;
-                    self.board.post_resumed_run(frame);
+                    self.evaluation = None;
+                    self.broadcast.publish_resumed_run(frame);
                 }
                 if let Some(rival) = rival {
                     self.refuse(rival, &Refusal::Replaced);
@@ -199,8 +216,8 @@ impl Hub {
             }
             _ => {
                 info!("run {} started: {} on {}", spec.id, spec.algo, spec.env);
-                self.job = None;
-                self.board.post_new_run(frame);
+                self.evaluation = None;
+                self.broadcast.publish_new_run(frame);
                 let ended = self.run.replace(Run::new(spec.clone(), 0));
                 for (actor, reply) in ended.into_iter().flat_map(Run::into_acknowledgements) {
                     self.send(actor, &reply);
@@ -208,12 +225,12 @@ impl Hub {
             }
         }
         if let Some(run) = &mut self.run {
-            run.hand_to(id, spec, epoch);
+            run.attach_learner(id, spec, epoch);
         }
         Ok(())
     }
 
-    fn obey_learner(&mut self, id: PeerId, request: Request) -> Result<(), Refusal> {
+    fn learner_request(&mut self, id: PeerId, request: Request) -> Result<(), Refusal> {
         let run = self.run.as_mut().filter(|run| run.learner == Some(id));
         let run = run.ok_or(Refusal::Unannounced)?;
         match request {
@@ -224,13 +241,20 @@ impl Hub {
             Request::Publish(_) | Request::Evaluate(_) if run.finished_at.is_some() => {}
             Request::Publish(weights) => {
                 run.weights_version = weights.version;
-                self.board.post_weights(frame::encode(&Reply::Weights(weights))?);
+                self.broadcast.publish_weights(frame::encode(&Reply::Weights(weights))?);
             }
             Request::Evaluate(job) => {
                 let weights_version = job.weights.version;
                 let frame = frame::encode(&Reply::Evaluate(job))?;
-                let (posted_at, overdue_at) = (Instant::now(), JOB_PATIENCE);
-                self.job = Some(Job { weights_version, frame, actor: None, posted_at, overdue_at });
+                let requested_at = Instant::now();
+                let reassign_after = EVALUATION_TIMEOUT;
+                self.evaluation = Some(PendingEvaluation {
+                    weights_version,
+                    frame,
+                    actor: None,
+                    requested_at,
+                    reassign_after,
+                });
             }
             Request::Finish => {
                 let finished =
@@ -238,8 +262,8 @@ impl Hub {
                 if run.finished_at.is_none() {
                     info!("run {} finished", run.spec.id);
                     run.finished_at = Some(Instant::now());
-                    self.job = None;
-                    self.board.post_finished(frame::encode(&finished)?);
+                    self.evaluation = None;
+                    self.broadcast.publish_finished(frame::encode(&finished)?);
                 }
                 self.send(id, &finished);
             }
@@ -248,17 +272,19 @@ impl Hub {
         Ok(())
     }
 
-    fn assign_job(&mut self) {
-        if let Some(job) = self.job.as_mut().filter(|job| job.actor.is_none())
+    fn assign_evaluation(&mut self) {
+        if let Some(pending) = self.evaluation.as_mut().filter(|pending| pending.actor.is_none())
             && let Some(actor) = self.peers.choose_actor()
         {
-            job.actor = Some(actor);
-            self.board.post_job(actor, job.frame.clone());
+            pending.actor = Some(actor);
+            self.broadcast.publish_evaluation(actor, pending.frame.clone());
         }
     }
 
-    fn close_job(&mut self, evaluation: Evaluation) {
-        let closed = self.job.take_if(|job| job.weights_version == evaluation.weights_version);
+    fn complete_evaluation(&mut self, evaluation: Evaluation) {
+        let closed = self
+            .evaluation
+            .take_if(|pending| pending.weights_version == evaluation.weights_version);
         if let (Some(_), Some(learner)) = (closed, self.learner()) {
             self.send(learner, &Reply::Evaluated(evaluation));
         }
@@ -267,15 +293,16 @@ impl Hub {
     fn tick(&mut self, now: Instant) {
         if let Some(run) = &mut self.run {
             run.tick(now);
-            if run.finished_at.is_some_and(|then| now - then >= FAREWELL) {
+            if run.finished_at.is_some_and(|then| now - then >= EXIT_DELAY) {
                 self.exit.iter().for_each(CancellationToken::cancel);
             }
         }
-        if let Some(job) = &mut self.job
-            && now - job.posted_at >= job.overdue_at
+        if let Some(pending) = &mut self.evaluation
+            && now - pending.requested_at >= pending.reassign_after
             && self.peers.actor_count() > 1
         {
-            (job.actor, job.overdue_at) = (None, 2 * (now - job.posted_at));
+            pending.actor = None;
+            pending.reassign_after = 2 * (now - pending.requested_at);
         }
         pulse::beat();
         self.peers.take_readings(now);
@@ -333,7 +360,7 @@ impl Hub {
             Ok(Ok(())) => {}
             Ok(Err(_full)) => {
                 warn!("dropped {}, which does not read its replies", peer.role);
-                self.dismiss(id);
+                self.disconnect(id);
             }
             Err(cause) => self.refuse(id, &cause.into()),
         }
@@ -345,17 +372,17 @@ impl Hub {
         if let Ok(frame) = frame::encode(&refusal.reply()) {
             let _ = peer.send(frame);
         }
-        self.dismiss(id);
+        self.disconnect(id);
     }
 
     /// Closes a connection, and returns its role if it was still open.
-    fn dismiss(&mut self, id: PeerId) -> Option<Role> {
+    fn disconnect(&mut self, id: PeerId) -> Option<Role> {
         let peer = self.peers.remove(id)?;
         if let Some(run) = &mut self.run {
             run.forget(id);
         }
-        if let Some(job) = &mut self.job {
-            job.actor.take_if(|actor| *actor == id);
+        if let Some(pending) = &mut self.evaluation {
+            pending.actor.take_if(|actor| *actor == id);
         }
         Some(peer.role)
     }

@@ -11,30 +11,32 @@ use tracing::{info, warn};
 use super::Folder;
 use super::save::Source;
 use crate::ServerError;
-use crate::hub::Event;
+use crate::dispatcher::Event;
 use crate::run::Run;
 
 /// A stop must take under 5 s, and a snapshot that is cut off spoils nothing.
 const LAST_SAVE_LIMIT: Duration = Duration::from_secs(4);
 
-pub(crate) struct Keeper {
+/// A handle to the snapshot thread, through which the server asks for the last save.
+pub(crate) struct SnapshotWriter {
     path: PathBuf,
     stop: Sender<()>,
     last_save: Receiver<io::Result<()>>,
 }
 
-impl Keeper {
+impl SnapshotWriter {
     pub(crate) fn start(
         mut folder: Folder,
         every: Duration,
-        mut hub: mpsc::Sender<Event>,
+        mut dispatcher: mpsc::Sender<Event>,
     ) -> io::Result<Self> {
-        let ((stop, stopped), (saved, last_save)) = (channel(), channel());
+        let (stop, stopped) = channel();
+        let (saved, last_save) = channel();
         let path = folder.path.clone();
         thread::Builder::new().name("snapshots".to_owned()).spawn(move || {
             let mut failing = false;
             while stopped.recv_timeout(every) == Err(RecvTimeoutError::Timeout) {
-                let result = folder.save(&mut hub);
+                let result = folder.save(&mut dispatcher);
                 match (&result, failing) {
                     (Err(cause), false) => warn!(
                         "cannot save a snapshot in {} ({cause}); the last one is whole, and \
@@ -46,14 +48,14 @@ impl Keeper {
                 }
                 failing = result.is_err();
             }
-            let result = folder.save(&mut hub);
+            let result = folder.save(&mut dispatcher);
             drop(folder);
             let _ = saved.send(result);
         })?;
         Ok(Self { path, stop, last_save })
     }
 
-    /// Saves once more, and says whether the thread has let go of the hub.
+    /// Saves once more, and says whether the thread has let go of the dispatcher.
     pub(crate) fn finish(self) -> Result<bool, ServerError> {
         drop(self.stop);
         match self.last_save.recv_timeout(LAST_SAVE_LIMIT) {
@@ -74,8 +76,8 @@ impl Source for mpsc::Sender<Event> {
         &mut self,
         visit: impl FnOnce(&mut Run) -> T + Send + 'static,
     ) -> Option<T> {
-        let (errand, result) = Event::errand(|hub| hub.run.as_mut().map(visit));
-        self.blocking_send(errand).ok()?;
+        let (call, result) = Event::call(|dispatcher| dispatcher.run.as_mut().map(visit));
+        self.blocking_send(call).ok()?;
         result.blocking_recv().ok()?
     }
 }
