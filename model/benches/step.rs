@@ -9,7 +9,7 @@ use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::activation::relu;
 use burn::tensor::{Device, Distribution, Tensor};
 use understudy_common::random_stream;
-use understudy_model::{Compute, MlpConfig, Trainable, to_vec};
+use understudy_model::{Adam, Compute, MlpConfig, to_vec};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -20,6 +20,7 @@ const LEARNING_RATE: f64 = 1e-3;
 const ROUNDS: usize = 7;
 const ROUND: Duration = Duration::from_millis(150);
 
+/// The same network in Burn's own layers, as the baseline.
 #[derive(Module, Debug)]
 struct Plain {
     first: Linear,
@@ -47,16 +48,17 @@ fn main() {
     for (width, rows) in [(64, 1), (64, 16), (64, 64), (64, 128), (64, 4096), (256, 256)] {
         let device = Device::flex();
         let random = |width| Tensor::<2>::random([rows, width], Distribution::Default, &device);
-        let (input, target) = (random(INPUTS), random(OUTPUTS));
+        let input = random(INPUTS);
+        let target = random(OUTPUTS);
         let loss = |output: Tensor<2>| (output - target.clone()).square().mean();
         let config = MlpConfig::new(INPUTS, &[width, width], OUTPUTS);
         let mut tuned =
-            Trainable::new(config.init(&mut random_stream(&[0]), &Compute::cpu()), LEARNING_RATE);
+            Adam::new(config.init(&mut random_stream(&[0]), &Compute::cpu()), LEARNING_RATE);
 
         let frozen = Plain::new(width, &device);
         let forward = compare(
             || drop(black_box(to_vec(frozen.forward(input.clone())))),
-            || drop(black_box(to_vec(tuned.network().forward(input.clone())))),
+            || drop(black_box(to_vec(tuned.module().forward(input.clone())))),
         );
         let mut plain = Some(Plain::new(width, &device.clone().autodiff()));
         let mut optimizer = AdamConfig::new().init();
@@ -68,7 +70,7 @@ fn main() {
                     optimizer.step(LEARNING_RATE, network, gradients)
                 });
             },
-            || tuned.descend(|network| (loss(network.forward(input.clone())), ())),
+            || tuned.step(|network| (loss(network.forward(input.clone())), ())),
         );
         println!("width {width}, batch {rows}: forward {forward}, training step {step}");
     }
@@ -85,7 +87,8 @@ fn compare(mut plain: impl FnMut(), mut tuned: impl FnMut()) -> String {
 }
 
 fn time(work: &mut impl FnMut()) -> f64 {
-    let (start, mut calls) = (Instant::now(), 0.0);
+    let start = Instant::now();
+    let mut calls = 0.0;
     while start.elapsed() < ROUND {
         work();
         calls += 1.0;

@@ -5,15 +5,13 @@ use std::f32::consts::{LN_2, TAU};
 use burn::tensor::Tensor;
 use burn::tensor::activation::softplus;
 use understudy_common::RunSpec;
+use understudy_kernels::{LOG_STD_MIDDLE, LOG_STD_REACH, SquashedGaussian};
 
-use crate::kernels::{self, Squash};
+use crate::device::apply;
 use crate::{Compute, Mlp, MlpConfig};
 
 /// The name, in an archive, of the critic that actors get.
 pub const CRITIC: &str = "critic";
-/// The logarithm of a deviation lies from -5 to 2.
-pub(crate) const LOG_STD_MIDDLE: f32 = -1.5;
-pub(crate) const LOG_STD_REACH: f32 = 3.5;
 
 pub fn critic_network(spec: &RunSpec) -> MlpConfig {
     MlpConfig::of_run(spec, spec.spaces.action.features(), &spec.settings.network.hidden, 1)
@@ -73,7 +71,7 @@ impl Gaussian {
             (0..shape[0] * shape[1]).map(|index| noise(index / shape[1])).collect();
         if self.compute.kernels.is_some() {
             let noise = self.compute.tensor(noise, shape);
-            let both = kernels::apply(Squash { actions }, noise, self.output.clone());
+            let both = apply(SquashedGaussian { actions }, noise, self.output.clone());
             return Sample {
                 actions: both.clone().narrow(1, 0, actions),
                 log_probs: both.narrow(1, actions, 1),

@@ -4,21 +4,23 @@ use prost::Message;
 
 const IR_VERSION: i64 = 8;
 const OPSET: i64 = 17;
-/// Attribute types.
+/// These two are the type codes of an attribute.
 const INT: i32 = 2;
 const INTS: i32 = 7;
 
+/// The type of a tensor's elements.
 #[derive(Clone, Copy)]
-pub(super) enum Type {
+pub(crate) enum Type {
     Float = 1,
     Uint8 = 2,
     Int64 = 7,
     Bool = 9,
 }
 
-/// Values are known by name.
+/// An ONNX graph under construction. Each method that adds a value returns its name, by which later
+/// nodes refer to it.
 #[derive(Message)]
-pub(super) struct Graph {
+pub(crate) struct Graph {
     #[prost(message, repeated, tag = 1)]
     nodes: Vec<Node>,
     #[prost(string, tag = 2)]
@@ -31,6 +33,7 @@ pub(super) struct Graph {
     outputs: Vec<Port>,
 }
 
+/// The whole file, ONNX's `ModelProto`.
 #[derive(Message)]
 struct Model {
     #[prost(int64, tag = 1)]
@@ -49,6 +52,7 @@ struct Opset {
     version: i64,
 }
 
+/// One use of an operator, ONNX's `NodeProto`.
 #[derive(Message)]
 struct Node {
     #[prost(string, repeated, tag = 1)]
@@ -73,6 +77,7 @@ struct Attribute {
     kind: i32,
 }
 
+/// A stored tensor, ONNX's `TensorProto`.
 #[derive(Message)]
 struct Constant {
     #[prost(uint64, repeated, packed = false, tag = 1)]
@@ -85,6 +90,7 @@ struct Constant {
     raw: Vec<u8>,
 }
 
+/// An input or output of the graph, ONNX's `ValueInfoProto`.
 #[derive(Message)]
 struct Port {
     #[prost(string, tag = 1)]
@@ -113,6 +119,7 @@ struct Shape {
     axes: Vec<Axis>,
 }
 
+/// A dimension, which has a fixed length or else a name.
 #[derive(Message)]
 struct Axis {
     #[prost(uint64, optional, tag = 1)]
@@ -122,34 +129,36 @@ struct Axis {
 }
 
 impl Graph {
-    /// `shape` follows the batch axis, here and in [`Self::output`] and [`Self::reshape`].
-    pub(super) fn input(&mut self, name: &str, element: Type, shape: &[usize]) -> String {
+    /// Adds an input. `shape` leaves out the batch axis, as in [`Self::output`] and
+    /// [`Self::reshape`].
+    pub(crate) fn input(&mut self, name: &str, element: Type, shape: &[usize]) -> String {
         self.inputs.push(Port::new(name, element, shape));
         name.to_owned()
     }
 
-    pub(super) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
+    pub(crate) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
         self.constant(Type::Float, shape, bytemuck::cast_slice(values))
     }
 
-    pub(super) fn integers(&mut self, values: impl IntoIterator<Item = usize>) -> String {
+    pub(crate) fn integers(&mut self, values: impl IntoIterator<Item = usize>) -> String {
         let values: Vec<i64> = values.into_iter().map(|value| value as i64).collect();
         self.constant(Type::Int64, &[values.len()], bytemuck::cast_slice(&values))
     }
 
-    pub(super) fn apply(&mut self, operator: &str, inputs: &[&String]) -> String {
+    pub(crate) fn apply(&mut self, operator: &str, inputs: &[&String]) -> String {
         self.apply_with(operator, inputs, &[])
     }
 
-    /// An attribute with one value is an integer, and with more a list.
-    pub(super) fn apply_with(
+    /// Adds a node with attributes. One with a single value is an integer, and any other a list.
+    pub(crate) fn apply_with(
         &mut self,
         operator: &str,
         inputs: &[&String],
         attributes: &[(&str, &[usize])],
     ) -> String {
         let attribute = |&(name, values): &(&str, &[usize])| {
-            let (name, ints) = (name.to_owned(), values.iter().map(|&value| value as i64));
+            let name = name.to_owned();
+            let ints = values.iter().map(|&value| value as i64);
             match values {
                 &[value] => {
                     Attribute { name, int: Some(value as i64), ints: Vec::new(), kind: INT }
@@ -167,28 +176,29 @@ impl Graph {
         output
     }
 
-    pub(super) fn reshape(&mut self, value: &String, shape: &[usize]) -> String {
+    pub(crate) fn reshape(&mut self, value: &String, shape: &[usize]) -> String {
         // A zero keeps the length that the axis has.
         let shape = self.integers([0].into_iter().chain(shape.iter().copied()));
         self.apply("Reshape", &[value, &shape])
     }
 
-    pub(super) fn columns(&mut self, value: &String, range: &std::ops::Range<usize>) -> String {
+    pub(crate) fn columns(&mut self, value: &String, range: &std::ops::Range<usize>) -> String {
         let [start, end, axis] = [range.start, range.end, 1].map(|bound| self.integers([bound]));
         self.apply("Slice", &[value, &start, &end, &axis])
     }
 
-    /// For each row, the column of `values` that `choice` names. Both `choice` and the result are `[batch, 1]`.
-    pub(super) fn pick(&mut self, values: &String, choice: &String) -> String {
+    /// Picks from each row of `values` the column that `choice` names. Both `choice` and the result
+    /// are `[batch, 1]`.
+    pub(crate) fn pick(&mut self, values: &String, choice: &String) -> String {
         self.apply_with("GatherElements", &[values, choice], &[("axis", &[1])])
     }
 
-    pub(super) fn cast(&mut self, value: &String, element: Type) -> String {
+    pub(crate) fn cast(&mut self, value: &String, element: Type) -> String {
         self.apply_with("Cast", &[value], &[("to", &[element as usize])])
     }
 
-    /// Along an axis, which keeps a length of 1 only if `keep`.
-    pub(super) fn reduce(
+    /// Reduces along an axis, which remains with a length of 1 only if `keep`.
+    pub(crate) fn reduce(
         &mut self,
         operator: &str,
         value: &String,
@@ -203,31 +213,36 @@ impl Graph {
         self.apply_with(operator, &[value, &axes], &[keep])
     }
 
-    pub(super) fn transpose(&mut self, value: &String, order: &[usize]) -> String {
+    pub(crate) fn transpose(&mut self, value: &String, order: &[usize]) -> String {
         self.apply_with("Transpose", &[value], &[("perm", order)])
     }
 
-    pub(super) fn side_by_side(&mut self, values: &[String]) -> String {
+    pub(crate) fn side_by_side(&mut self, values: &[String]) -> String {
         self.apply_with("Concat", &values.iter().collect::<Vec<_>>(), &[("axis", &[1])])
     }
 
-    pub(super) fn output(&mut self, name: &str, value: &String, element: Type, shape: &[usize]) {
+    pub(crate) fn output(&mut self, name: &str, value: &String, element: Type, shape: &[usize]) {
         self.apply("Identity", &[value]);
         self.nodes.last_mut().into_iter().for_each(|node| name.clone_into(&mut node.output));
         self.outputs.push(Port::new(name, element, shape));
     }
 
-    pub(super) fn into_file(mut self) -> Vec<u8> {
+    pub(crate) fn into_file(mut self) -> Vec<u8> {
         "policy".clone_into(&mut self.name);
-        let (producer_name, opset) = ("understudy".to_owned(), Some(Opset { version: OPSET }));
+        let producer_name = "understudy".to_owned();
+        let opset = Some(Opset { version: OPSET });
         Model { ir_version: IR_VERSION, producer_name, graph: Some(self), opset }.encode_to_vec()
     }
 
     fn constant(&mut self, element: Type, shape: &[usize], raw: &[u8]) -> String {
         let name = format!("constant_{}", self.constants.len());
         let shape = shape.iter().map(|&length| length as u64).collect();
-        let (element, raw) = (element as i32, raw.to_vec());
-        self.constants.push(Constant { shape, element, name: name.clone(), raw });
+        self.constants.push(Constant {
+            shape,
+            element: element as i32,
+            name: name.clone(),
+            raw: raw.to_vec(),
+        });
         name
     }
 }

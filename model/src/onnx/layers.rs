@@ -1,12 +1,13 @@
-//! The graph's twins of a ReLU network, an LSTM's step and attention.
+//! Writes a ReLU network, an LSTM's step and attention as ONNX nodes.
 
 use super::graph::Graph;
-use crate::convolution::{Image, Stem};
+use crate::layers::convolution::{Image, Stem};
 use crate::{Mlp, to_vec};
 
-/// Without images, `input` may have any axes before its last.
-pub(super) fn network(graph: &mut Graph, network: &Mlp, input: &String) -> String {
-    let (config, parameters) = (&network.config, to_vec(network.parameters.clone()));
+/// Adds the forward pass of `network`. Without images, `input` may have any axes before its last.
+pub(crate) fn network(graph: &mut Graph, network: &Mlp, input: &String) -> String {
+    let config = &network.config;
+    let parameters = to_vec(network.parameters.clone());
     let (dense, convolutional) = parameters.split_at(config.dense_len());
     let stems = config.stems().iter();
     let stems: Vec<_> = stems.map(|each| stem(graph, each, convolutional, input)).collect();
@@ -23,26 +24,27 @@ pub(super) fn network(graph: &mut Graph, network: &Mlp, input: &String) -> Strin
     value
 }
 
-/// The new output and cell. `memory` starts with the old ones.
-pub(super) fn lstm(graph: &mut Graph, gates: &Mlp, input: &str, memory: &String) -> [String; 2] {
+/// Adds one LSTM step, and returns the new output and cell. `memory` starts with the old ones.
+pub(crate) fn lstm(graph: &mut Graph, gates: &Mlp, input: &str, memory: &String) -> [String; 2] {
     let width = gates.outputs() / 4;
     let [output, cell] =
         [0, 1].map(|part| graph.columns(memory, &(part * width..(part + 1) * width)));
     let joined = graph.side_by_side(&[input.to_owned(), output]);
     let sums = network(graph, gates, &joined);
-    let [admit, forget, show, candidate] = [0, 1, 2, 3].map(|gate| {
+    let [input_gate, forget_gate, output_gate, candidate] = [0, 1, 2, 3].map(|gate| {
         let sums = graph.columns(&sums, &(gate * width..(gate + 1) * width));
         graph.apply(if gate == 3 { "Tanh" } else { "Sigmoid" }, &[&sums])
     });
-    let (kept, added) =
-        (graph.apply("Mul", &[&forget, &cell]), graph.apply("Mul", &[&admit, &candidate]));
+    let kept = graph.apply("Mul", &[&forget_gate, &cell]);
+    let added = graph.apply("Mul", &[&input_gate, &candidate]);
     let cell = graph.apply("Add", &[&kept, &added]);
     let squashed = graph.apply("Tanh", &[&cell]);
-    [graph.apply("Mul", &[&show, &squashed]), cell]
+    [graph.apply("Mul", &[&output_gate, &squashed]), cell]
 }
 
-/// Of `[batch, slots, width]` queries and keys beside values, among the slots that are `held`.
-pub(super) fn attention(
+/// Adds self-attention among the slots that are `held`. `queries` is `[batch, slots, width]`, and
+/// `pairs` has the keys and then the values.
+pub(crate) fn attention(
     graph: &mut Graph,
     [queries, pairs]: [String; 2],
     held: &String,
@@ -55,10 +57,10 @@ pub(super) fn attention(
     });
     let [keys, values] = [0..heads, heads..2 * heads].map(|range| graph.columns(&pairs, &range));
     let keys = graph.transpose(&keys, &[0, 1, 3, 2]);
-    let (scores, scale) =
-        (graph.apply("MatMul", &[&queries, &keys]), graph.floats(&[], &[(depth as f32).sqrt()]));
-    let (scores, held) =
-        (graph.apply("Div", &[&scores, &scale]), graph.reshape(held, &[1, 1, slots]));
+    let scores = graph.apply("MatMul", &[&queries, &keys]);
+    let scale = graph.floats(&[], &[(depth as f32).sqrt()]);
+    let scores = graph.apply("Div", &[&scores, &scale]);
+    let held = graph.reshape(held, &[1, 1, slots]);
     let scores = masked(graph, &scores, &held);
     let weights = graph.apply("Softmax", &[&scores]);
     let mixtures = graph.apply("MatMul", &[&weights, &values]);
@@ -66,8 +68,8 @@ pub(super) fn attention(
     graph.reshape(&mixtures, &[slots, width])
 }
 
-/// The lowest finite number wherever a flag is false.
-pub(super) fn masked(graph: &mut Graph, scores: &String, flags: &String) -> String {
+/// Replaces a score with the lowest finite number wherever a flag is false.
+pub(crate) fn masked(graph: &mut Graph, scores: &String, flags: &String) -> String {
     let never = graph.floats(&[], &[f32::MIN]);
     graph.apply("Where", &[flags, scores, &never])
 }

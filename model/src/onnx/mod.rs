@@ -1,5 +1,7 @@
 //! A saved policy as an ONNX graph, from raw observations to its best actions in their own units.
 
+#![allow(deprecated)]
+
 mod calls;
 mod graph;
 mod layers;

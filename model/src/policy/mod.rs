@@ -9,10 +9,11 @@
 //! previous function ──────────┘          └── LSTM ──┘    └───── pointer over the units
 //! ```
 
+#![allow(deprecated)]
+
 mod distribution;
 #[cfg(test)]
 pub(crate) mod tests;
-mod units;
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
@@ -21,10 +22,10 @@ use understudy_common::{Algorithm, Argument, Column, Random, RunSpec, Space};
 
 pub(crate) use self::distribution::Heads;
 pub use self::distribution::{Distribution, Head};
-use self::units::Units;
-use crate::convolution::Sight;
-use crate::world::PREDICTION;
-use crate::{Blueprint, Compute, Encoder, MlpConfig, Networks, World, lstm, to_vec};
+use crate::layers::convolution::ImageKind;
+use crate::layers::lstm;
+use crate::layers::units::Units;
+use crate::{Blueprint, Compute, Encoder, MlpConfig, Module, MuzeroModel, Networks, to_vec};
 
 /// The suffixes of its parts.
 pub(crate) const SENSES: &str = "_senses";
@@ -75,14 +76,14 @@ impl PolicyNetwork<'_> {
         let NetworkSettings { ref hidden, ref filters, lstm_width, unit_width, .. } =
             spec.settings.network;
         if spec.algo == Algorithm::Muzero {
-            return World::blueprint(spec);
+            return Blueprint::new(MuzeroModel::config(spec).shapes().parameters());
         }
         let heads = Heads::of(spec);
         let (&width, inner) = hidden.split_last().expect("there is a hidden layer");
         if spec.memory_width() == 0 {
-            return Blueprint::new(MlpConfig::of_run(spec, 0, hidden, heads.width));
+            return Blueprint::of(MlpConfig::of_run(spec, 0, hidden, heads.width));
         }
-        let mut blueprint = Blueprint::new(MlpConfig::new(width + lstm_width, &[], heads.width));
+        let mut blueprint = Blueprint::of(MlpConfig::new(width + lstm_width, &[], heads.width));
         if lstm_width > 0 {
             blueprint = blueprint.with(LSTM, lstm::gates_network(width, lstm_width));
         }
@@ -95,7 +96,7 @@ impl PolicyNetwork<'_> {
         if !parts.is_empty() {
             blueprint = blueprint.with(
                 SENSES,
-                MlpConfig::observing(&parts, 0, (filters, Sight::Pictures), &[], hidden[0]),
+                MlpConfig::observing(&parts, 0, (filters, ImageKind::Picture), &[], hidden[0]),
             );
             joined += hidden[0];
         }
@@ -116,16 +117,15 @@ impl PolicyNetwork<'_> {
     pub fn init(spec: &RunSpec, random: &mut Random, compute: &Compute) -> Networks {
         /// Gives a deviation of 0.84 before the tanh.
         const WIDE: f32 = 0.4;
-        let mut networks = Self::blueprint(spec).init(random, compute);
         if spec.algo == Algorithm::Muzero {
-            networks.part_mut(PREDICTION).start_near(|_| 0.0);
-        } else if spec.algo == Algorithm::Vtrace {
+            return MuzeroModel::init(spec, random, compute).parameters();
+        }
+        let mut networks = Self::blueprint(spec).init(random, compute);
+        if spec.algo == Algorithm::Vtrace {
             let action = &spec.spaces.action;
             let is_deviation =
                 |output| matches!(action, Space::Box(_)) && output >= action.features();
-            networks
-                .part_mut("")
-                .start_near(|output| if is_deviation(output) { WIDE } else { 0.0 });
+            networks.0[0].1.start_near(|output| if is_deviation(output) { WIDE } else { 0.0 });
         }
         networks
     }
@@ -134,7 +134,7 @@ impl PolicyNetwork<'_> {
     pub fn value_network(spec: &RunSpec) -> MlpConfig {
         match spec.memory_width() {
             0 => MlpConfig::of_run(spec, 0, &spec.settings.network.hidden, 1),
-            _ => MlpConfig::new(Self::blueprint(spec).main().inputs(), &[], 1),
+            _ => MlpConfig::new(Self::blueprint(spec).shapes().main().config.inputs(), &[], 1),
         }
     }
 
@@ -172,6 +172,16 @@ impl PolicyNetwork<'_> {
             )
         });
         Output { scores, features, unit_scores, state }
+    }
+}
+
+impl Blueprint {
+    fn of(main: MlpConfig) -> Self {
+        Self::new(main.placeholder().into())
+    }
+
+    fn with(self, suffix: &'static str, part: MlpConfig) -> Self {
+        Self::new(self.shapes().clone().with(suffix, part.placeholder()))
     }
 }
 

@@ -65,7 +65,7 @@ fn distribution(
 }
 
 /// Each step's log-probability and entropy.
-pub(crate) fn judge(
+pub(crate) fn log_probs_and_entropy(
     spec: &RunSpec,
     networks: &Networks,
     episode: &History,
@@ -82,7 +82,7 @@ fn fresh(spec: &RunSpec) -> Networks {
 fn padded_units_change_no_output_and_a_real_unit_of_zeros_does() {
     let spec = structured_spec();
     let results = |episode: &History| {
-        let (log_probs, entropy) = judge(&spec, &fresh(&spec), episode);
+        let (log_probs, entropy) = log_probs_and_entropy(&spec, &fresh(&spec), episode);
         (
             to_vec(log_probs),
             to_vec(entropy),
@@ -133,10 +133,10 @@ fn the_joint_chances_sum_to_one_over_the_legal_actions_and_give_the_entropy() {
 #[test]
 fn heads_that_an_action_does_not_use_get_no_gradient() {
     let spec = structured_spec();
-    let tracked = fresh(&spec).map(|parameters| parameters.autodiff().require_grad());
+    let tracked = crate::weights::with_gradients(&fresh(&spec));
     let mut episode = structured_episode(1, 0.0);
     episode.actions = [4, ABSENT, 2, 3].map(|value| Column::new(1, vec![value])).into();
-    let gradients = judge(&spec, &tracked, &episode).0.sum().backward();
+    let gradients = log_probs_and_entropy(&spec, &tracked, &episode).0.sum().backward();
     let slopes = |part: &crate::Mlp| to_vec(part.parameters.grad(&gradients).unwrap());
     assert!(slopes(&tracked[POINTER]).iter().all(|&slope| slope == 0.0));
 

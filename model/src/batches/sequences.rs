@@ -1,0 +1,91 @@
+//! A batch of windows as sequences, packed so that no padded step is computed on.
+
+use std::cmp::Reverse;
+
+use understudy_common::{Batch, Column, RunSpec};
+
+use crate::{Compute, Encoder, Inputs};
+
+/// The sequences of a batch, with a row for each observation, in order of time.
+pub struct Sequences {
+    pub inputs: Inputs,
+    /// Each observation has the action taken after it. One that only ends a window repeats the
+    /// action before.
+    pub actions: Vec<Column>,
+    /// Each window lists the row of each step from its start and, unless it is a demonstration, of
+    /// its last observation.
+    pub rows: Vec<Vec<usize>>,
+}
+
+impl Sequences {
+    /// The windows from `first_demo` on are demonstrations. They have no stored memory, so a policy
+    /// that has one starts with zeros at the beginning of their context.
+    pub fn new(
+        batch: &Batch,
+        first_demo: usize,
+        spec: &RunSpec,
+        encoder: &Encoder,
+        compute: &Compute,
+    ) -> Self {
+        let width = spec.memory_width();
+        let lead = |window: usize| {
+            if window < first_demo || width == 0 { 0 } else { batch.contexts[window] as usize }
+        };
+        let length = |window: usize| {
+            lead(window) + batch.lengths[window] as usize + usize::from(window < first_demo)
+        };
+        let mut order: Vec<usize> = (0..batch.len()).collect();
+        order.sort_by_key(|&window| Reverse(length(window)));
+
+        let mut seen = Vec::new();
+        let mut steps = Vec::new();
+        let mut called = Vec::new();
+        let mut counts = Vec::new();
+        let mut rows = vec![Vec::new(); batch.len()];
+        for time in 0..order.first().map_or(0, |&longest| length(longest)) {
+            let going = &order[..order.partition_point(|&window| length(window) > time)];
+            counts.push(going.len());
+            for &window in going {
+                if time >= lead(window) {
+                    rows[window].push(seen.len());
+                }
+                seen.push(batch.observation_row(window, time) - lead(window));
+                let step = batch.step_row(window, time) - lead(window);
+                steps.push(step.min(batch.step_row(window, batch.lengths[window] as usize - 1)));
+                if time > 0 && !spec.spaces.functions.is_empty() {
+                    called.push(batch.rows.actions[0].values::<i32>()[step - 1] as usize);
+                }
+            }
+        }
+        let mut memories = Column::new(width, vec![0f32; width * batch.len()]);
+        for (place, &window) in
+            order.iter().enumerate().filter(|(_, window)| **window < batch.memories.rows())
+        {
+            memories.values_mut()[place * width..][..width]
+                .copy_from_slice(batch.memories.row::<f32>(window));
+        }
+        let observed = (&batch.rows.observations[..], &batch.rows.masks);
+        Self {
+            inputs: Inputs::new(
+                spec,
+                encoder,
+                observed,
+                (&seen, counts),
+                (&memories, &called),
+                compute,
+            ),
+            actions: batch.rows.actions.iter().map(|part| part.select(&steps)).collect(),
+            rows,
+        }
+    }
+
+    /// Counts the rows.
+    pub fn size(&self) -> usize {
+        self.actions[0].rows()
+    }
+
+    /// Returns continuous actions scaled to [-1, 1], `[rows, action]`.
+    pub fn scaled_actions(&self, encoder: &Encoder) -> Column {
+        encoder.actions(&self.actions, &Vec::from_iter(0..self.size()))
+    }
+}

@@ -1,0 +1,221 @@
+//! Where networks run, and how numbers get there and back.
+
+#[cfg(test)]
+mod agreement;
+pub(crate) mod fused;
+
+use std::fmt;
+use std::str::FromStr;
+
+use burn::tensor::{Device, Int, Tensor, TensorData, Transaction};
+use tracing::{info, warn};
+use understudy_common::Column;
+use understudy_kernels::{Arch, parallel};
+
+pub(crate) use self::fused::apply;
+
+/// Multiply-adds in one forward pass below which `auto` does not look for a GPU. The CPU does this
+/// many in about a millisecond, and merely loading a GPU driver takes more memory than an actor.
+const GPU_WORTHY_WORK: usize = 50_000_000;
+
+/// The logit of an illegal choice is finite, so that a probability of 0 times its logarithm is 0.
+pub(crate) const MASKED: f32 = -1e9;
+
+/// A device, and the kernels and cores that networks may use on it.
+#[derive(Clone, Debug)]
+pub struct Compute {
+    pub(crate) device: Device,
+    /// The instruction set of the fused kernels, or `None` for ordinary Burn operations.
+    pub(crate) kernels: Option<Arch>,
+    /// The number of cores that an update, a large network or a search may use.
+    pub(crate) cores: usize,
+}
+
+/// The device that the user asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    /// A GPU if there is one and the networks are large enough to gain from it, or else the CPU.
+    #[default]
+    Auto,
+    Cpu,
+    /// The CPU without the fused kernels, for comparison.
+    CpuPlain,
+    Wgpu,
+}
+
+/// Why the chosen device cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum DeviceError {
+    #[error(
+        "wgpu found no adapter; install a Vulkan driver (Debian: mesa-vulkan-drivers), or use --device cpu"
+    )]
+    NoAdapter,
+    #[error("this binary was built without the `wgpu` feature; use --device cpu")]
+    NotBuilt,
+}
+
+/// A GPU that wgpu found, or a software imitation of one.
+struct Adapter {
+    device: Device,
+    name: String,
+    software: bool,
+}
+
+impl Compute {
+    /// Returns one core of the CPU, with the fused kernels.
+    pub fn cpu() -> Self {
+        Self { device: Device::flex(), kernels: Some(Arch::new()), cores: 1 }
+    }
+
+    /// Lets the fused kernels use every core. Actors do not call this, as each core has one
+    /// already.
+    pub fn on_every_core(self) -> Self {
+        let cores = if self.kernels.is_some() { parallel::start() } else { 1 };
+        Self { cores, ..self }
+    }
+
+    /// Opens the device for forward passes of `multiply_adds` each, and logs the choice.
+    pub fn for_work(choice: DeviceChoice, multiply_adds: usize) -> Result<Self, DeviceError> {
+        let (compute, reason) = match choice {
+            DeviceChoice::Wgpu => return find_adapter().map(Self::on_adapter),
+            DeviceChoice::Cpu => (Self::cpu(), ""),
+            DeviceChoice::CpuPlain => {
+                (Self { kernels: None, ..Self::cpu() }, " without fused kernels")
+            }
+            DeviceChoice::Auto if multiply_adds < GPU_WORTHY_WORK => {
+                (Self::cpu(), ", as the networks are small")
+            }
+            DeviceChoice::Auto => match find_adapter() {
+                Ok(adapter) if !adapter.software => return Ok(Self::on_adapter(adapter)),
+                _ => (Self::cpu(), ", as wgpu found no GPU"),
+            },
+        };
+        info!("computing on the CPU{reason}");
+        Ok(compute)
+    }
+
+    fn on_adapter(Adapter { device, name, software }: Adapter) -> Self {
+        if software {
+            warn!(
+                "computing on wgpu with the software adapter {name}; --device cpu is much faster"
+            );
+        } else {
+            info!("computing on wgpu with {name}");
+        }
+        Self { device, kernels: None, cores: 1 }
+    }
+
+    /// Runs two jobs, at once if another core is free. `second` should be the shorter.
+    pub fn join<A, B: Send>(
+        &self,
+        first: impl FnOnce() -> A,
+        second: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        if self.cores == 1 {
+            return (first(), second());
+        }
+        parallel::join(first, second)
+    }
+
+    /// Makes a `[rows, width]` tensor without a copy.
+    pub fn matrix(&self, rows: Column) -> Tensor<2> {
+        let shape = [rows.rows(), rows.width()];
+        self.tensor(rows.into_values(), shape)
+    }
+
+    /// Makes a `[values.len(), 1]` tensor.
+    pub fn column(&self, values: Vec<f32>) -> Tensor<2> {
+        let shape = [values.len(), 1];
+        self.tensor(values, shape)
+    }
+
+    /// Makes a tensor that, added to logits, gives probability 0 to each choice whose flag is 0.
+    pub(crate) fn mask<const D: usize>(&self, flags: &[u8], shape: [usize; D]) -> Tensor<D> {
+        self.tensor(flags.iter().map(|&flag| if flag == 0 { MASKED } else { 0.0 }).collect(), shape)
+    }
+
+    pub(crate) fn indices(&self, indices: impl IntoIterator<Item = usize>) -> Tensor<1, Int> {
+        let indices: Vec<i32> = indices.into_iter().map(|index| index as i32).collect();
+        let shape = [indices.len()];
+        Tensor::from_data(TensorData::new(indices, shape), &self.device)
+    }
+
+    /// Makes a tensor from its values in row-major order.
+    pub fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {
+        Tensor::from_data(TensorData::new(values, shape), &self.device)
+    }
+}
+
+/// Reads a tensor back, row by row.
+pub fn to_vec<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
+    tensor.without_autodiff().try_into_vec_as().expect("the device was lost")
+}
+
+/// Reads matrices and single numbers back together, so that a GPU is waited for only once.
+pub fn read_back<const M: usize, const N: usize>(
+    matrices: [Tensor<2>; M],
+    numbers: [Tensor<1>; N],
+) -> ([Vec<f32>; M], [f32; N]) {
+    let all = matrices
+        .into_iter()
+        .fold(Transaction::default(), |all, one| all.register(one.without_autodiff()));
+    let all = numbers.into_iter().fold(all, |all, one| all.register(one.without_autodiff()));
+    let mut read = all.execute().into_iter().map(|data| data.try_into_vec_as::<f32>().ok());
+    let mut next = || read.next().flatten().expect("the device was lost");
+    (std::array::from_fn(|_| next()), std::array::from_fn(|_| next()[0]))
+}
+
+impl DeviceChoice {
+    /// Fails now if [`Compute::for_work`] would fail later.
+    pub fn check(self) -> Result<(), DeviceError> {
+        if self == Self::Wgpu { find_adapter().map(drop) } else { Ok(()) }
+    }
+
+    const NAMES: [(Self, &str); 4] = [
+        (Self::Auto, "auto"),
+        (Self::Cpu, "cpu"),
+        (Self::CpuPlain, "cpu-plain"),
+        (Self::Wgpu, "wgpu"),
+    ];
+}
+
+/// Burn panics on a thread of its own when there is no adapter, so this asks wgpu first.
+#[cfg(feature = "wgpu")]
+fn find_adapter() -> Result<Adapter, DeviceError> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: wgpu::Backends::PRIMARY,
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let options = wgpu::RequestAdapterOptions {
+        power_preference: wgpu::PowerPreference::HighPerformance,
+        ..Default::default()
+    };
+    let adapter = pollster::block_on(instance.request_adapter(&options));
+    let info = adapter.map_err(|_| DeviceError::NoAdapter)?.get_info();
+    Ok(Adapter {
+        device: Device::wgpu(burn::tensor::DeviceKind::DefaultDevice),
+        name: info.name,
+        software: info.device_type == wgpu::DeviceType::Cpu,
+    })
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn find_adapter() -> Result<Adapter, DeviceError> {
+    Err(DeviceError::NotBuilt)
+}
+
+impl FromStr for DeviceChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::NAMES.into_iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
+        let unknown = || format!("unknown device `{text}`; use auto, cpu, cpu-plain or wgpu");
+        found.map(|(choice, _)| choice).ok_or_else(unknown)
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize].1)
+    }
+}

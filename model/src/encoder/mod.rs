@@ -1,0 +1,330 @@
+//! Turns observations and actions into network inputs. Every path into a network goes through here,
+//! so a discriminator cannot tell demonstrations from experience by their scaling.
+
+mod moments;
+
+use understudy_common::{Argument, Column, DType, RunSpec, Space, UnitList};
+
+use self::moments::{standardize, widen_unbounded};
+use crate::{Archive, ArchiveError};
+
+const MEAN: &str = "normalizer.mean";
+const DEVIATION: &str = "normalizer.std";
+
+/// Flattens and scales a run's observations and actions. It is saved with the networks it feeds.
+#[derive(Clone, Debug)]
+pub struct Encoder {
+    /// Only the parts that the run's networks read are here.
+    observation: Vec<Part>,
+    action: Vec<Part>,
+    pub(crate) units: Option<UnitList>,
+}
+
+/// How much of what a trained policy will see the samples for [`Encoder::fit_to`] cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// Random play covers little of it, so unbounded numbers get a wider scale than was sampled.
+    RandomPlay,
+    /// Demonstrations cover it, so their scale is used as it is.
+    Demonstrations,
+}
+
+/// One column flattened, with discrete values one-hot, and each feature as `(x - centre) / spread`.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub(crate) column: usize,
+    /// A discrete part has the number of choices of each of its values here.
+    choices: Vec<usize>,
+    /// A coordinate also sets the features below its own, so that near points look alike.
+    is_coordinate: bool,
+    pub(crate) centre: Vec<f32>,
+    pub(crate) spread: Vec<f32>,
+}
+
+impl Encoder {
+    /// Leaves observations as they are, and scales continuous actions to [-1, 1].
+    pub fn new(spec: &RunSpec) -> Self {
+        let action =
+            spec.spaces.action.parts().into_iter().enumerate().map(|(column, (_, space))| {
+                let Space::Box(bounds) = space else {
+                    let is_coordinate = column > 0 && Argument::Point.fills(column);
+                    return Part { is_coordinate, ..Part::new(column, space) };
+                };
+                let ranges = bounds.low.iter().zip(&bounds.high);
+                let (centre, spread) = ranges
+                    .map(|(low, high)| {
+                        (low.midpoint(*high), ((high - low) / 2.0).max(f32::MIN_POSITIVE))
+                    })
+                    .unzip();
+                Part { centre, spread, ..Part::new(column, space) }
+            });
+        let observation =
+            spec.inputs().into_iter().map(|(column, _, space)| Part::new(column, space));
+        Self {
+            observation: observation.collect(),
+            action: action.collect(),
+            units: spec.spaces.unit_list(),
+        }
+    }
+
+    /// Makes an encoder that also standardises observations. Each source is a list of runs of
+    /// observations, and the sources count equally whatever their sizes.
+    pub fn fit_to(spec: &RunSpec, sources: &[Vec<&[Column]>], coverage: Coverage) -> Self {
+        let mut encoder = Self::new(spec);
+        for (part, (column, _, space)) in encoder.observation.iter_mut().zip(spec.inputs()) {
+            if let Space::Box(bounds) = space {
+                let units = encoder.units.filter(|units| units.vectors == column);
+                (part.centre, part.spread) = standardize(space, column, units, sources);
+                if coverage == Coverage::RandomPlay && units.is_none() {
+                    widen_unbounded(bounds, &mut part.spread);
+                }
+            }
+        }
+        encoder
+    }
+
+    /// Makes the encoder that [`Self::save`] stored.
+    pub fn load(spec: &RunSpec, archive: &Archive) -> Result<Self, ArchiveError> {
+        let mut encoder = Self::new(spec);
+        let shape = [width(&encoder.observation)];
+        let mut centres = archive.get(MEAN, &shape)?;
+        let mut spreads = archive.get(DEVIATION, &shape)?;
+        for Part { centre, spread, .. } in &mut encoder.observation {
+            for (ours, stored) in [(centre, &mut centres), (spread, &mut spreads)] {
+                let (share, rest) = stored.split_at(ours.len());
+                ours.copy_from_slice(share);
+                *stored = rest;
+            }
+        }
+        Ok(encoder)
+    }
+
+    pub fn save(&self, archive: &mut Archive) {
+        let parts = self.observation.iter();
+        let shape = vec![width(&self.observation)];
+        let centres = parts.clone().flat_map(|part| &part.centre).copied().collect();
+        archive.insert(MEAN.to_owned(), shape.clone(), centres);
+        archive.insert(
+            DEVIATION.to_owned(),
+            shape,
+            parts.flat_map(|part| &part.spread).copied().collect(),
+        );
+    }
+
+    /// Encodes `rows` with every part side by side, with zeros for the slots that hold no unit.
+    pub fn observations(&self, columns: &[Column], rows: &[usize]) -> Column {
+        self.pairs(columns, rows, None, 0)
+    }
+
+    /// Encodes every part of the observation but a unit list.
+    pub(crate) fn surroundings(&self, columns: &[Column], rows: &[usize]) -> Column {
+        let is_flat = |part: &&Part| !self.units.is_some_and(|units| units.holds(part.column));
+        encode(
+            self.observation.iter().filter(is_flat).map(|part| (part, columns, rows)),
+            rows.len(),
+            0,
+        )
+    }
+
+    /// Appends the vector of the unit in one slot of one row.
+    pub(crate) fn push_unit(
+        &self,
+        units: UnitList,
+        columns: &[Column],
+        (row, slot): (usize, usize),
+        out: &mut Vec<f32>,
+    ) {
+        let Part { centre, spread, .. } = self.part(units.vectors);
+        let vector = &columns[units.vectors].row::<f32>(row)[slot * units.width..][..units.width];
+        out.extend(
+            vector
+                .iter()
+                .zip(centre)
+                .zip(spread)
+                .map(|((value, centre), spread)| (value - centre) / spread),
+        );
+    }
+
+    /// Encodes actions one-hot, or scaled to [-1, 1]. An absent argument has no feature set.
+    pub fn actions(&self, columns: &[Column], rows: &[usize]) -> Column {
+        encode(self.action.iter().map(|part| (part, columns, rows)), rows.len(), 0)
+    }
+
+    /// Clamps continuous actions to [-1, 1], and converts them to the environment's units.
+    pub fn decode_actions(&self, mut actions: Vec<f32>) -> Column {
+        let Part { centre, spread, .. } = self.action_scale();
+        for (action, (centre, spread)) in actions.iter_mut().zip(centre.iter().zip(spread).cycle())
+        {
+            *action = centre + spread * action.clamp(-1.0, 1.0);
+        }
+        Column::new(centre.len(), actions)
+    }
+
+    /// Returns the log of the factor by which [`Self::decode_actions`] stretches volumes.
+    pub fn log_action_scale(&self) -> f32 {
+        self.action_scale().spread.iter().map(|spread| spread.ln()).sum()
+    }
+
+    /// Encodes each observation row and, if there are actions, its action row, followed by `spare`
+    /// zeros.
+    pub(crate) fn pairs(
+        &self,
+        columns: &[Column],
+        rows: &[usize],
+        actions: Option<(&[Column], &[usize])>,
+        spare: usize,
+    ) -> Column {
+        let observations = self.observation.iter().map(|part| (part, columns, rows));
+        let actions = actions
+            .into_iter()
+            .flat_map(|(columns, rows)| self.action.iter().map(move |part| (part, columns, rows)));
+        let mut encoded = encode(observations.chain(actions), rows.len(), spare);
+        if let Some(units) = self.units {
+            let start =
+                width(self.observation.iter().take_while(|part| part.column != units.vectors));
+            let stride = encoded.width();
+            for (features, &row) in encoded.values_mut::<f32>().chunks_exact_mut(stride).zip(rows) {
+                let slots =
+                    features[start..].chunks_exact_mut(units.width).zip(units.flags(columns, row));
+                slots.filter(|(_, flag)| **flag == 0).for_each(|(slot, _)| slot.fill(0.0));
+            }
+        }
+        encoded
+    }
+
+    /// Returns the observation's part in this column. Panics unless the networks read it.
+    pub(crate) fn part(&self, column: usize) -> &Part {
+        self.observation.iter().find(|part| part.column == column).expect("the part is an input")
+    }
+
+    /// Returns the centre and spread of continuous actions.
+    pub(crate) fn action_scale(&self) -> &Part {
+        &self.action[0]
+    }
+}
+
+impl Part {
+    fn new(column: usize, space: &Space) -> Self {
+        let width = space.features();
+        Self {
+            column,
+            choices: space.choices().to_vec(),
+            is_coordinate: false,
+            centre: vec![0.0; width],
+            spread: vec![1.0; width],
+        }
+    }
+
+    /// Writes one row's features into `out`, which must hold zeros.
+    fn write(&self, columns: &[Column], row: usize, mut out: &mut [f32]) {
+        let column = &columns[self.column];
+        match (self.choices.first(), column.dtype()) {
+            (Some(_), _) => {
+                for (&value, &count) in column.row::<i32>(row).iter().zip(&self.choices) {
+                    if let Ok(value) = usize::try_from(value) {
+                        out[if self.is_coordinate { 0 } else { value }..=value].fill(1.0);
+                    }
+                    out = &mut out[count..];
+                }
+            }
+            (None, DType::F32) => self.scale(column.row::<f32>(row), out, |value| value),
+            (None, DType::U8) => self.scale(column.row::<u8>(row), out, f32::from),
+            (None, DType::I32) => self.scale(column.row::<i32>(row), out, |value| value as f32),
+        }
+    }
+
+    fn scale<T: Copy>(&self, values: &[T], out: &mut [f32], convert: impl Fn(T) -> f32) {
+        let scales = self.centre.iter().zip(&self.spread);
+        for ((out, &value), (centre, spread)) in out.iter_mut().zip(values).zip(scales) {
+            *out = (convert(value) - centre) / spread;
+        }
+    }
+}
+
+fn width<'a>(parts: impl IntoIterator<Item = &'a Part>) -> usize {
+    parts.into_iter().map(|part| part.centre.len()).sum()
+}
+
+/// Encodes `count` rows, with each part from its own columns and rows, and then `spare` zeros.
+fn encode<'a>(
+    parts: impl Iterator<Item = (&'a Part, &'a [Column], &'a [usize])> + Clone,
+    count: usize,
+    spare: usize,
+) -> Column {
+    let stride = width(parts.clone().map(|(part, ..)| part)) + spare;
+    let mut values = vec![0.0; count * stride];
+    let mut start = 0;
+    for (part, columns, rows) in parts {
+        for (out, &row) in values.chunks_exact_mut(stride).zip(rows) {
+            part.write(columns, row, &mut out[start..]);
+        }
+        start += part.centre.len();
+    }
+    Column::new(stride, values)
+}
+
+#[cfg(test)]
+mod tests {
+    use understudy_common::Spaces;
+
+    use super::*;
+    use crate::layers::convolution::tests::bytes;
+    use crate::test_spec;
+
+    #[test]
+    fn sources_count_equally_and_constants_stay_finite() {
+        let spaces = Spaces::new(Space::vector(&[0.0; 2], &[1e4; 2]), Space::Discrete(2));
+        let few = [Column::new(2, vec![90.0f32, 7.0])];
+        let many = [Column::new(2, [110.0f32, 7.0].repeat(99))];
+        let encoder =
+            Encoder::fit_to(&test_spec(spaces), &[vec![&few], vec![&many]], Coverage::RandomPlay);
+        assert_eq!(encoder.observations(&few, &[0]).values::<f32>(), [-1.0, 0.0]);
+        assert_eq!(encoder.observations(&many, &[98]).values::<f32>(), [1.0, 0.0]);
+    }
+
+    #[test]
+    fn random_play_leaves_room_for_an_unbounded_number() {
+        let space =
+            Space::vector(&[-1.0, f32::NEG_INFINITY, 0.0], &[1.0, f32::INFINITY, f32::INFINITY]);
+        let seen = [Column::new(3, vec![0.25f32, 0.25, 1.0 / 512.0, -0.25, -0.25, 0.0])];
+        let spec = test_spec(Spaces::new(space, Space::Discrete(2)));
+        let encoder = Encoder::fit_to(&spec, &[vec![&seen]], Coverage::RandomPlay);
+        assert_eq!(encoder.observations(&seen, &[0]).values::<f32>(), [1.0, 0.25, 1.0 / 16.0]);
+    }
+
+    #[test]
+    fn an_image_has_one_scale_and_discrete_values_have_none() {
+        let parts = [("a", Space::MultiDiscrete(vec![2, 3])), ("b", bytes(&[8, 8]))];
+        let observation = Space::Dict(parts.map(|(name, part)| (name.to_owned(), part)).into());
+        let columns = [Column::new(2, vec![1, 2]), Column::new(64, [10u8, 30].repeat(32))];
+        let spec = test_spec(Spaces::new(observation, Space::Discrete(2)));
+        let encoder = Encoder::fit_to(&spec, &[vec![&columns]], Coverage::RandomPlay);
+        let features = encoder.observations(&columns, &[0]);
+        assert_eq!(features.values::<f32>()[..8], [0., 1., 0., 0., 1., -1., 1., -1.]);
+    }
+
+    #[test]
+    fn a_rare_flag_is_not_blown_up() {
+        let spaces = Spaces::new(Space::bytes(&[1], 1), Space::Discrete(2));
+        let flags = [Column::new(1, (0..10_000).map(|row| u8::from(row == 0)).collect())];
+        let encoder = Encoder::fit_to(&test_spec(spaces), &[vec![&flags]], Coverage::RandomPlay);
+        assert!((encoder.observations(&flags, &[0]).values::<f32>()[0] - 2.0).abs() < 1e-3);
+    }
+
+    #[test]
+    fn actions_are_scaled_or_one_hot() {
+        let observation = Space::vector(&[0.0], &[1.0]);
+        let encoder = Encoder::new(&test_spec(Spaces::new(
+            observation.clone(),
+            Space::vector(&[-2.0, 0.0], &[2.0, 10.0]),
+        )));
+        let actions = Column::new(2, vec![1.0f32, 0.0, -2.0, 7.5]);
+        let scaled = encoder.actions(std::slice::from_ref(&actions), &[0, 1]);
+        assert_eq!(scaled.values::<f32>(), [0.5, -1.0, -1.0, 0.5]);
+        assert_eq!(encoder.decode_actions(scaled.values().to_vec()), actions);
+
+        let encoder = Encoder::new(&test_spec(Spaces::new(observation, Space::Discrete(3))));
+        let one_hot = encoder.actions(&[Column::new(1, vec![2, 0])], &[1, 0]);
+        assert_eq!(one_hot.values::<f32>(), [1.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
+    }
+}
