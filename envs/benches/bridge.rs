@@ -9,18 +9,20 @@ use std::time::Instant;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use understudy_common::{Column, Done, Space};
-use understudy_envs::{EnvError, Environments, Recipe};
+use understudy_envs::{EnvError, EnvSpec, Environments};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1).filter(|argument| argument != "--bench");
     let mut next_or = |default: &str| arguments.next().unwrap_or_else(|| default.to_owned());
-    let recipe = Recipe::named(&next_or("gym:CartPole-v1"));
-    let (copies, seconds): (usize, f64) = (next_or("16").parse()?, next_or("3").parse()?);
+    let spec = EnvSpec::named(&next_or("gym:CartPole-v1"));
+    let copies: usize = next_or("16").parse()?;
+    let seconds: f64 = next_or("3").parse()?;
 
-    let mut envs = recipe.open(copies)?;
+    let mut envs = spec.open(copies)?;
     let random = &mut Pcg64::seed_from_u64(0);
     reset_ended(&mut *envs, random)?;
-    let (started, mut steps) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut steps = 0;
     while started.elapsed().as_secs_f64() < seconds {
         envs.step(&[random_actions(&envs.spaces().action, copies, random)])?;
         reset_ended(&mut *envs, random)?;

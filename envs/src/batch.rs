@@ -8,20 +8,23 @@ use crate::numpy_random::NumpyRandom;
 use crate::rules::{Rules, Snapshot};
 use crate::{Controller, EnvError, Environments, Picture, Timestep};
 
+/// Copies of a built-in environment, stepped in turn on the caller's thread.
 pub(crate) struct Batch<R: Rules> {
     id: &'static str,
     rules: R,
     spaces: Spaces,
-    /// Empty before an environment's first reset.
+    /// An environment has no episode before its first reset.
     episodes: Vec<Option<Episode<R::State>>>,
     timestep: Timestep,
 }
 
+/// The state and elapsed steps of one copy.
 struct Episode<State> {
     state: State,
     steps: usize,
 }
 
+/// The scripted controller of a built-in environment.
 pub(crate) struct Scripted<R> {
     pub(crate) rules: R,
     pub(crate) blank: Vec<Column>,
@@ -37,7 +40,7 @@ impl<R: Rules> Batch<R> {
         Self { id, rules, spaces, episodes: (0..count).map(|_| None).collect(), timestep }
     }
 
-    fn show(&mut self, index: usize, reward: f32, done: Done) {
+    fn write_timestep(&mut self, index: usize, reward: f32, done: Done) {
         let rows = index * self.spaces.seats..(index + 1) * self.spaces.seats;
         if let Some(Episode { state, steps }) = &self.episodes[index] {
             self.rules.observe(state, *steps, &mut self.timestep, rows.start);
@@ -57,7 +60,7 @@ impl<R: Rules> Environments for Batch<R> {
         for &(index, seed) in starts {
             let state = self.rules.start(NumpyRandom::new(seed));
             self.episodes[index] = Some(Episode { state, steps: 0 });
-            self.show(index, 0.0, Done::No);
+            self.write_timestep(index, 0.0, Done::No);
         }
         Ok(())
     }
@@ -75,7 +78,7 @@ impl<R: Rules> Environments for Batch<R> {
             } else {
                 Done::No
             };
-            self.show(index, outcome.reward as f32, done);
+            self.write_timestep(index, outcome.reward as f32, done);
         }
         Ok(())
     }
@@ -105,7 +108,7 @@ impl<R: Rules> Environments for Batch<R> {
             R::State::from_words(&Vec::from_iter(words.iter().copied().map(u64::from_le_bytes)));
         let steps = self.rules.max_steps().min(u64::from_le_bytes(*steps) as usize);
         self.episodes[env] = Some(Episode { state: state.ok_or(EnvError::Snapshot)?, steps });
-        self.show(env, 0.0, Done::No);
+        self.write_timestep(env, 0.0, Done::No);
         Ok(())
     }
 
@@ -137,7 +140,7 @@ mod tests {
 
     use super::*;
     use crate::rules::Outcome;
-    use crate::tasks::{Pendulum, Simple, Task};
+    use crate::tasks::{Pendulum, Task, TaskRules};
 
     /// Shows its step count, pays 1 a step, and terminates on action 1.
     struct Counter;
@@ -175,8 +178,8 @@ mod tests {
         fn draw(_: &f64, _: &mut Canvas) {}
     }
 
-    fn two_counters() -> Batch<Simple<Counter>> {
-        let mut batch = Batch::new("Counter", Simple::default(), 2);
+    fn two_counters() -> Batch<TaskRules<Counter>> {
+        let mut batch = Batch::new("Counter", TaskRules::default(), 2);
         batch.reset(&[(0, 0), (1, 0)]).unwrap();
         batch
     }
@@ -208,7 +211,7 @@ mod tests {
     #[test]
     fn new_and_ended_environments_refuse_to_step() {
         let refusal =
-            Batch::new("Counter", Simple::<Counter>::default(), 2).step(&choices(&[0, 0]));
+            Batch::new("Counter", TaskRules::<Counter>::default(), 2).step(&choices(&[0, 0]));
         assert!(matches!(refusal, Err(EnvError::NeedsReset { index: 0 })));
         let mut batch = two_counters();
         batch.step(&choices(&[0, 1])).unwrap();
@@ -229,7 +232,7 @@ mod tests {
         assert!(matches!(batch.reset(&[(2, 0)]), Err(EnvError::NoSuchIndex { .. })));
         assert_eq!(batch.timestep, before);
 
-        let mut pendulum = Batch::new("Pendulum", Simple::<Pendulum>::default(), 1);
+        let mut pendulum = Batch::new("Pendulum", TaskRules::<Pendulum>::default(), 1);
         pendulum.reset(&[(0, 0)]).unwrap();
         let refusal = pendulum.step(&[Column::new(1, vec![f32::NAN])]);
         assert!(matches!(refusal, Err(EnvError::IllegalAction { .. })));

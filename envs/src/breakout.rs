@@ -11,14 +11,16 @@ use crate::rules::{Outcome, Rules, Snapshot};
 const SIDE: i64 = 10;
 const LAST: i64 = SIDE - 1;
 const CELLS: usize = (SIDE * SIDE) as usize;
-/// A bit for each cell of rows 1 to 3.
+/// The full wall of bricks has a bit for each cell of rows 1 to 3.
 const WALL: u64 = ((1 << (3 * SIDE)) - 1) << SIDE;
-/// Of the paddle: stay, left, right.
+/// The paddle's move for each action: stay, left and right.
 const MOVES: [i64; 3] = [0, -1, 1];
 
+/// The rules of Breakout, which takes no arguments.
 #[derive(Clone)]
 pub(crate) struct Breakout;
 
+/// The state of one game.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Court {
     paddle: i64,
@@ -29,7 +31,7 @@ pub(crate) struct Court {
     /// Whether the ball met a brick in the last step, and so passes through the next.
     struck: bool,
     lives: u64,
-    /// With `lives`, it picks the side that a ball starts from.
+    /// The seed and `lives` together pick the side that a ball starts from.
     seed: u64,
 }
 
@@ -37,13 +39,16 @@ impl Court {
     fn serve(&mut self) {
         let from_left: bool = random_stream(&[self.seed, self.lives]).random();
         (self.ball, self.heading) = if from_left { ([0, 3], [1, 1]) } else { ([LAST, 3], [-1, 1]) };
-        (self.paddle, self.trail, self.struck) = (4, self.ball, false);
+        self.paddle = 4;
+        self.trail = self.ball;
+        self.struck = false;
     }
 
     /// Returns the points scored.
     fn advance(&mut self, action: usize) -> i64 {
         self.paddle = (self.paddle + MOVES[action]).clamp(0, LAST);
-        let ([old_x, old_y], mut points) = (self.ball, 0);
+        let [old_x, old_y] = self.ball;
+        let mut points = 0;
         let [x, mut y] = [0, 1].map(|axis| {
             let ahead = self.ball[axis] + self.heading[axis];
             if !(0..SIDE).contains(&ahead) {
@@ -53,8 +58,10 @@ impl Court {
         });
         let brick = self.bricks & 1u64.checked_shl(cell([x, y]) as u32).unwrap_or(0);
         if brick != 0 && !self.struck {
-            (self.bricks, points) = (self.bricks ^ brick, 4 - y);
-            (y, self.heading[1]) = (old_y, -self.heading[1]);
+            self.bricks ^= brick;
+            points = 4 - y;
+            y = old_y;
+            self.heading[1] = -self.heading[1];
         } else if y == LAST {
             if self.bricks == 0 {
                 self.bricks = WALL;
@@ -67,9 +74,12 @@ impl Court {
             if self.paddle != old_x {
                 self.heading[0] *= -1;
             }
-            (y, self.heading[1]) = (old_y, -self.heading[1]);
+            y = old_y;
+            self.heading[1] = -self.heading[1];
         }
-        (self.trail, self.ball, self.struck) = (self.ball, [x, y], brick != 0);
+        self.trail = self.ball;
+        self.ball = [x, y];
+        self.struck = brick != 0;
         points
     }
 

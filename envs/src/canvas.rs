@@ -2,7 +2,7 @@
 
 use crate::Picture;
 
-/// In pixels right of and above the middle.
+/// A point is measured in pixels right of and above the middle.
 pub(crate) type Point = [f64; 2];
 pub(crate) type Colour = [u8; 3];
 
@@ -15,6 +15,7 @@ pub(crate) const ORANGE: Colour = [232, 134, 52];
 pub(crate) const GREEN: Colour = [74, 160, 98];
 pub(crate) const SAND: Colour = [208, 194, 164];
 
+/// The pixels of one frame while it is drawn.
 pub(crate) struct Canvas(Vec<Colour>);
 
 impl Canvas {
@@ -37,7 +38,7 @@ impl Canvas {
         self.fill_near(colour, centre, [radius; 2], |[x, y]| x * x + y * y <= radius * radius);
     }
 
-    /// `reach` is half its width and half its height.
+    /// Paints a rectangle. `reach` is half its width and half its height.
     pub(crate) fn block(&mut self, colour: Colour, centre: Point, reach: Point) {
         self.fill_near(colour, centre, reach, |_| true);
     }
@@ -64,7 +65,8 @@ impl Canvas {
         }
     }
 
-    /// A line with round ends, at an angle anticlockwise from straight up. Returns its far end.
+    /// Paints a line with round ends, at an angle anticlockwise from straight up, and returns its
+    /// far end.
     pub(crate) fn rod(
         &mut self,
         colour: Colour,
@@ -73,7 +75,8 @@ impl Canvas {
         length: f64,
         radius: f64,
     ) -> Point {
-        let (dx, dy) = (-angle.sin(), angle.cos());
+        let dx = -angle.sin();
+        let dy = angle.cos();
         self.fill(colour, |[x, y]| {
             let along = ((x - x0) * dx + (y - y0) * dy).clamp(0.0, length);
             (x - x0 - along * dx).powi(2) + (y - y0 - along * dy).powi(2) <= radius.powi(2)

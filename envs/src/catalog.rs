@@ -5,17 +5,17 @@ use serde::de::DeserializeOwned;
 use understudy_common::Spaces;
 
 use crate::batch::{Batch, Scripted};
-use crate::board::{Board, CONNECT_FOUR, TIC_TAC_TOE};
+use crate::board_game::{BoardGame, CONNECT_FOUR, TIC_TAC_TOE};
 use crate::breakout::Breakout;
 use crate::minigames::{Minigame, Mission};
 use crate::overcooked::{self, Overcooked};
-use crate::rules::Rules;
-use crate::solver::Planner;
+use crate::rules::{Planner, Rules};
 use crate::tasks::{
-    Acrobot, CartPole, Maze, MountainCar, MountainCarContinuous, Pendulum, Simple, Task,
+    Acrobot, CartPole, Maze, MountainCar, MountainCarContinuous, Pendulum, Task, TaskRules,
 };
 use crate::{Controller, EnvError, Environments};
 
+/// Describes one built-in environment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub id: &'static str,
@@ -24,7 +24,7 @@ pub struct Entry {
     pub max_steps: usize,
 }
 
-/// Each with its default arguments.
+/// Lists the built-in environments, each with its default arguments.
 pub fn catalog() -> Vec<Entry> {
     BUILT_IN
         .iter()
@@ -40,8 +40,8 @@ static BUILT_IN: &[BuiltIn] = &[
     BuiltIn::task::<MountainCarContinuous>(),
     BuiltIn::task::<Maze>(),
     BuiltIn("Breakout", |kwargs| with(kwargs, |NoOptions {}| Ok(Breakout))),
-    BuiltIn("TicTacToe", |kwargs| with(kwargs, |options| Board::new(TIC_TAC_TOE, options))),
-    BuiltIn("ConnectFour", |kwargs| with(kwargs, |options| Board::new(CONNECT_FOUR, options))),
+    BuiltIn("TicTacToe", |kwargs| with(kwargs, |options| BoardGame::new(TIC_TAC_TOE, options))),
+    BuiltIn("ConnectFour", |kwargs| with(kwargs, |options| BoardGame::new(CONNECT_FOUR, options))),
     BuiltIn("MoveToBeacon", |kwargs| {
         with(kwargs, |options| Minigame::new(Mission::Beacon, options))
     }),
@@ -58,12 +58,14 @@ static BUILT_IN: &[BuiltIn] = &[
     BuiltIn("Overcooked/counter_circuit", kitchen::<4>),
 ];
 
-/// Rules whose arguments are settled, or what is wrong with those.
-type Made = Result<Box<dyn Configured>, String>;
+/// An environment's rules with their arguments applied, or what is wrong with the arguments.
+type ConfigureResult = Result<Box<dyn Configured>, String>;
 
-/// An id, and what makes its rules from a JSON object of arguments.
-pub(crate) struct BuiltIn(pub(crate) &'static str, fn(&str) -> Made);
+/// A built-in environment's id, and the function that makes its rules from a JSON object of
+/// arguments.
+pub(crate) struct BuiltIn(pub(crate) &'static str, fn(&str) -> ConfigureResult);
 
+/// [`Rules`] with their type erased, so that one table can hold every environment.
 pub(crate) trait Configured {
     fn entry(&self, id: &'static str) -> Entry;
     fn open(&self, id: &'static str, count: usize) -> Box<dyn Environments>;
@@ -71,13 +73,14 @@ pub(crate) trait Configured {
     fn planner(&self) -> Option<Planner>;
 }
 
+/// The arguments of an environment that takes none, so that any given are refused.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NoOptions {}
 
 impl BuiltIn {
     const fn task<T: Task>() -> Self {
-        Self(T::ID, |kwargs| with(kwargs, |NoOptions {}| Ok(Simple::<T>::default())))
+        Self(T::ID, |kwargs| with(kwargs, |NoOptions {}| Ok(TaskRules::<T>::default())))
     }
 
     pub(crate) fn configure(&self, kwargs: &str) -> Result<Box<dyn Configured>, EnvError> {
@@ -85,15 +88,16 @@ impl BuiltIn {
     }
 }
 
-fn kitchen<const LAYOUT: usize>(kwargs: &str) -> Made {
+fn kitchen<const LAYOUT: usize>(kwargs: &str) -> ConfigureResult {
     with(kwargs, |options| Overcooked::new(overcooked::LAYOUTS[LAYOUT], options))
 }
 
 fn with<Options: DeserializeOwned, R: Rules>(
     kwargs: &str,
     make: impl Fn(Options) -> Result<R, String>,
-) -> Made {
-    // By way of a value, so that an error names no line of a text that the user never wrote.
+) -> ConfigureResult {
+    // Parsing goes through a JSON value, so that an error names no line of a text that the user
+    // never wrote.
     let options =
         kwargs.parse().and_then(serde_json::from_value).map_err(|error| error.to_string())?;
     Ok(Box::new(make(options)?))

@@ -11,7 +11,7 @@ pub(crate) fn check_reset(count: usize, starts: &[(usize, u64)]) -> Result<(), E
     }
 }
 
-/// For actions whose parts are each one choice or an array of `f32`.
+/// Checks a step's actions, whose parts must each be one choice or an array of `f32`.
 pub(crate) fn check_step(
     id: &str,
     spaces: &Spaces,
@@ -26,7 +26,8 @@ pub(crate) fn check_step(
     if let Some(&index) = envs.iter().find(|env| !is_going(env)) {
         return Err(EnvError::NeedsReset { index });
     }
-    let (rows, parts) = (timestep.dones.len(), spaces.action.parts());
+    let rows = timestep.dones.len();
+    let parts = spaces.action.parts();
     let expected = parts.iter().map(|(_, part)| match part {
         Space::Discrete(_) => (DType::I32, 1, rows),
         _ => (DType::F32, part.features(), rows),

@@ -1,5 +1,6 @@
 //! What can go wrong with an environment.
 
+/// Why an environment or its controller could not be opened, reset or stepped.
 #[derive(Debug, thiserror::Error)]
 pub enum EnvError {
     #[error(

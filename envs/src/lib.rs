@@ -1,17 +1,19 @@
-//! Batched environments: built-in ones with their scripted controllers, and Python's.
+//! Batched environments: the built-in ones with their scripted controllers, and Python ones behind
+//! a bridge.
 
 mod batch;
-mod board;
+mod board_game;
 mod breakout;
 mod canvas;
 mod catalog;
 mod checks;
+mod env_spec;
 mod error;
 mod gym;
 mod minigames;
 mod numpy_random;
 mod overcooked;
-mod recipe;
+mod released;
 mod rules;
 mod solver;
 mod sticky;
@@ -20,40 +22,43 @@ mod tasks;
 use understudy_common::{Column, DType, Done, Spaces};
 
 pub use catalog::{Entry, catalog};
+pub use env_spec::{EnvSpec, canonical_id};
 pub use error::EnvError;
-pub use recipe::{Recipe, canonical_id};
+#[allow(deprecated)]
+pub use released::Recipe;
 
-/// Copies of one environment that step together. None resets by itself, so an episode's last
-/// observation is never overwritten before the caller has seen it.
+/// A vectorised environment, whose copies step together. No copy resets by itself, so an episode's
+/// last observation is never overwritten before the caller has seen it.
 pub trait Environments: Send {
     fn spaces(&self) -> &Spaces;
 
     /// Starts an episode for each `(index, seed)`, overwriting only those rows of the timestep.
     fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError>;
 
-    /// Takes a column for each part of the action, with the rows of the timestep, in the
-    /// environment's units. Every new or ended environment must have been reset.
+    /// Steps every copy. `actions` has a column for each part of the action, with the rows of the
+    /// timestep, in the environment's units. Every new or ended environment must have been reset.
     fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
         let count = self.timestep().dones.len() / self.spaces().seats;
         self.step_only(&Vec::from_iter(0..count), actions)
     }
 
-    /// One step of just these environments, never repeated. The others' rows stay as they are.
+    /// Steps only these environments, once, with no action repeat. The others' rows stay as they
+    /// are.
     fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError>;
 
     fn timestep(&self) -> &Timestep;
 
-    /// The whole state of one environment, always in as many bytes, if it can be saved.
+    /// Saves the whole state of one environment, if it can be saved. The length is always the same.
     fn snapshot(&self, _env: usize) -> Option<Vec<u8>> {
         None
     }
 
-    /// Goes on from a snapshot, as if after a reset.
+    /// Continues from a snapshot, as if after a reset.
     fn restore(&mut self, _env: usize, _snapshot: &[u8]) -> Result<(), EnvError> {
         Err(EnvError::Snapshot)
     }
 
-    /// Environment 0 as it is now. The batch must come from [`Recipe::open_filmed`].
+    /// Renders environment 0 as it is now. The batch must come from [`EnvSpec::open_rendered`].
     fn draw(&mut self) -> Result<Picture, EnvError>;
 }
 
@@ -62,12 +67,13 @@ pub trait Environments: Send {
 pub struct Timestep {
     /// A column for each part of the observation space.
     pub observations: Vec<Column>,
-    /// 1 for each legal action, or absent.
+    /// The action masks, with 1 for each legal action. The column is absent if there are none.
     pub masks: Column,
-    /// Those left (`i32`), or absent.
+    /// The lives left (`i32`). The column is absent if the environment has no lives.
     pub lives: Column,
     pub rewards: Vec<f32>,
-    /// Help for a learner, which is no part of the score. Empty if the environment gives none.
+    /// Reward shaping for the learner, which is no part of the score. It is empty if the
+    /// environment gives none.
     pub shaped_rewards: Vec<f32>,
     /// A seat that is done before the others stays so, and its actions are ignored.
     pub dones: Vec<Done>,
@@ -92,13 +98,13 @@ impl Timestep {
         }
     }
 
-    /// The environments in which every seat is done.
+    /// Returns the environments in which every seat is done.
     pub fn ended(&self, seats: usize) -> impl Iterator<Item = usize> {
         let envs = self.dones.chunks_exact(seats).enumerate();
         envs.filter(|(_, dones)| !dones.contains(&Done::No)).map(|(env, _)| env)
     }
 
-    /// What the players of these rows see, without their rewards.
+    /// Selects what the players of these rows observe, without their rewards.
     pub fn seen_from(&self, rows: &[usize]) -> Self {
         Self {
             observations: self.observations.iter().map(|part| part.select(rows)).collect(),
@@ -109,23 +115,24 @@ impl Timestep {
     }
 }
 
-/// One frame of a film.
+/// One rendered frame of an environment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
     pub width: usize,
     pub height: usize,
-    /// Three bytes a pixel, row by row from the top.
+    /// The pixels, three bytes each, row by row from the top.
     pub rgb: Vec<u8>,
-    /// Until the next frame.
+    /// How long the frame is shown before the next.
     pub seconds: f64,
 }
 
-/// A hand-written player.
+/// A scripted policy, used as an expert or as an opponent.
 pub trait Controller {
-    /// A column for each part of the action, with a row for each row of `timestep`.
+    /// Returns a column for each part of the action, with a row for each row of `timestep`.
     fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError>;
 
-    /// The discrete actions of one row that it likes equally, if it would have one drawn from them.
+    /// Returns the equally good discrete actions for one row, if the caller should break the tie at
+    /// random.
     fn best_moves(&self, _timestep: &Timestep, _row: usize) -> Vec<usize> {
         Vec::new()
     }

@@ -6,6 +6,7 @@ use std::array;
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
+/// A PCG64 generator that is seeded as NumPy seeds it.
 #[derive(Clone)]
 pub(crate) struct NumpyRandom(Pcg64);
 
@@ -18,7 +19,8 @@ impl NumpyRandom {
             // NumPy puts the low word of a half first, but the high half first.
             b << 96 | a << 64 | d << 32 | c
         };
-        let (state, stream) = (next_u128(), next_u128());
+        let state = next_u128();
+        let stream = next_u128();
         Self(Pcg64::new(state, stream))
     }
 

@@ -1,19 +1,12 @@
 //! Plays plans: one for each environment, made at the start of its episode.
 
-use std::collections::VecDeque;
-
 use understudy_common::Column;
 
-use crate::tasks::numbers;
+use crate::rules::{Plan, Planner, row_as_floats};
 use crate::{Controller, EnvError, Timestep};
 
-/// Each action, after the observation that it is meant for.
-pub(crate) type Plan = VecDeque<(Vec<f32>, i32)>;
-/// Gives at least one action, or the reason why it cannot.
-pub(crate) type Planner = fn(&[f32]) -> Result<Plan, &'static str>;
-
-/// Observations move the cursor, and any that the plan does not expect makes a new one. So it needs
-/// no word of a reset, and asking twice gives the same action.
+/// A controller that follows a plan for each environment, and replans on any observation that the
+/// plan does not expect. So it need not be told of a reset, and asking twice gives the same action.
 pub(crate) struct Solver {
     pub(crate) id: &'static str,
     pub(crate) planner: Planner,
@@ -24,7 +17,7 @@ impl Controller for Solver {
     fn act(&mut self, timestep: &Timestep) -> Result<Vec<Column>, EnvError> {
         self.plans.resize(timestep.dones.len(), Plan::new());
         let actions = self.plans.iter_mut().enumerate().map(|(row, plan)| {
-            let seen = numbers(&timestep.observations[0], row);
+            let seen = row_as_floats(&timestep.observations[0], row);
             match plan.iter().take(2).position(|(expected, _)| *expected == *seen) {
                 Some(played) => drop(plan.drain(..played)),
                 None => *plan = (self.planner)(&seen)?,

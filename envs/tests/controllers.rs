@@ -1,7 +1,7 @@
 //! The scripted controllers, on the seeds that scores are measured on.
 
 use understudy_common::Done;
-use understudy_envs::Recipe;
+use understudy_envs::EnvSpec;
 
 #[test]
 fn every_controller_is_an_expert() {
@@ -38,8 +38,8 @@ fn a_balanced_pole_meets_the_time_limit() {
 
 /// The return of one episode, and how it ended.
 fn play(id: &str, seed: u64) -> (f64, Done) {
-    let mut environments = Recipe::named(id).open(1).unwrap();
-    let mut controller = Recipe::named(id).scripted().unwrap();
+    let mut environments = EnvSpec::named(id).open(1).unwrap();
+    let mut controller = EnvSpec::named(id).scripted().unwrap();
     environments.reset(&[(0, seed)]).unwrap();
     let mut total = 0.0;
     while environments.timestep().dones[0] == Done::No {

@@ -1,14 +1,14 @@
 //! The minigames' rules, through their observations.
 
 use understudy_common::{ABSENT, Column, Done};
-use understudy_envs::{EnvError, Environments, Recipe};
+use understudy_envs::{EnvError, EnvSpec, Environments};
 
 const SELECT_UNIT: i32 = 2;
 const ATTACK_UNIT: i32 = 3;
 const SELECT_ARMY: i32 = 4;
 
 fn start(id: &str, seed: u64) -> Box<dyn Environments> {
-    let mut game = Recipe::named(id).open(1).unwrap();
+    let mut game = EnvSpec::named(id).open(1).unwrap();
     game.reset(&[(0, seed)]).unwrap();
     game
 }
@@ -42,7 +42,8 @@ fn an_order_persists_and_a_reached_beacon_jumps_away() {
     let gap = |units: &[Vec<f32>]| (units[0][6] - units[1][6]).hypot(units[0][7] - units[1][7]);
     for seed in 0..50 {
         let game = &mut *start("MoveToBeacon", seed);
-        let (distance, mut steps) = (gap(&units(game)), 1);
+        let distance = gap(&units(game));
+        let mut steps = 1;
         call(game, SELECT_ARMY, ABSENT).unwrap();
         call(game, ATTACK_UNIT, 1).unwrap();
         while game.timestep().rewards[0] == 0.0 {
@@ -60,11 +61,13 @@ fn scores_account_for_every_unit() {
         .into_iter()
         .flat_map(|id| (0..5).map(move |seed| (id, seed)))
     {
-        let (mut game, mut script) = (start(id, seed), Recipe::named(id).scripted().unwrap());
+        let mut game = start(id, seed);
+        let mut script = EnvSpec::named(id).scripted().unwrap();
         let count = |game: &dyn Environments| {
             [8, 9, 11].map(|kind| units(game).iter().map(|unit| unit[kind]).sum::<f32>())
         };
-        let (mut refills, mut total) = (0.0, 0.0);
+        let mut refills = 0.0;
+        let mut total = 0.0;
         while game.timestep().dones[0] == Done::No {
             let before = count(&*game);
             game.step(&script.act(game.timestep()).unwrap()).unwrap();

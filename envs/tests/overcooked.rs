@@ -1,15 +1,15 @@
 //! What each cook sees. `bench/overcooked.py` holds the same to the reference package.
 
 use understudy_common::Column;
-use understudy_envs::{Environments, Recipe};
+use understudy_envs::{EnvSpec, Environments};
 
 /// Seat 0 of the cramped room follows the letters, while seat 1 stays.
 fn after(moves: &str) -> Box<dyn Environments> {
-    let recipe = Recipe {
+    let spec = EnvSpec {
         kwargs: r#"{"max_episode_steps": 50}"#.into(),
-        ..Recipe::named("Overcooked/cramped_room")
+        ..EnvSpec::named("Overcooked/cramped_room")
     };
-    let mut kitchen = recipe.open(1).unwrap();
+    let mut kitchen = spec.open(1).unwrap();
     kitchen.reset(&[(0, 0)]).unwrap();
     for letter in moves.chars() {
         kitchen.step(&[Column::new(1, vec!["nsew.i".find(letter).unwrap() as i32, 4])]).unwrap();

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use understudy_common::Done;
-use understudy_envs::{Picture, Recipe, catalog};
+use understudy_envs::{EnvSpec, Picture, catalog};
 
 #[test]
 fn every_built_in_draws_its_motion_in_few_colours() {
     for entry in catalog() {
-        let mut envs = Recipe::named(entry.id).open_filmed().unwrap();
-        let mut controller = Recipe::named(entry.id).scripted().unwrap();
+        let mut envs = EnvSpec::named(entry.id).open_rendered().unwrap();
+        let mut controller = EnvSpec::named(entry.id).scripted().unwrap();
         envs.reset(&[(0, 1)]).unwrap();
         let first = envs.draw().unwrap();
         for _ in 0..30 {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::EnvError;
 
+/// The parsed id of a Python environment.
 #[derive(Clone, Copy)]
 pub(crate) struct GymId<'a> {
     pub(crate) module: Option<&'a str>,
@@ -13,7 +14,7 @@ pub(crate) struct GymId<'a> {
 }
 
 impl<'a> GymId<'a> {
-    /// `None` for an id with neither prefix.
+    /// Returns `None` for an id with neither prefix.
     pub(crate) fn parse(id: &'a str) -> Result<Option<Self>, EnvError> {
         let (scheme, rest) = id.split_once(':').unwrap_or_default();
         let (module, name) = match (scheme.to_lowercase().as_str(), rest.split_once(':')) {

@@ -13,7 +13,7 @@ use crate::Timestep;
 
 const OUTCOME_BYTES: usize = 10;
 
-/// Python's answer to being opened.
+/// Python's reply to the open request, which describes the environment.
 #[derive(Deserialize)]
 pub(super) struct Description {
     observation: Declared,
@@ -26,6 +26,7 @@ pub(super) struct Description {
     pub(super) has_time_limit: bool,
 }
 
+/// A Gymnasium space as Python declares it.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Declared {
@@ -42,23 +43,27 @@ enum Declared {
     Dict(BTreeMap<String, Declared>),
 }
 
+/// The spaces, and where their values lie in a row of bytes from Python.
 pub(super) struct Layout {
     pub(super) spaces: Spaces,
-    /// One for each column of the observation, then for any mask and any lives.
+    /// A row has a field for each column of the observation, then for any mask and any lives.
     fields: Vec<Field>,
     row_bytes: usize,
 }
 
+/// One column's share of a row.
 struct Field {
     name: String,
     bytes: Range<usize>,
     numbers: Numbers,
 }
 
+/// How a field's numbers are encoded and checked.
 enum Numbers {
     Floats,
     Bytes,
-    /// Sent as `i64`, so that narrowing cannot hide a wrong value. Each has its legal range.
+    /// Integers are sent as `i64`, so that narrowing cannot hide a wrong value. Each has its legal
+    /// range.
     Integers(Vec<Range<i64>>),
 }
 
@@ -175,7 +180,8 @@ fn outcome(row: &[u8]) -> (f32, Done) {
 
 impl Field {
     fn check(&self, row: &[u8]) -> Result<(), String> {
-        let (name, bytes) = (&self.name, &row[self.bytes.clone()]);
+        let name = &self.name;
+        let bytes = &row[self.bytes.clone()];
         let fault = match &self.numbers {
             Numbers::Bytes => None,
             Numbers::Floats => floats(bytes)
@@ -194,7 +200,8 @@ impl Field {
     }
 
     fn store(&self, row: &[u8], column: &mut Column, index: usize) {
-        let (bytes, start) = (&row[self.bytes.clone()], index * column.width());
+        let bytes = &row[self.bytes.clone()];
+        let start = index * column.width();
         match (&self.numbers, column.dtype()) {
             (Numbers::Floats, _) => copy(floats(bytes), &mut column.values_mut()[start..]),
             (Numbers::Bytes, _) => {

@@ -16,9 +16,9 @@ use layout::{Description, Layout};
 use process::Python;
 
 use crate::checks::{check_reset, check_step};
-use crate::{EnvError, Environments, Picture, Recipe, Timestep};
+use crate::{EnvError, EnvSpec, Environments, Picture, Timestep};
 
-/// Name and source, in the order of loading.
+/// The name and source of each Python module, in the order of loading.
 const MODULES: [(&str, &str); 3] = [
     ("understudy_spaces", include_str!("python/understudy_spaces.py")),
     ("understudy_seats", include_str!("python/understudy_seats.py")),
@@ -31,15 +31,16 @@ const RESET: u8 = b'r';
 const STEP: u8 = b's';
 const DRAW: u8 = b'd';
 
-/// Imports and simulators are slow to start.
+/// Opening gets this much more time than a step, because imports and simulators are slow to start.
 const EXTRA_TIME_TO_OPEN: Duration = Duration::from_secs(120);
-/// For environments without one, whose evaluation might otherwise never end.
+/// This limit applies to environments that have none, whose evaluation might otherwise never end.
 const DEFAULT_TIME_LIMIT: usize = 10_000;
 
+/// A batch of environments that live in a Python child process.
 pub(crate) struct Bridge {
     id: String,
-    patience: Duration,
-    /// Gone after a failure, which may have left the copies anywhere in a step.
+    timeout: Duration,
+    /// The child is dropped after a failure, which may have left the copies anywhere in a step.
     python: Option<Python>,
     layout: Layout,
     timestep: Timestep,
@@ -57,7 +58,7 @@ pub(crate) enum Rendering {
 
 impl Bridge {
     pub(crate) fn open(
-        recipe: &Recipe,
+        spec: &EnvSpec,
         id: GymId<'_>,
         count: usize,
         rendering: Rendering,
@@ -68,21 +69,22 @@ impl Bridge {
             "recipe": {
                 "module": id.module,
                 "name": id.name,
-                "kwargs_json": recipe.kwargs,
+                "kwargs_json": spec.kwargs,
                 "count": count,
                 "rendering": rendering,
-                "wants_lives": recipe.game.episode_life,
+                "wants_lives": spec.game.episode_life,
             },
         });
         let mut python = Python::start().map_err(refusal)?;
-        let patience = recipe.patience.saturating_add(EXTRA_TIME_TO_OPEN);
-        let reply = python.ask(OPEN, request.to_string().as_bytes(), patience).map_err(refusal)?;
+        let timeout = spec.patience.saturating_add(EXTRA_TIME_TO_OPEN);
+        let reply =
+            python.request(OPEN, request.to_string().as_bytes(), timeout).map_err(refusal)?;
         let description: Description = serde_json::from_slice(reply)
             .map_err(|error| refusal(format!("its spaces are unreadable: {error}")))?;
         let layout = Layout::new(&description).map_err(refusal)?;
         Ok(Self {
             id: id.to_string(),
-            patience: recipe.patience,
+            timeout: spec.patience,
             python: Some(python),
             timestep: Timestep::before_reset(&layout.spaces, count, description.has_lives),
             clocks: (!description.has_time_limit).then(|| vec![0; count * layout.spaces.seats]),
@@ -90,15 +92,15 @@ impl Bridge {
         })
     }
 
-    /// Sends a request and has `read` make sense of the reply. If either fails, so has the batch.
-    fn ask<T>(
+    /// Sends a request and parses the reply with `read`. If either fails, the batch is closed.
+    fn request<T>(
         &mut self,
         kind: u8,
         body: &[u8],
         read: impl FnOnce(&[u8], &Layout, &mut Timestep) -> Result<T, String>,
     ) -> Result<T, EnvError> {
         let reply = match &mut self.python {
-            Some(python) => python.ask(kind, body, self.patience),
+            Some(python) => python.request(kind, body, self.timeout),
             None => Err("it was closed after an earlier failure".to_owned()),
         };
         reply.and_then(|reply| read(reply, &self.layout, &mut self.timestep)).map_err(|reason| {
@@ -107,14 +109,14 @@ impl Bridge {
         })
     }
 
-    /// For a request that Python answers with a row for each of `indices`.
-    fn ask_for_rows(
+    /// Sends a request that Python answers with a row for each of `indices`, and stores the rows.
+    fn request_rows(
         &mut self,
         kind: u8,
         body: &[u8],
         indices: impl ExactSizeIterator<Item = usize>,
     ) -> Result<(), EnvError> {
-        self.ask(kind, body, |reply, layout, timestep| {
+        self.request(kind, body, |reply, layout, timestep| {
             for (row, index) in layout.checked_rows(reply, indices.len())?.zip(indices) {
                 layout.store(row, timestep, index)?;
             }
@@ -131,7 +133,8 @@ impl Bridge {
         static WARNING: Once = Once::new();
         let Some(clocks) = &mut self.clocks else { return };
         for &row in rows {
-            let (clock, done) = (&mut clocks[row], &mut self.timestep.dones[row]);
+            let clock = &mut clocks[row];
+            let done = &mut self.timestep.dones[row];
             *clock += 1;
             if *clock >= DEFAULT_TIME_LIMIT && *done == Done::No {
                 *done = Done::Truncated;
@@ -163,12 +166,13 @@ impl Environments for Bridge {
             rows.iter().for_each(|&row| clocks[row] = 0);
         }
         let pairs: Vec<_> = starts.iter().map(|&(index, seed)| [index as u64, seed]).collect();
-        self.ask_for_rows(RESET, bytemuck::cast_slice(&pairs), rows.into_iter())
+        self.request_rows(RESET, bytemuck::cast_slice(&pairs), rows.into_iter())
     }
 
     fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
         check_step(&self.id, &self.layout.spaces, &self.timestep, envs, actions)?;
-        // Their number, their indices, and then their rows of each part of the action.
+        // The body is the number of environments, their indices, and their rows of each action
+        // part.
         let mut body: Vec<u8> = [envs.len()]
             .iter()
             .chain(envs)
@@ -181,7 +185,7 @@ impl Environments for Bridge {
                 _ => bytemuck::cast_slice(part.values::<f32>()),
             });
         }
-        self.ask_for_rows(STEP, &body, rows.iter().copied())?;
+        self.request_rows(STEP, &body, rows.iter().copied())?;
         self.keep_default_time_limit(&rows);
         Ok(())
     }
@@ -191,7 +195,7 @@ impl Environments for Bridge {
     }
 
     fn draw(&mut self) -> Result<Picture, EnvError> {
-        self.ask(DRAW, &[], |reply, _, _| {
+        self.request(DRAW, &[], |reply, _, _| {
             picture(reply).ok_or_else(|| "Python sent a malformed picture".to_owned())
         })
     }
@@ -200,6 +204,7 @@ impl Environments for Bridge {
 fn picture(reply: &[u8]) -> Option<Picture> {
     let (header, rgb) = reply.split_at_checked(24)?;
     let [height, width, seconds]: [f64; 3] = bytemuck::pod_read_unaligned(header);
-    let (height, width) = (height as usize, width as usize);
+    let height = height as usize;
+    let width = width as usize;
     (rgb.len() == 3 * width * height).then(|| Picture { width, height, rgb: rgb.to_vec(), seconds })
 }

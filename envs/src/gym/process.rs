@@ -16,55 +16,57 @@ use std::time::{Duration, Instant};
 
 /// Waiting is counted in ticks that ran out, not by the clock, so time spent frozen is not counted.
 const TICK: Duration = Duration::from_millis(50);
-/// Replies that come sooner than this are awaited awake, since waking up would take much of that.
-const QUICK: Duration = Duration::from_micros(400);
-/// For the environments to close, or for a hung one to print its stack.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+/// The parent spins for replies that come sooner than this, since waking from sleep would take much
+/// of that time.
+const SPIN_LIMIT: Duration = Duration::from_micros(400);
+/// Python gets this long to close its environments, or for a hung one to print its stack.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// The kind of a reply whose body says what went wrong.
 const FAILURE: u8 = b'!';
 
-/// Leads Python's process group and kills it when its own input closes, as it does however the
-/// parent ends. A thread in Python could not, since a hung environment may hold the interpreter's
-/// lock. A line of input asks Python for its stack.
-const GUARD: &str = "trap '' USR1; while read -r line; do kill -s USR1 0; done; kill -s KILL 0";
+/// This script leads Python's process group and kills it when its own input closes, as it does
+/// however the parent ends. A thread in Python could not, since a hung environment may hold the
+/// interpreter's lock. A line of input asks Python for its stack.
+const WATCHDOG: &str = "trap '' USR1; while read -r line; do kill -s USR1 0; done; kill -s KILL 0";
 
+/// A Python child process, and the watchdog that kills it if the parent dies.
 pub(super) struct Python {
     pipe: BufReader<Pipe>,
-    guard: Child,
-    /// Only grows, so that a step allocates and clears nothing.
+    watchdog: Child,
+    /// The reply buffer only grows, so that a step allocates and clears nothing.
     reply: Vec<u8>,
     /// The kinds of request whose latest reply was quick.
     quick: [bool; 256],
 }
 
-/// Gives up when the child dies or the patience is spent. The caller's own thread waits on it: a
-/// reading thread would add a wake-up to every step.
+/// The socket to the child, which gives up when the child dies or the timeout is spent. The
+/// caller's own thread waits on it: a reading thread would add a wake-up to every step.
 struct Pipe {
     socket: UnixStream,
     child: Child,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Python {
     pub(super) fn start() -> Result<Self, String> {
         // In a group of their own, neither process gets the terminal's Ctrl-C.
-        let mut guard = Command::new("/bin/sh")
-            .args(["-c", GUARD])
+        let mut watchdog = Command::new("/bin/sh")
+            .args(["-c", WATCHDOG])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()
             .map_err(|error| format!("cannot run /bin/sh, which watches over Python: {error}"))?;
-        match Pipe::to_python(guard.id()) {
+        match Pipe::to_python(watchdog.id()) {
             Ok(pipe) => Ok(Self {
                 pipe: BufReader::new(pipe),
-                guard,
+                watchdog,
                 reply: Vec::new(),
                 quick: [false; 256],
             }),
             Err(error) => {
-                let _ = guard.wait();
+                let _ = watchdog.wait();
                 Err(format!(
                     "cannot run `{}`: {error}. Set UNDERSTUDY_PYTHON to a Python interpreter that \
                      has gymnasium installed",
@@ -74,22 +76,22 @@ impl Python {
         }
     }
 
-    /// The reply, or what went wrong in words for the user.
-    pub(super) fn ask(
+    /// Sends a request and returns the reply, or what went wrong in words for the user.
+    pub(super) fn request(
         &mut self,
         kind: u8,
         body: &[u8],
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<&[u8], String> {
-        self.pipe.get_mut().patience = patience;
+        self.pipe.get_mut().timeout = timeout;
         match self.exchange(kind, body) {
             Ok((FAILURE, length)) => Err(String::from_utf8_lossy(&self.reply[..length]).into()),
             Ok((_, length)) => Ok(&self.reply[..length]),
             Err(error) if error.kind() == ErrorKind::TimedOut => {
-                let _ = self.guard.stdin.as_mut().map(|input| input.write_all(b"\n"));
+                let _ = self.watchdog.stdin.as_mut().map(|input| input.write_all(b"\n"));
                 let _ = self.stop();
                 Err(format!(
-                    "it gave no answer in {patience:?} and was killed; its stack is on standard \
+                    "it gave no answer in {timeout:?} and was killed; its stack is on standard \
                      error. If it is only slow, raise `actor.step_timeout_seconds`"
                 ))
             }
@@ -103,11 +105,12 @@ impl Python {
     fn exchange(&mut self, kind: u8, body: &[u8]) -> io::Result<(u8, usize)> {
         let length = u32::try_from(body.len()).map_err(io::Error::other)?;
         self.pipe.get_mut().write_all(&[&[kind][..], &length.to_ne_bytes(), body].concat())?;
-        let (mut header, asked, quick) =
-            ([0; 5], Instant::now(), &mut self.quick[usize::from(kind)]);
-        let early = if *quick { self.pipe.get_mut().read_awake(&mut header)? } else { 0 };
+        let mut header = [0; 5];
+        let sent_at = Instant::now();
+        let quick = &mut self.quick[usize::from(kind)];
+        let early = if *quick { self.pipe.get_mut().read_spinning(&mut header)? } else { 0 };
         self.pipe.read_exact(&mut header[early..])?;
-        *quick = asked.elapsed() < QUICK;
+        *quick = sent_at.elapsed() < SPIN_LIMIT;
         let [kind, length @ ..] = header;
         let length = u32::from_ne_bytes(length) as usize;
         self.reply.resize(length.max(self.reply.len()), 0);
@@ -118,12 +121,12 @@ impl Python {
     /// Lets Python leave by itself for a moment, then kills it and whatever it started.
     fn stop(&mut self) -> io::Result<ExitStatus> {
         let pipe = self.pipe.get_mut();
-        pipe.patience = LAST_WORDS;
+        pipe.timeout = SHUTDOWN_GRACE;
         let _ = pipe.socket.shutdown(Shutdown::Write);
         let _ = io::copy(pipe, &mut io::sink());
         let _ = pipe.child.kill();
         // Waiting closes the guard's input.
-        let _ = self.guard.wait();
+        let _ = self.watchdog.wait();
         pipe.child.wait()
     }
 }
@@ -154,17 +157,17 @@ impl Pipe {
             .stdout(io::stderr())
             .process_group(group.cast_signed())
             .spawn()?;
-        Ok(Self { socket, child, patience: Duration::ZERO })
+        Ok(Self { socket, child, timeout: Duration::ZERO })
     }
 
-    /// Reads what comes within `QUICK`, without sleeping. Any other work gets the core first.
-    fn read_awake(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    /// Reads what comes within `SPIN_LIMIT`, without sleeping. Any other work gets the core first.
+    fn read_spinning(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.socket.set_nonblocking(true)?;
         let started = Instant::now();
         let read = loop {
             match self.socket.read(buffer) {
                 Err(error) if error.kind() != ErrorKind::WouldBlock => break Err(error),
-                Err(_) if started.elapsed() < QUICK => thread::yield_now(),
+                Err(_) if started.elapsed() < SPIN_LIMIT => thread::yield_now(),
                 read => break Ok(read.unwrap_or(0)),
             }
         };
@@ -172,7 +175,7 @@ impl Pipe {
         read
     }
 
-    fn patiently(
+    fn with_timeout(
         &mut self,
         mut transfer: impl FnMut(&mut UnixStream) -> io::Result<usize>,
     ) -> io::Result<usize> {
@@ -185,20 +188,20 @@ impl Pipe {
             if self.child.try_wait()?.is_some() {
                 return Err(ErrorKind::BrokenPipe.into());
             }
-            self.patience = self.patience.checked_sub(TICK).ok_or(ErrorKind::TimedOut)?;
+            self.timeout = self.timeout.checked_sub(TICK).ok_or(ErrorKind::TimedOut)?;
         }
     }
 }
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.patiently(|socket| socket.read(buffer))
+        self.with_timeout(|socket| socket.read(buffer))
     }
 }
 
 impl Write for Pipe {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.patiently(|socket| socket.write(buffer))
+        self.with_timeout(|socket| socket.write(buffer))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,14 +1,15 @@
 //! Units that walk and fight, tick by tick.
 
-/// In world units, from the top left.
-pub(super) type Place = [f32; 2];
+/// A position is measured in world units from the top left.
+pub(super) type Position = [f32; 2];
 
-pub(super) const SIZE: Place = [22.0, 16.0];
+pub(super) const SIZE: Position = [22.0, 16.0];
 const TICKS_PER_SECOND: f32 = 16.0;
 const STRIDE: f32 = 2.25 / TICKS_PER_SECOND;
 /// How near an enemy must be for a unit to go after it unasked.
-const ALERT: f32 = 6.0;
+const AGGRO_RANGE: f32 = 6.0;
 
+/// The type of a unit or pickup.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Marine,
@@ -17,21 +18,23 @@ pub(super) enum Kind {
     Shard,
 }
 
+/// The command that a unit is carrying out.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Order {
     Idle,
-    /// Ignores enemies.
-    Move(Place),
-    AttackMove(Place),
-    /// The unit with this id, until it dies.
+    /// The unit walks there and ignores enemies.
+    Move(Position),
+    AttackMove(Position),
+    /// The unit attacks the one with this id until that one dies.
     Attack(u32),
 }
 
+/// A marine, a roach or a pickup in the arena.
 #[derive(Clone, Debug)]
 pub(super) struct Unit {
     pub(super) id: u32,
     pub(super) kind: Kind,
-    pub(super) place: Place,
+    pub(super) place: Position,
     pub(super) health: f32,
     pub(super) selected: bool,
     pub(super) order: Order,
@@ -39,12 +42,14 @@ pub(super) struct Unit {
     cooldown: u32,
 }
 
+/// Holds all units, and simulates their moves and fights.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Arena {
     pub(super) units: Vec<Unit>,
     spawned: u32,
 }
 
+/// How one kind of unit attacks.
 struct Weapon {
     damage: f32,
     period: u32,
@@ -60,7 +65,7 @@ impl Kind {
         }
     }
 
-    /// The kind that it fights, and what a hit takes off after that kind's armour.
+    /// Returns the kind that this one fights, and its weapon, with damage counted after armour.
     fn weapon(self) -> Option<(Self, Weapon)> {
         const ROACH_ARMOUR: f32 = 1.0;
         match self {
@@ -74,8 +79,9 @@ impl Kind {
 }
 
 impl Arena {
-    pub(super) fn spawn(&mut self, kind: Kind, place: Place) {
-        let (id, health) = (self.spawned, kind.full_health());
+    pub(super) fn spawn(&mut self, kind: Kind, place: Position) {
+        let id = self.spawned;
+        let health = kind.full_health();
         self.spawned += 1;
         self.units.push(Unit {
             id,
@@ -99,7 +105,7 @@ impl Arena {
         before - self.units.len()
     }
 
-    /// Every unit decides on the same picture, and then all moves and hits land together. The dead
+    /// Every unit decides from the same state, and then all moves and hits land together. The dead
     /// stay until they are removed.
     pub(super) fn tick(&mut self) {
         let fighters = self.units.iter().enumerate().filter_map(|(index, unit)| {
@@ -137,7 +143,7 @@ impl Arena {
             Order::Attack(id) => enemies.find(|(_, other)| other.id == id).map(|(index, _)| index),
             Order::Idle | Order::AttackMove(_) => enemies
                 .map(|(index, other)| (index, distance(unit.place, other.place)))
-                .filter(|&(_, distance)| distance <= ALERT)
+                .filter(|&(_, distance)| distance <= AGGRO_RANGE)
                 .min_by(|a, b| a.1.total_cmp(&b.1))
                 .map(|(index, _)| index),
         }
@@ -145,14 +151,14 @@ impl Arena {
 }
 
 impl Unit {
-    fn walk(&mut self, goal: Place) {
+    fn walk(&mut self, goal: Position) {
         let share = STRIDE / distance(self.place, goal);
         let ahead = [0, 1].map(|axis| self.place[axis] + share * (goal[axis] - self.place[axis]));
         self.place = if share < 1.0 { ahead } else { goal };
     }
 }
 
-pub(super) fn distance([x0, y0]: Place, [x1, y1]: Place) -> f32 {
+pub(super) fn distance([x0, y0]: Position, [x1, y1]: Position) -> f32 {
     ((x0 - x1).powi(2) + (y0 - y1).powi(2)).sqrt()
 }
 

@@ -1,6 +1,6 @@
 //! How each minigame starts, scores and refills its arena.
 
-use super::arena::{Arena, Kind, Order, Place, SIZE, distance};
+use super::arena::{Arena, Kind, Order, Position, SIZE, distance};
 use crate::numpy_random::NumpyRandom;
 
 pub(super) const BEACON_REACH: f32 = 1.5;
@@ -8,10 +8,11 @@ const SHARD_REACH: f32 = 0.75;
 const SHARDS: usize = 20;
 const ROACHES: usize = 4;
 /// Reinforcements stop here, so that the unit list has a bound.
-const MOST_MARINES: usize = 28;
-/// From a side of the arena to the column that starts there.
+const MAX_MARINES: usize = 28;
+/// The distance from a side of the arena to the column of units that starts there.
 const MARGIN: f32 = 4.0;
 
+/// Which of the three minigames is played.
 #[derive(Clone, Copy)]
 pub(crate) enum Mission {
     Beacon,
@@ -19,6 +20,7 @@ pub(crate) enum Mission {
     Roaches,
 }
 
+/// The state of one episode.
 pub(crate) struct Battle {
     pub(super) arena: Arena,
     mission: Mission,
@@ -30,7 +32,7 @@ impl Mission {
         match self {
             Self::Beacon => 2,
             Self::Shards => 2 + SHARDS,
-            Self::Roaches => MOST_MARINES + ROACHES,
+            Self::Roaches => MAX_MARINES + ROACHES,
         }
     }
 }
@@ -56,7 +58,7 @@ impl Battle {
         self.arena.all(Kind::Marine).next().is_none()
     }
 
-    /// Returns the reward.
+    /// Advances the battle by one tick, and returns the reward.
     pub(super) fn tick(&mut self) -> f64 {
         self.arena.tick();
         match self.mission {
@@ -75,7 +77,8 @@ impl Battle {
 
     /// Counts what marines have reached, and scatters `refill` more once all are taken.
     fn collect(&mut self, kind: Kind, reach: f32, refill: usize, clearance: f32) -> f64 {
-        let marines: Vec<Place> = self.arena.all(Kind::Marine).map(|marine| marine.place).collect();
+        let marines: Vec<Position> =
+            self.arena.all(Kind::Marine).map(|marine| marine.place).collect();
         let is_reached = |place| marines.iter().any(|&marine| distance(marine, place) <= reach);
         let taken = self.arena.remove(|unit| unit.kind == kind && is_reached(unit.place));
         if self.arena.all(kind).next().is_none() {
@@ -84,7 +87,7 @@ impl Battle {
         taken as f64
     }
 
-    /// At random, but at least `clearance` from every marine.
+    /// Places units at random, but at least `clearance` from every marine.
     fn scatter(&mut self, kind: Kind, count: usize, clearance: f32) {
         let wanted = self.arena.units.len() + count;
         while self.arena.units.len() < wanted {
@@ -99,7 +102,7 @@ impl Battle {
     /// Adds selected marines and new roaches, and puts the two sides in opposite columns.
     fn line_up(&mut self, recruits: usize) {
         let veterans = self.arena.units.len();
-        (veterans..MOST_MARINES.min(veterans + recruits))
+        (veterans..MAX_MARINES.min(veterans + recruits))
             .for_each(|_| self.arena.spawn(Kind::Marine, [0.0; 2]));
         self.arena.units[veterans..].iter_mut().for_each(|recruit| recruit.selected = true);
         let marines = self.arena.units.len();

@@ -7,10 +7,10 @@ mod view;
 use serde::Deserialize;
 use understudy_common::{ABSENT, Argument, Column, Spaces};
 
-use self::arena::{Kind, Order, Place, SIZE, distance};
+use self::arena::{Kind, Order, Position, SIZE, distance};
 use self::mission::Battle;
 pub(crate) use self::mission::Mission;
-use self::view::Seen;
+use self::view::ObservedUnit;
 use crate::Timestep;
 use crate::canvas::Canvas;
 use crate::numpy_random::NumpyRandom;
@@ -20,7 +20,7 @@ const STEPS: usize = 240;
 const TICKS_PER_STEP: usize = 8;
 const SCREEN_SIZES: std::ops::RangeInclusive<usize> = 16..=256;
 
-/// In the order of their ids.
+/// The functions of the structured action, in the order of their ids.
 #[derive(Clone, Copy)]
 enum Function {
     AttackPoint,
@@ -40,12 +40,14 @@ const FUNCTIONS: [(Function, Argument); 6] = [
     (Function::NoOp, Argument::Nothing),
 ];
 
+/// The rules of one minigame at one screen size.
 #[derive(Clone)]
 pub(crate) struct Minigame {
     mission: Mission,
     screen_size: usize,
 }
 
+/// The `env_kwargs` of a minigame.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
@@ -65,23 +67,23 @@ impl Minigame {
         Ok(Self { mission, screen_size })
     }
 
-    fn pixel(&self, place: Place) -> [usize; 2] {
+    fn pixel(&self, place: Position) -> [usize; 2] {
         let last = self.screen_size - 1;
         [0, 1].map(|axis| last.min((place[axis] / SIZE[axis] * self.screen_size as f32) as usize))
     }
 
-    fn centre(&self, pixel: [usize; 2]) -> Place {
+    fn centre(&self, pixel: [usize; 2]) -> Position {
         [0, 1].map(|axis| (pixel[axis] as f32 + 0.5) * SIZE[axis] / self.screen_size as f32)
     }
 
     /// Selects the army, and then goes to the beacon or the nearest shard, or shoots the weakest roach.
-    fn script(&self, units: &[Seen]) -> (Function, Option<usize>, Option<[usize; 2]>) {
+    fn script(&self, units: &[ObservedUnit]) -> (Function, Option<usize>, Option<[usize; 2]>) {
         let (army, targets): (Vec<_>, Vec<_>) =
             units.iter().partition(|unit| unit.kind == Kind::Marine);
         if army.iter().any(|marine| !marine.selected) {
             return (Function::SelectArmy, None, None);
         }
-        let cost = |target: &Seen| {
+        let cost = |target: &ObservedUnit| {
             army.iter().map(|marine| distance(marine.place, target.place)).sum::<f32>()
         };
         let best = targets
@@ -124,7 +126,8 @@ impl Rules for Minigame {
     fn step(&self, battle: &mut Battle, actions: &[Column], row: usize) -> Outcome {
         let [function, slot, x, y] =
             [0, 1, 2, 3].map(|part| actions[part].values::<i32>()[row] as usize);
-        let (units, function) = (&mut battle.arena.units, FUNCTIONS[function].0);
+        let units = &mut battle.arena.units;
+        let function = FUNCTIONS[function].0;
         let order = match function {
             Function::AttackPoint => Some(Order::AttackMove(self.centre([x, y]))),
             Function::MovePoint => Some(Order::Move(self.centre([x, y]))),

@@ -1,8 +1,8 @@
-//! What a policy and a film see of the arena.
+//! Observations and rendered frames of the arena.
 
 use understudy_common::{BoxSpace, Column, DType, Space, Spaces};
 
-use super::arena::{Arena, Kind, Place, SIZE, Unit, distance};
+use super::arena::{Arena, Kind, Position, SIZE, Unit, distance};
 use super::mission::BEACON_REACH;
 use super::{FUNCTIONS, Minigame};
 use crate::canvas::{BLUE, Canvas, GREEN, INK, ORANGE};
@@ -13,22 +13,25 @@ const TIME: usize = 1;
 const UNIT_MASK: usize = 2;
 const UNITS: usize = 3;
 const KINDS: [Kind; 4] = [Kind::Marine, Kind::Roach, Kind::Beacon, Kind::Shard];
-/// Of a unit's alliance, health, shield, energy, owner, selection, x, y and one-hot kind.
+/// The upper bounds of a unit's alliance, health, shield, energy, owner, selection, x, y and
+/// one-hot kind.
 const HIGHEST: [f32; 12] = [4.0, 145.0, 1.0, 1.0, 16.0, 1.0, SIZE[0], SIZE[1], 1.0, 1.0, 1.0, 1.0];
 
 /// A unit as read back from an observation.
-pub(super) struct Seen {
+pub(super) struct ObservedUnit {
     pub(super) slot: usize,
     pub(super) kind: Kind,
-    pub(super) place: Place,
+    pub(super) place: Position,
     pub(super) health: f32,
     pub(super) selected: bool,
 }
 
 pub(super) fn spaces(game: &Minigame) -> Spaces {
-    let (slots, side) = (game.mission.most_units(), game.screen_size);
-    let (shape, low, high) =
-        (vec![slots, HIGHEST.len()], vec![0.0; slots * HIGHEST.len()], HIGHEST.repeat(slots));
+    let slots = game.mission.most_units();
+    let side = game.screen_size;
+    let shape = vec![slots, HIGHEST.len()];
+    let low = vec![0.0; slots * HIGHEST.len()];
+    let high = HIGHEST.repeat(slots);
     let parts = [
         ("screen", Space::bytes(&[3, side, side], u8::MAX)),
         ("time", Space::vector(&[0.0], &[1.0])),
@@ -49,7 +52,8 @@ pub(super) fn show(game: &Minigame, arena: &Arena, time: f32, columns: &mut [Col
     slots.fill([0.0; HIGHEST.len()]);
     slots.iter_mut().zip(&arena.units).for_each(|(slot, unit)| *slot = vector(unit));
 
-    let (screen, side) = (columns[SCREEN].row_mut::<u8>(row), game.screen_size);
+    let screen = columns[SCREEN].row_mut::<u8>(row);
+    let side = game.screen_size;
     screen.fill(0);
     for unit in &arena.units {
         let reach = if unit.kind == Kind::Beacon { BEACON_REACH } else { 0.0 };
@@ -78,8 +82,8 @@ fn vector(unit: &Unit) -> [f32; HIGHEST.len()] {
         Kind::Roach => (4.0, 2.0),
         Kind::Beacon | Kind::Shard => (3.0, 16.0),
     };
-    let ([x, y], [marine, roach, beacon, shard]) =
-        (unit.place, KINDS.map(|kind| f32::from(kind == unit.kind)));
+    let [x, y] = unit.place;
+    let [marine, roach, beacon, shard] = KINDS.map(|kind| f32::from(kind == unit.kind));
     [
         alliance,
         unit.health,
@@ -96,13 +100,13 @@ fn vector(unit: &Unit) -> [f32; HIGHEST.len()] {
     ]
 }
 
-pub(super) fn read(columns: &[Column], row: usize) -> Vec<Seen> {
+pub(super) fn read(columns: &[Column], row: usize) -> Vec<ObservedUnit> {
     let slots =
         columns[UNITS].row::<f32>(row).as_chunks::<{ HIGHEST.len() }>().0.iter().enumerate();
     let held = slots.filter(|(slot, _)| columns[UNIT_MASK].row::<u8>(row)[*slot] != 0);
     let seen = held.filter_map(|(slot, &[_, health, _, _, _, selected, x, y, kinds @ ..])| {
         let kind = KINDS[kinds.iter().position(|&flag| flag != 0.0)?];
-        Some(Seen { slot, kind, place: [x, y], health, selected: selected != 0.0 })
+        Some(ObservedUnit { slot, kind, place: [x, y], health, selected: selected != 0.0 })
     });
     seen.collect()
 }

@@ -16,9 +16,10 @@ const TO_HATCH: usize = 18;
 const POTS: usize = 22;
 const WALLS: usize = 42;
 
-/// The lowest and highest value of each feature.
+/// Returns the lowest and highest value of each feature.
 pub(super) fn bounds(layout: &Layout) -> (Vec<f32>, Vec<f32>) {
-    let (flag, count) = ((0.0, 1.0), (0.0, f32::from(FULL)));
+    let flag = (0.0, 1.0);
+    let count = (0.0, f32::from(FULL));
     let offset = [layout.width, layout.height].map(|side| (1.0 - side as f32, side as f32 - 1.0));
     let pot = [&[flag; 5][..], &[count, count, (0.0, COOKING_STEPS.into())], &offset].concat();
     let block = [
@@ -36,7 +37,7 @@ pub(super) fn bounds(layout: &Layout) -> (Vec<f32>, Vec<f32>) {
         .unzip()
 }
 
-/// Both seats' vectors, one after the other.
+/// Writes both seats' vectors, one after the other.
 pub(super) fn write(layout: &Layout, kitchen: &Kitchen, out: &mut [f32]) {
     let blocks = kitchen.cooks.map(|cook| block(layout, kitchen, cook));
     for (seat, out) in out.chunks_exact_mut(2 * BLOCK + 4).take(2).enumerate() {
@@ -54,11 +55,12 @@ fn block(layout: &Layout, kitchen: &Kitchen, Cook { cell, facing, held }: Cook) 
         None => {}
         Some(Item::Onion) => block[HELD] = 1.0,
         Some(Item::Soup { onions, .. }) => {
-            (block[HELD + 1], block[SOUP_ONIONS]) = (1.0, onions.into())
+            block[HELD + 1] = 1.0;
+            block[SOUP_ONIONS] = onions.into();
         }
         Some(Item::Dish) => block[HELD + 2] = 1.0,
     }
-    // Of equally near ones, the first in reading order.
+    // A tie between equally near tiles goes to the first in reading order.
     let nearest = |tile, except: Option<Cell>| {
         let others = layout.all(tile).filter(|&target| Some(target) != except);
         others
@@ -84,8 +86,8 @@ fn block(layout: &Layout, kitchen: &Kitchen, Cook { cell, facing, held }: Cook) 
         };
         let flags =
             [true, onions == 0, onions == FULL || left.is_some(), left > Some(0), left == Some(0)];
-        let ([exists, empty, full, cooking, ready], [dx, dy]) =
-            (flags.map(f32::from), offset(layout, cell, pot));
+        let [exists, empty, full, cooking, ready] = flags.map(f32::from);
+        let [dx, dy] = offset(layout, cell, pot);
         let values = [
             exists,
             empty,

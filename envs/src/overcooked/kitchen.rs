@@ -1,6 +1,6 @@
 //! One kitchen's state, and what a joint action does to it.
 
-use super::layout::{Cell, DIRECTIONS, Layout, MOST_CELLS, Tile};
+use super::layout::{Cell, DIRECTIONS, Layout, MAX_CELLS, Tile};
 
 pub(super) const STAY: usize = 4;
 pub(super) const INTERACT: usize = 5;
@@ -8,21 +8,23 @@ pub(super) const FULL: u8 = 3;
 pub(super) const COOKING_STEPS: u8 = 20;
 const SOUP_REWARD: f64 = 20.0;
 /// The shaped rewards.
-const FOR_ONION: f32 = 3.0;
-const FOR_DISH: f32 = 3.0;
-const FOR_SOUP: f32 = 5.0;
+const ONION_SHAPING: f32 = 3.0;
+const DISH_SHAPING: f32 = 3.0;
+const SOUP_SHAPING: f32 = 5.0;
 
+/// Something that a cook holds, or that lies on a counter or in a pot.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Item {
     Onion,
     Dish,
-    /// With no steps left to cook until it is started.
+    /// A soup's cooking time is `None` until its pot is started.
     Soup {
         onions: u8,
         left: Option<u8>,
     },
 }
 
+/// One player's position, direction and held item.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Cook {
     pub(super) cell: Cell,
@@ -30,12 +32,13 @@ pub(super) struct Cook {
     pub(super) held: Option<Item>,
 }
 
+/// The state of one episode.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Kitchen {
     pub(super) cooks: [Cook; 2],
     /// What lies on each counter and in each pot.
-    pub(super) items: [Option<Item>; MOST_CELLS],
-    /// What each cook earned in the last step.
+    pub(super) items: [Option<Item>; MAX_CELLS],
+    /// The shaped reward that each cook earned in the last step.
     pub(super) shaped: [f32; 2],
 }
 
@@ -43,7 +46,7 @@ impl Kitchen {
     pub(super) fn new(starts: [Cell; 2]) -> Self {
         Self {
             cooks: starts.map(|cell| Cook { cell, facing: 0, held: None }),
-            items: [None; MOST_CELLS],
+            items: [None; MAX_CELLS],
             shaped: [0.0; 2],
         }
     }
@@ -98,19 +101,19 @@ impl Kitchen {
                         self.cooks.iter().filter(|cook| cook.held == Some(Item::Dish)).count();
                     let is_useful =
                         !self.items.contains(&Some(Item::Dish)) && in_hands < promising_pots;
-                    (Some(Item::Dish), None, if is_useful { FOR_DISH } else { 0.0 })
+                    (Some(Item::Dish), None, if is_useful { DISH_SHAPING } else { 0.0 })
                 }
-                (Tile::Pot, Some(Item::Onion), None) => (None, idle(1), FOR_ONION),
+                (Tile::Pot, Some(Item::Onion), None) => (None, idle(1), ONION_SHAPING),
                 (
                     Tile::Pot,
                     Some(Item::Onion),
                     Some(Item::Soup { onions: onions @ ..FULL, left: None }),
-                ) => (None, idle(onions + 1), FOR_ONION),
+                ) => (None, idle(onions + 1), ONION_SHAPING),
                 (Tile::Pot, None, Some(Item::Soup { onions, left: None })) if !auto_start => {
                     (None, Some(Item::Soup { onions, left: Some(COOKING_STEPS) }), 0.0)
                 }
                 (Tile::Pot, Some(Item::Dish), ready @ Some(Item::Soup { left: Some(0), .. })) => {
-                    (ready, None, FOR_SOUP)
+                    (ready, None, SOUP_SHAPING)
                 }
                 (Tile::Hatch, Some(Item::Soup { onions, .. }), _) => {
                     reward = if onions == FULL { SOUP_REWARD } else { 0.0 };

@@ -1,6 +1,7 @@
 //! The kitchens' floor plans.
 
-/// `X` counter, `P` pot, `O` onions, `D` dishes, `S` hatch, `.` floor, and where each seat starts.
+/// In a plan, `X` is a counter, `P` a pot, `O` onions, `D` dishes, `S` the serving hatch and `.`
+/// the floor. Digits mark where the seats start.
 pub(crate) const LAYOUTS: [&[&str]; 5] = [
     &["XXPXX", "O..2O", "X1..X", "XDXSX"],
     &["XXXXXXXXX", "O.XSXOX.S", "X...P.1.X", "X2..P...X", "XXXDXDXXX"],
@@ -8,14 +9,15 @@ pub(crate) const LAYOUTS: [&[&str]; 5] = [
     &["XXXPX", "O.X1P", "O2X.X", "D.X.X", "XXXSX"],
     &["XXXPPXXX", "X..2...X", "D.XXXX.S", "X..1...X", "XXXOOXXX"],
 ];
-/// Of the largest.
-pub(super) const MOST_CELLS: usize = 45;
+/// The number of cells in the largest layout.
+pub(super) const MAX_CELLS: usize = 45;
 /// North, south, east and west, which are also the first four actions.
 pub(super) const DIRECTIONS: std::ops::Range<usize> = 0..4;
 
-/// Numbered row by row from the top left.
+/// Cells are numbered row by row from the top left.
 pub(super) type Cell = usize;
 
+/// The fixed content of a cell.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Tile {
     Floor,
@@ -26,13 +28,14 @@ pub(super) enum Tile {
     Hatch,
 }
 
+/// A floor plan, with its shortest paths computed in advance.
 pub(super) struct Layout {
     pub(super) width: usize,
     pub(super) height: usize,
     pub(super) tiles: Vec<Tile>,
     pub(super) starts: [Cell; 2],
     /// From each floor cell and direction, the fewest actions to stand facing each cell.
-    costs: Vec<[Option<u8>; MOST_CELLS]>,
+    costs: Vec<[Option<u8>; MAX_CELLS]>,
 }
 
 impl Layout {
@@ -64,30 +67,30 @@ impl Layout {
         [cell % self.width, cell / self.width]
     }
 
-    /// Of a floor cell, which is never at the edge.
+    /// Returns the neighbour of a floor cell, which is never at the edge.
     pub(super) fn beside(&self, cell: Cell, direction: usize) -> Cell {
         [cell - self.width, cell + self.width, cell + 1, cell - 1][direction]
     }
 
-    /// Where an action takes a cook whom nobody blocks.
+    /// Returns where an action takes a cook whom nobody blocks.
     pub(super) fn after(&self, cell: Cell, action: usize) -> Cell {
         let ahead = DIRECTIONS.contains(&action).then(|| self.beside(cell, action));
         ahead.filter(|&ahead| self.tiles[ahead] == Tile::Floor).unwrap_or(cell)
     }
 
-    /// Where two cooks end up. If they would meet or swap, neither moves.
+    /// Returns where two cooks end up. If they would meet or swap, neither moves.
     pub(super) fn after_both(&self, cells: [Cell; 2], actions: [usize; 2]) -> [Cell; 2] {
         let [first, second] = [0, 1].map(|seat| self.after(cells[seat], actions[seat]));
         if first == second || [second, first] == cells { cells } else { [first, second] }
     }
 
-    /// `None` if the target is out of reach.
+    /// Returns the fewest actions to stand facing `target`, or `None` if it is out of reach.
     pub(super) fn cost(&self, cell: Cell, facing: usize, target: Cell) -> Option<u8> {
         self.costs[4 * cell + facing][target]
     }
 
-    fn costs_from(&self, cell: Cell, facing: usize) -> [Option<u8>; MOST_CELLS] {
-        let mut costs = [None; MOST_CELLS];
+    fn costs_from(&self, cell: Cell, facing: usize) -> [Option<u8>; MAX_CELLS] {
+        let mut costs = [None; MAX_CELLS];
         let mut stances =
             Vec::from_iter((self.tiles[cell] == Tile::Floor).then_some((cell, facing, 0)));
         let mut next = 0;

@@ -25,8 +25,9 @@ const FEATURES: usize = 0;
 const GRID: usize = 1;
 /// With fewer steps left than this, the last plane is set.
 const URGENT_STEPS: usize = 40;
-const LONGEST: usize = 1_000_000;
+const MAX_EPISODE_STEPS: usize = 1_000_000;
 
+/// The rules of Overcooked in one layout.
 #[derive(Clone)]
 pub(crate) struct Overcooked {
     layout: Arc<Layout>,
@@ -34,6 +35,7 @@ pub(crate) struct Overcooked {
     auto_start: bool,
 }
 
+/// The `env_kwargs` of Overcooked.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
@@ -45,9 +47,10 @@ pub(crate) struct Options {
 
 impl Overcooked {
     pub(crate) fn new(rows: &[&str], options: Options) -> Result<Self, String> {
-        let (mut layout, steps) = (Layout::new(rows), options.max_episode_steps.unwrap_or(400));
-        if !(1..=LONGEST).contains(&steps) {
-            return Err(format!("`max_episode_steps` must be from 1 to {LONGEST}"));
+        let mut layout = Layout::new(rows);
+        let steps = options.max_episode_steps.unwrap_or(400);
+        if !(1..=MAX_EPISODE_STEPS).contains(&steps) {
+            return Err(format!("`max_episode_steps` must be from 1 to {MAX_EPISODE_STEPS}"));
         }
         if let Some(starts) = options.starts {
             layout.starts = match starts

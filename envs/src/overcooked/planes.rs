@@ -4,7 +4,8 @@ use super::kitchen::{COOKING_STEPS, Cook, FULL, Item, Kitchen};
 use super::layout::{Cell, DIRECTIONS, Layout, Tile};
 
 pub(super) const PLANES: usize = 26;
-/// The first two are the cooks' positions. Tomatoes have 13, 17, 19 and 24, which stay empty.
+/// Each cook's four direction planes start here. Planes 0 and 1 are the cooks' positions, and the
+/// tomato planes 13, 17, 19 and 24 stay empty.
 const FACINGS: [usize; 2] = [2, 6];
 const TILES: [(Tile, usize); 5] = [
     (Tile::Pot, 10),
@@ -40,12 +41,14 @@ pub(super) fn write(layout: &Layout, kitchen: &Kitchen, seat: usize, urgent: boo
     }
     for (role, cook) in [kitchen.cooks[seat], kitchen.cooks[1 - seat]].into_iter().enumerate() {
         let planes = &mut cells[place(layout, cook.cell)];
-        (planes[role], planes[FACINGS[role] + cook.facing]) = (1, 1);
+        planes[role] = 1;
+        planes[FACINGS[role] + cook.facing] = 1;
         mark(planes, cook.held);
     }
 }
 
-/// The kitchen with the observer in seat 0, unless the planes do not show two cooks on the floor.
+/// Decodes the kitchen with the observer in seat 0, unless the planes do not show two cooks on the
+/// floor.
 pub(super) fn read(layout: &Layout, planes: &[u8]) -> Option<Kitchen> {
     let at = |cell| &planes.as_chunks::<PLANES>().0[place(layout, cell)];
     let item = |cell| match *at(cell) {
@@ -72,7 +75,7 @@ pub(super) fn read(layout: &Layout, planes: &[u8]) -> Option<Kitchen> {
     Some(kitchen)
 }
 
-/// Columns come first.
+/// Returns a cell's position in the encoding, which is column-major.
 fn place(layout: &Layout, cell: Cell) -> usize {
     let [x, y] = layout.coordinates(cell);
     x * layout.height + y
@@ -85,8 +88,9 @@ fn mark(planes: &mut [u8; PLANES], item: Option<Item>) {
         Some(Item::Dish) => planes[DISH] = 1,
         Some(Item::Soup { onions, left: None }) => planes[IDLE_ONIONS] = onions,
         Some(Item::Soup { onions, left: Some(left) }) => {
-            (planes[SOUP_ONIONS], planes[STEPS_LEFT], planes[READY]) =
-                (onions, left, u8::from(left == 0));
+            planes[SOUP_ONIONS] = onions;
+            planes[STEPS_LEFT] = left;
+            planes[READY] = u8::from(left == 0);
         }
     }
 }

@@ -3,32 +3,32 @@
 use std::collections::VecDeque;
 
 use super::kitchen::{Cook, FULL, INTERACT, Item, Kitchen, STAY};
-use super::layout::{Cell, DIRECTIONS, Layout, MOST_CELLS, Tile};
+use super::layout::{Cell, DIRECTIONS, Layout, MAX_CELLS, Tile};
 
-/// What a cook goes to next.
-struct Errand {
+/// The cells that a cook should interact with next.
+struct Subgoal {
     targets: Vec<Cell>,
     /// Whether interacting there would do anything yet.
-    is_due: bool,
+    is_ready: bool,
 }
 
-/// The action of the cook in seat 0.
+/// Chooses the action of the cook in seat 0.
 pub(super) fn act(layout: &Layout, mut kitchen: Kitchen) -> usize {
-    // Both must break ties alike, and neither knows its seat.
+    // Both cooks must break ties alike, and neither knows its seat.
     let own = usize::from(kitchen.cooks[0].cell > kitchen.cooks[1].cell);
     kitchen.cooks.swap(0, own);
-    let errands = [0, 1].map(|cook| errand(layout, &kitchen, cook));
+    let subgoals = [0, 1].map(|cook| subgoal(layout, &kitchen, cook));
     let cells = kitchen.cooks.map(|cook| cook.cell);
     let in_place = [0, 1].map(|cook| {
-        let (Cook { cell, facing, .. }, Errand { targets, is_due }) =
-            (kitchen.cooks[cook], &errands[cook]);
-        let mut ways = [facing].into_iter().chain(DIRECTIONS).filter(|_| *is_due);
+        let Cook { cell, facing, .. } = kitchen.cooks[cook];
+        let Subgoal { targets, is_ready } = &subgoals[cook];
+        let mut ways = [facing].into_iter().chain(DIRECTIONS).filter(|_| *is_ready);
         ways.find(|&way| targets.contains(&layout.beside(cell, way)))
             .map(|way| if way == facing { INTERACT } else { way })
     });
-    let steps = steps_to_progress(layout, &errands);
+    let steps = steps_to_progress(layout, &subgoals);
     let remaining = |cook: usize, cell: Cell| {
-        let costs = errands[cook]
+        let costs = subgoals[cook]
             .targets
             .iter()
             .flat_map(|&target| DIRECTIONS.flat_map(move |way| layout.cost(cell, way, target)));
@@ -46,12 +46,12 @@ pub(super) fn act(layout: &Layout, mut kitchen: Kitchen) -> usize {
     best.map_or(STAY, |actions| actions[own])
 }
 
-fn errand(layout: &Layout, kitchen: &Kitchen, cook: usize) -> Errand {
+fn subgoal(layout: &Layout, kitchen: &Kitchen, cook: usize) -> Subgoal {
     let [own, partner] = [kitchen.cooks[cook], kitchen.cooks[1 - cook]];
     let within = |cook: Cook, tile| {
         layout.all(tile).filter(move |&cell| layout.cost(cook.cell, 0, cell).is_some())
     };
-    let due = |targets: Vec<Cell>| Errand { is_due: !targets.is_empty(), targets };
+    let go_to = |targets: Vec<Cell>| Subgoal { is_ready: !targets.is_empty(), targets };
     let holding = |cook: Cook, item| {
         Vec::from_iter(within(cook, Tile::Counter).filter(|&cell| kitchen.items[cell] == item))
     };
@@ -61,34 +61,34 @@ fn errand(layout: &Layout, kitchen: &Kitchen, cook: usize) -> Errand {
             _ => test(0, None),
         }))
     };
-    let (open, started) =
-        (pots(|onions, left| onions < FULL && left.is_none()), pots(|_, left| left.is_some()));
+    let open = pots(|onions, left| onions < FULL && left.is_none());
+    let started = pots(|_, left| left.is_some());
     let mut shared = holding(own, None);
     shared.retain(|cell| holding(partner, None).contains(cell));
     let has_pots = within(own, Tile::Pot).next().is_some();
     match own.held {
-        Some(Item::Soup { .. }) => due(within(own, Tile::Hatch).collect()),
-        Some(_) if !has_pots => due(shared),
+        Some(Item::Soup { .. }) => go_to(within(own, Tile::Hatch).collect()),
+        Some(_) if !has_pots => go_to(shared),
         Some(Item::Dish) => match pots(|_, left| left == Some(0)) {
-            ready if !ready.is_empty() => due(ready),
-            _ if started.is_empty() => due(holding(own, None)),
-            _ => Errand { targets: started, is_due: false },
+            ready if !ready.is_empty() => go_to(ready),
+            _ if started.is_empty() => go_to(holding(own, None)),
+            _ => Subgoal { targets: started, is_ready: false },
         },
         Some(Item::Onion) => {
             let fullest = open
                 .iter()
                 .max_by_key(|&&pot| matches!(kitchen.items[pot], Some(Item::Soup { .. })));
             match fullest {
-                Some(&pot) => due(vec![pot]),
+                Some(&pot) => go_to(vec![pot]),
                 // Somebody must have a hand free for a dish.
-                None if partner.held == Some(Item::Onion) && cook == 0 => due(holding(own, None)),
-                None => Errand { targets: started, is_due: false },
+                None if partner.held == Some(Item::Onion) && cook == 0 => go_to(holding(own, None)),
+                None => Subgoal { targets: started, is_ready: false },
             }
         }
         None => {
             let unstarted = pots(|onions, left| onions >= FULL && left.is_none());
             if has_pots && !unstarted.is_empty() {
-                return due(unstarted);
+                return go_to(unstarted);
             }
             let passed = |item| if has_pots { 0 } else { holding(partner, Some(item)).len() };
             let dishes = usize::from(partner.held == Some(Item::Dish)) + passed(Item::Dish);
@@ -103,21 +103,23 @@ fn errand(layout: &Layout, kitchen: &Kitchen, cook: usize) -> Errand {
             } else if passed(item) > 0 {
                 sources.clear();
             }
-            due(sources)
+            go_to(sources)
         }
     }
 }
 
-/// For each pair of cells, the fewest joint moves until a cook stands beside a target that is due.
-fn steps_to_progress(layout: &Layout, errands: &[Errand; 2]) -> [[u8; MOST_CELLS]; MOST_CELLS] {
-    let (mut steps, mut frontier) = ([[u8::MAX; MOST_CELLS]; MOST_CELLS], VecDeque::new());
-    let has_arrived = |errand: &Errand, cell| {
-        errand.is_due
-            && DIRECTIONS.into_iter().any(|way| errand.targets.contains(&layout.beside(cell, way)))
+/// Finds, for each pair of cells, the fewest joint moves until a cook stands beside a target that
+/// is ready.
+fn steps_to_progress(layout: &Layout, subgoals: &[Subgoal; 2]) -> [[u8; MAX_CELLS]; MAX_CELLS] {
+    let mut steps = [[u8::MAX; MAX_CELLS]; MAX_CELLS];
+    let mut frontier = VecDeque::new();
+    let has_arrived = |subgoal: &Subgoal, cell| {
+        subgoal.is_ready
+            && DIRECTIONS.into_iter().any(|way| subgoal.targets.contains(&layout.beside(cell, way)))
     };
     for first in layout.all(Tile::Floor) {
         for second in layout.all(Tile::Floor).filter(|&second| second != first) {
-            if has_arrived(&errands[0], first) || has_arrived(&errands[1], second) {
+            if has_arrived(&subgoals[0], first) || has_arrived(&subgoals[1], second) {
                 steps[first][second] = 0;
                 frontier.push_back([first, second]);
             }

@@ -9,6 +9,7 @@ use super::{Outcome, Task, symmetric, wrap_angle};
 use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
+/// Gymnasium's `Acrobot-v1`.
 pub(crate) struct Acrobot;
 
 /// The angles of the shoulder (from hanging) and the elbow (from straight), then their spins.
@@ -26,10 +27,10 @@ const GOAL_HEIGHT: f64 = 1.0;
 impl Task for Acrobot {
     const ID: &'static str = "Acrobot-v1";
     const MAX_STEPS: usize = 500;
-    /// Three times as fast as life, which would be too jerky to follow.
+    /// A GIF runs three times as fast as real time, which would be too jerky to follow.
     const FRAME_SECONDS: f64 = STEP_SECONDS / 3.0;
     type State = Joints;
-    /// A torque of -1, 0 or 1.
+    /// The action chooses a torque of -1, 0 or 1.
     type Action = i32;
 
     fn spaces() -> Spaces {
@@ -63,7 +64,8 @@ impl Task for Acrobot {
 
     /// Kicks along the elbow's motion and against the shoulder's, since both add energy.
     fn control(observation: &[f32]) -> i32 {
-        let (shoulder_spin, elbow_spin) = (observation[4], observation[5]);
+        let shoulder_spin = observation[4];
+        let elbow_spin = observation[5];
         if elbow_spin > 2.0 * shoulder_spin { 2 } else { 0 }
     }
 
@@ -77,7 +79,7 @@ impl Task for Acrobot {
     }
 }
 
-/// One step of the classic fourth-order method.
+/// Takes one step of the classic fourth-order Runge-Kutta method.
 fn runge_kutta(start: Joints, torque: f64) -> Joints {
     let after = |seconds: f64, rates: Joints| array::from_fn(|i| start[i] + seconds * rates[i]);
     let k1 = rates(start, torque);

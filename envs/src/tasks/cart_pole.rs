@@ -8,6 +8,7 @@ use super::{Outcome, Task, symmetric};
 use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
+/// Gymnasium's `CartPole-v1`.
 pub(crate) struct CartPole;
 
 const GRAVITY: f64 = 9.8;
@@ -25,7 +26,7 @@ impl Task for CartPole {
     const FRAME_SECONDS: f64 = STEP_SECONDS;
     /// The cart's position and velocity, then the pole's angle and spin.
     type State = [f64; 4];
-    /// Push left or right.
+    /// The action pushes the cart left or right.
     type Action = i32;
 
     fn spaces() -> Spaces {
@@ -69,7 +70,8 @@ impl Task for CartPole {
 
     fn draw(&[position, _, angle, _]: &Self::State, canvas: &mut Canvas) {
         const PIXELS_PER_METRE: f64 = 150.0 / TRACK_END;
-        let (cart, track) = (position * PIXELS_PER_METRE, -40.0);
+        let cart = position * PIXELS_PER_METRE;
+        let track = -40.0;
         canvas.fill(INK, |[_, y]| (y - track).abs() < 1.0);
         canvas.fill(BLUE, |[x, y]| (x - cart).abs() < 18.0 && (y - track).abs() < 9.0);
         let hinge = [cart, track + 6.0];

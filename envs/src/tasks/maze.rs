@@ -7,8 +7,7 @@ use understudy_common::{Space, Spaces};
 use super::{Outcome, Task};
 use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
-use crate::rules::Snapshot;
-use crate::solver::{Plan, Planner};
+use crate::rules::{Plan, Planner, Snapshot};
 
 const SIDE: usize = 9;
 const CELLS: usize = SIDE * SIDE;
@@ -16,7 +15,7 @@ const CELLS: usize = SIDE * SIDE;
 const MOVES: [(isize, isize); 4] = [(0, -1), (0, 1), (1, 0), (-1, 0)];
 const STEP_COST: f64 = 0.01;
 
-/// Cells are numbered row by row from the top left.
+/// The state of one maze. Cells are numbered row by row from the top left.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Maze {
     walls: [bool; CELLS],
@@ -36,7 +35,8 @@ impl Task for Maze {
         Spaces::new(Space::bytes(&[3, SIDE, SIDE], 1), Space::Discrete(MOVES.len()))
     }
 
-    /// A depth-first search over the cells with odd coordinates, which opens the walls it crosses.
+    /// Carves the maze by a depth-first search over the cells with odd coordinates, which opens the
+    /// walls that it crosses.
     fn start(random: &mut NumpyRandom) -> Self {
         let mut below = |count: usize| random.uniform(0.0, count as f64) as usize;
         let mut walls = [true; CELLS];
@@ -67,7 +67,8 @@ impl Task for Maze {
     fn observe(maze: &Self) -> impl AsRef<[f64]> + use<> {
         let mut planes = [0.0; 3 * CELLS];
         planes[..CELLS].copy_from_slice(&maze.walls.map(f64::from));
-        (planes[CELLS + maze.agent], planes[2 * CELLS + maze.goal]) = (1.0, 1.0);
+        planes[CELLS + maze.agent] = 1.0;
+        planes[2 * CELLS + maze.goal] = 1.0;
         planes
     }
 
@@ -103,7 +104,7 @@ fn beside(cell: usize, action: usize) -> Option<usize> {
     Some(within(cell / SIDE, MOVES[action].1)? * SIDE + within(cell % SIDE, MOVES[action].0)?)
 }
 
-/// A shortest way to the goal, by a breadth-first search from it.
+/// Finds a shortest path to the goal, by a breadth-first search from it.
 fn plan(observation: &[f32]) -> Result<Plan, &'static str> {
     let only = |plane: usize| {
         let mut marked = (0..CELLS).filter(|cell| observation[plane * CELLS + cell] != 0.0);
@@ -117,7 +118,8 @@ fn plan(observation: &[f32]) -> Result<Plan, &'static str> {
     if maze.agent == maze.goal {
         return Err("the agent is at the goal already");
     }
-    let (mut ways, mut frontier) = ([None; CELLS], VecDeque::from([maze.goal]));
+    let mut ways = [None; CELLS];
+    let mut frontier = VecDeque::from([maze.goal]);
     while let Some(cell) = frontier.pop_front().filter(|&cell| !walls[cell]) {
         for action in 0..MOVES.len() {
             if let Some(next) = maze.open_beside(cell, action).filter(|&next| ways[next].is_none())
@@ -148,7 +150,8 @@ mod tests {
         Maze::observe(maze).as_ref().iter().map(|&flag| flag as f32).collect()
     }
 
-    /// By relaxing every passage until nothing changes, which shares nothing with the solver.
+    /// Finds the distance by relaxing every passage until nothing changes, which shares no code
+    /// with the solver.
     fn distance(maze: &Maze) -> usize {
         let mut distances = [CELLS; CELLS];
         distances[maze.agent] = 0;
@@ -170,7 +173,8 @@ mod tests {
                 floor().flat_map(|cell| [1, 2].map(|action| maze.open_beside(cell, action)));
             assert_eq!((floor().count(), passages.flatten().count()), (31, 30));
 
-            let (best, plan) = (1.0 - 0.01 * distance(&maze) as f64, plan(&seen(&maze)).unwrap());
+            let best = 1.0 - 0.01 * distance(&maze) as f64;
+            let plan = plan(&seen(&maze)).unwrap();
             let total: f64 =
                 plan.iter().map(|&(_, action)| Maze::step(&mut maze, action).reward).sum();
             assert!((total - best).abs() < 1e-12 && maze.agent == maze.goal, "seed {seed}");
@@ -184,7 +188,8 @@ mod tests {
         let walk = [0, 2, 3, 2, 1].map(|action| (Maze::step(&mut maze, action).reward, maze.agent));
         assert_eq!(walk, [(-0.01, 10), (-0.01, 11), (-0.01, 10), (-0.01, 11), (0.99, 20)]);
 
-        (maze.agent, maze.walls[11]) = (10, true);
+        maze.agent = 10;
+        maze.walls[11] = true;
         assert_eq!(plan(&seen(&maze)), Err("no path leads to the goal"));
         assert!(plan(&[0.0; 3 * CELLS]).is_err() && plan(&[1.0; 3 * CELLS]).is_err());
     }

@@ -1,4 +1,5 @@
-//! The built-in tasks. Those of classic control have Gymnasium's spaces, dynamics and rewards.
+//! The built-in single-agent tasks. The classic control tasks have Gymnasium's spaces, dynamics and
+//! rewards.
 
 mod acrobot;
 mod cart_pole;
@@ -8,7 +9,6 @@ mod pendulum;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
 use std::f64::consts::{PI, TAU};
 use std::marker::PhantomData;
 
@@ -23,14 +23,13 @@ pub(crate) use pendulum::Pendulum;
 use crate::Timestep;
 use crate::canvas::Canvas;
 use crate::numpy_random::NumpyRandom;
-use crate::rules::{Outcome, Rules, Snapshot};
-use crate::solver::Planner;
+use crate::rules::{Outcome, Planner, Rules, Snapshot, row_as_floats};
 
 /// The rules of an environment with one seat, an array to observe and one number as its action.
 pub(crate) trait Task: 'static {
     const ID: &'static str;
     const MAX_STEPS: usize;
-    /// How long a film shows each step.
+    /// How long a GIF shows each step.
     const FRAME_SECONDS: f64;
     const SOLVER: Option<Planner> = None;
     type State: Snapshot + Send;
@@ -45,22 +44,22 @@ pub(crate) trait Task: 'static {
     fn draw(state: &Self::State, canvas: &mut Canvas);
 }
 
-/// A task as the rules of an environment.
-pub(crate) struct Simple<T>(PhantomData<fn() -> T>);
+/// Adapts a [`Task`] to the more general [`Rules`].
+pub(crate) struct TaskRules<T>(PhantomData<fn() -> T>);
 
-impl<T> Default for Simple<T> {
+impl<T> Default for TaskRules<T> {
     fn default() -> Self {
         Self(PhantomData)
     }
 }
 
-impl<T> Clone for Simple<T> {
+impl<T> Clone for TaskRules<T> {
     fn clone(&self) -> Self {
         Self::default()
     }
 }
 
-impl<T: Task> Rules for Simple<T> {
+impl<T: Task> Rules for TaskRules<T> {
     const FRAME_SECONDS: f64 = T::FRAME_SECONDS;
     const SOLVER: Option<Planner> = T::SOLVER;
     type State = T::State;
@@ -82,7 +81,8 @@ impl<T: Task> Rules for Simple<T> {
     }
 
     fn observe(&self, state: &T::State, _: usize, timestep: &mut Timestep, row: usize) {
-        let (observation, column) = (T::observe(state), &mut timestep.observations[0]);
+        let observation = T::observe(state);
+        let column = &mut timestep.observations[0];
         match column.dtype() {
             DType::U8 => store(observation.as_ref(), column.row_mut(row), |value| value as u8),
             _ => store(observation.as_ref(), column.row_mut(row), |value| value as f32),
@@ -90,7 +90,7 @@ impl<T: Task> Rules for Simple<T> {
     }
 
     fn control(&self, timestep: &Timestep, row: usize, actions: &mut [Column]) {
-        actions[0].push(&[T::control(&numbers(&timestep.observations[0], row))]);
+        actions[0].push(&[T::control(&row_as_floats(&timestep.observations[0], row))]);
     }
 
     fn draw(&self, state: &T::State, canvas: &mut Canvas) {
@@ -98,24 +98,16 @@ impl<T: Task> Rules for Simple<T> {
     }
 }
 
-/// A row of a task's observations, which are bytes or floats.
-pub(crate) fn numbers(observations: &Column, row: usize) -> Cow<'_, [f32]> {
-    match observations.dtype() {
-        DType::U8 => observations.row::<u8>(row).iter().map(|&byte| f32::from(byte)).collect(),
-        _ => observations.row(row).into(),
-    }
-}
-
 fn store<T>(values: &[f64], slots: &mut [T], convert: impl Fn(f64) -> T) {
     slots.iter_mut().zip(values).for_each(|(slot, &value)| *slot = convert(value));
 }
 
-/// Vectors whose elements reach `limits` in both directions.
+/// Makes a space of vectors whose elements reach `limits` in both directions.
 fn symmetric<const N: usize>(limits: [f64; N]) -> Space {
     Space::vector(&limits.map(|limit| -limit as f32), &limits.map(|limit| limit as f32))
 }
 
-/// The same direction as an angle from -π to π.
+/// Wraps an angle to the range from -π to π.
 fn wrap_angle(angle: f64) -> f64 {
     (angle + PI).rem_euclid(TAU) - PI
 }

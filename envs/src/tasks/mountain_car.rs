@@ -8,10 +8,12 @@ use super::{Outcome, Task, symmetric};
 use crate::canvas::{BLUE, Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
+/// Gymnasium's `MountainCar-v0`.
 pub(crate) struct MountainCar;
+/// Gymnasium's `MountainCarContinuous-v0`.
 pub(crate) struct MountainCarContinuous;
 
-/// The position and the velocity.
+/// The car's position and velocity.
 type Car = [f64; 2];
 
 const LEFT_WALL: f64 = -1.2;
@@ -26,7 +28,7 @@ impl Task for MountainCar {
     const MAX_STEPS: usize = 200;
     const FRAME_SECONDS: f64 = 1.0 / 30.0;
     type State = Car;
-    /// Drive left, coast or drive right.
+    /// The action drives left, coasts or drives right.
     type Action = i32;
 
     fn spaces() -> Spaces {
@@ -60,7 +62,7 @@ impl Task for MountainCarContinuous {
     const MAX_STEPS: usize = 999;
     const FRAME_SECONDS: f64 = MountainCar::FRAME_SECONDS;
     type State = Car;
-    /// The throttle.
+    /// The action is the throttle.
     type Action = f32;
 
     fn spaces() -> Spaces {
@@ -130,7 +132,8 @@ fn draw_valley([position, _]: Car, flag: f64, canvas: &mut Canvas) {
     canvas.fill(ORANGE, |[x, y]| x > top[0] && x - top[0] + 3.0 * (y - top[1] + 5.0).abs() < 15.0);
 
     let tilt = (3.0 * HILL / SCALE * (3.0 * position).cos()).atan();
-    let ([x, y], (sin, cos)) = (ground(position), tilt.sin_cos());
+    let [x, y] = ground(position);
+    let (sin, cos) = tilt.sin_cos();
     let on_car = |ahead: f64, up: f64| [x + ahead * cos - up * sin, y + ahead * sin + up * cos];
     canvas.rod(BLUE, on_car(-9.0, 10.0), tilt - FRAC_PI_2, 18.0, 5.0);
     canvas.disc(ORANGE, on_car(-8.0, 4.0), 4.0);

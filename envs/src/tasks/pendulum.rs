@@ -8,6 +8,7 @@ use super::{Outcome, Task, symmetric, wrap_angle};
 use crate::canvas::{Canvas, INK, ORANGE};
 use crate::numpy_random::NumpyRandom;
 
+/// Gymnasium's `Pendulum-v1`.
 pub(crate) struct Pendulum;
 
 /// Angular accelerations of a rod of 1 kg and 1 m: when level under gravity 10, and per torque.
@@ -21,9 +22,9 @@ impl Task for Pendulum {
     const ID: &'static str = "Pendulum-v1";
     const MAX_STEPS: usize = 200;
     const FRAME_SECONDS: f64 = STEP_SECONDS;
-    /// The angle from upright, and the spin.
+    /// The state is the angle from upright and the angular velocity.
     type State = [f64; 2];
-    /// The torque.
+    /// The action is the torque.
     type Action = f32;
 
     fn spaces() -> Spaces {

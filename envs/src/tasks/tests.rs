@@ -87,7 +87,8 @@ fn check_episode<T: Task>(record: &Value, action: fn(f64) -> T::Action) {
     let mut batch = started::<T>(record);
     let hold = record["hold"].as_u64().unwrap() as usize;
     let cycle = numbers(&record["cycle"]);
-    let (mut steps, mut total) = (0, 0.0);
+    let mut steps = 0;
+    let mut total = 0.0;
     while batch.timestep().dones == [Done::No] {
         batch.step(&[Column::new(1, vec![action(cycle[steps / hold % cycle.len()])])]).unwrap();
         steps += 1;
@@ -99,8 +100,8 @@ fn check_episode<T: Task>(record: &Value, action: fn(f64) -> T::Action) {
     assert_close(&observed(batch.timestep()), record, "observation", EPISODE_TOLERANCE);
 }
 
-fn started<T: Task>(record: &Value) -> Batch<Simple<T>> {
-    let mut batch = Batch::new(T::ID, Simple::default(), 1);
+fn started<T: Task>(record: &Value) -> Batch<TaskRules<T>> {
+    let mut batch = Batch::new(T::ID, TaskRules::default(), 1);
     batch.reset(&[(0, record["seed"].as_u64().unwrap())]).unwrap();
     batch
 }

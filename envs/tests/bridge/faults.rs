@@ -6,14 +6,14 @@ use serde_json::json;
 
 use crate::*;
 
-/// In the first step of two copies.
+/// Asserts that the first step of two copies fails with these phrases.
 #[track_caller]
-fn assert_fails(recipe: &Recipe, phrases: &[&str]) {
-    let mut envs = started(recipe, 2);
+fn assert_fails(spec: &EnvSpec, phrases: &[&str]) {
+    let mut envs = started(spec, 2);
     let before = envs.timestep().clone();
     let error = envs.step(&choices(&[1, 1])).unwrap_err();
     assert!(error.is_transient(), "{error}");
-    assert_says(&error, &[&recipe.id]);
+    assert_says(&error, &[&spec.id]);
     assert_says(&error, phrases);
     assert_eq!(*envs.timestep(), before);
     assert_says(&envs.reset(&[(0, 0)]).unwrap_err(), &["earlier failure"]);
@@ -35,14 +35,14 @@ fn a_death_brings_its_status() {
 
 #[test]
 fn a_hang_is_ended() {
-    let recipe = Recipe { patience: Duration::from_secs(2), ..faulty("hang", 2) };
-    assert_fails(&recipe, &["no answer in 2s", "`actor.step_timeout_seconds`"]);
+    let spec = EnvSpec { patience: Duration::from_secs(2), ..faulty("hang", 2) };
+    assert_fails(&spec, &["no answer in 2s", "`actor.step_timeout_seconds`"]);
 }
 
 #[test]
 fn printing_and_reading_disturb_nothing() {
-    let [noisy, quiet] = [faulty("print", 1), faulty("raise", 99)].map(|recipe| {
-        let mut envs = started(&recipe, 2);
+    let [noisy, quiet] = [faulty("print", 1), faulty("raise", 99)].map(|spec| {
+        let mut envs = started(&spec, 2);
         (0..2).for_each(|_| envs.step(&choices(&[0, 1])).unwrap());
         envs.timestep().clone()
     });

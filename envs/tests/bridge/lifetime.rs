@@ -16,7 +16,7 @@ fn is_rerun() -> bool {
     env::var_os("RERUN_AS_PARENT").is_some()
 }
 
-/// The calling test, in a process group of its own.
+/// Makes a command that runs the calling test again, in a process group of its own.
 fn rerun() -> Command {
     // A shell's background job inherits an ignored SIGINT.
     let mut command = Command::new("env");
@@ -63,8 +63,8 @@ fn a_hung_child_ends_silently_with_a_parent_that_is_killed_or_interrupted() {
 #[test]
 fn a_hang_prints_where_it_was() {
     if is_rerun() {
-        let recipe = Recipe { patience: Duration::from_secs(2), ..faulty("hang", 1) };
-        return assert!(started(&recipe, 1).step(&choices(&[0])).is_err());
+        let spec = EnvSpec { patience: Duration::from_secs(2), ..faulty("hang", 1) };
+        return assert!(started(&spec, 1).step(&choices(&[0])).is_err());
     }
     let errors = String::from_utf8(rerun().output().unwrap().stderr).unwrap();
     assert!(errors.contains("toys.py\", line") && errors.contains("in step"), "{errors}");
@@ -76,7 +76,7 @@ fn time_spent_frozen_is_no_hang() {
     if is_rerun() {
         let slow = "print(f'process {__import__(\"os\").getpid()} naps') or \
                     __import__('time').sleep(1) or 7";
-        let mut envs = started(&Recipe { patience, ..puppet(json!({"reward": slow})) }, 1);
+        let mut envs = started(&EnvSpec { patience, ..puppet(json!({"reward": slow})) }, 1);
         envs.step(&choices(&[0])).unwrap();
         return assert_eq!(envs.timestep().rewards, [7.0]);
     }
@@ -102,7 +102,7 @@ fn dropping_closes_every_copy_and_does_not_wait_for_ever() {
 fn a_missing_interpreter_is_named() {
     if is_rerun() {
         let phrases = ["cannot run `/absent/python`", "UNDERSTUDY_PYTHON"];
-        return assert_refused(&Recipe::named("gym:CartPole-v1"), &phrases);
+        return assert_refused(&EnvSpec::named("gym:CartPole-v1"), &phrases);
     }
     assert_passed(rerun().env("UNDERSTUDY_PYTHON", "/absent/python").spawn().unwrap());
 }
@@ -111,10 +111,11 @@ fn a_missing_interpreter_is_named() {
 fn an_interpreter_without_gymnasium_says_how_to_get_it() {
     if is_rerun() {
         let phrases = ["has no gymnasium", "pip install gymnasium", "UNDERSTUDY_PYTHON"];
-        return assert_refused(&Recipe::named("gym:CartPole-v1"), &phrases);
+        return assert_refused(&EnvSpec::named("gym:CartPole-v1"), &phrases);
     }
     let folder = tempfile::tempdir().unwrap();
-    let (bare, real) = (folder.path().join("python"), env::var("UNDERSTUDY_PYTHON"));
+    let bare = folder.path().join("python");
+    let real = env::var("UNDERSTUDY_PYTHON");
     let real = real.as_deref().unwrap_or("python3");
     fs::write(&bare, format!("#!/bin/sh\necho a banner\nexec '{real}' -E -S \"$@\"\n")).unwrap();
     fs::set_permissions(&bare, fs::Permissions::from_mode(0o755)).unwrap();
@@ -124,7 +125,7 @@ fn an_interpreter_without_gymnasium_says_how_to_get_it() {
 #[test]
 fn pythonpath_is_searched_and_the_working_folder_cannot_replace_gymnasium() {
     if is_rerun() {
-        let envs = started(&Recipe::named("gym:toys:Parts-v0"), 1);
+        let envs = started(&EnvSpec::named("gym:toys:Parts-v0"), 1);
         return assert!(envs.spaces().masked);
     }
     let folder = tempfile::tempdir().unwrap();

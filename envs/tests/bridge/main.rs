@@ -9,28 +9,28 @@ mod stepping;
 
 use serde_json::{Value, json};
 use understudy_common::Column;
-use understudy_envs::{EnvError, Environments, Recipe};
+use understudy_envs::{EnvError, EnvSpec, Environments};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
-fn recipe(id: &str, kwargs: Value) -> Recipe {
-    // Where the fixtures' modules are found. Every test sets the same folder.
+fn spec(id: &str, kwargs: Value) -> EnvSpec {
+    // The fixtures' modules are found in the working folder. Every test sets the same one.
     std::env::set_current_dir(FIXTURES).unwrap();
-    Recipe { kwargs: kwargs.to_string(), ..Recipe::named(id) }
+    EnvSpec { kwargs: kwargs.to_string(), ..EnvSpec::named(id) }
 }
 
-/// See `fixtures/puppet.py`.
-fn puppet(expressions: Value) -> Recipe {
-    recipe("gym:puppet:Puppet-v0", expressions)
+/// Makes the spec of an environment that evaluates these expressions. See `fixtures/puppet.py`.
+fn puppet(expressions: Value) -> EnvSpec {
+    spec("gym:puppet:Puppet-v0", expressions)
 }
 
-fn faulty(fault: &str, step: usize) -> Recipe {
-    recipe("gym:toys:Faulty-v0", json!({"fault": fault, "step": step}))
+fn faulty(fault: &str, step: usize) -> EnvSpec {
+    spec("gym:toys:Faulty-v0", json!({"fault": fault, "step": step}))
 }
 
 /// Each copy is reset with its index as the seed.
-fn started(recipe: &Recipe, count: usize) -> Box<dyn Environments> {
-    let mut envs = recipe.open(count).unwrap_or_else(|error| panic!("{error}"));
+fn started(spec: &EnvSpec, count: usize) -> Box<dyn Environments> {
+    let mut envs = spec.open(count).unwrap_or_else(|error| panic!("{error}"));
     envs.reset(&(0..count).zip(0..).collect::<Vec<_>>()).unwrap();
     envs
 }
@@ -46,9 +46,9 @@ fn assert_says(error: &EnvError, phrases: &[&str]) {
 }
 
 #[track_caller]
-fn assert_refused(recipe: &Recipe, phrases: &[&str]) {
-    let error = recipe.open(2).err().expect("it should be refused");
+fn assert_refused(spec: &EnvSpec, phrases: &[&str]) {
+    let error = spec.open(2).err().expect("it should be refused");
     assert!(!error.is_transient(), "{error}");
-    assert_says(&error, &[&recipe.id]);
+    assert_says(&error, &[&spec.id]);
     assert_says(&error, phrases);
 }

@@ -14,13 +14,13 @@ fn mistakes_in_the_id_come_with_their_remedy() {
         ("gym:absent.inner:Spot-v0", &["no module `absent.inner`", "PYTHONPATH"]),
     ];
     for (id, phrases) in cases {
-        assert_refused(&recipe(id, json!({})), phrases);
+        assert_refused(&spec(id, json!({})), phrases);
     }
 }
 
 #[test]
 fn mistakes_in_the_arguments_are_named() {
-    let cart_pole = |kwargs| recipe("gym:CartPole-v1", kwargs);
+    let cart_pole = |kwargs| spec("gym:CartPole-v1", kwargs);
     assert_refused(&cart_pole(json!({"gravty": 3})), &["'gravty'", "`env_kwargs`"]);
     assert_refused(&cart_pole(json!({"max_episode_steps": "9"})), &["whole number", "'9'"]);
     assert_refused(&faulty("rust", 1), &["Traceback", "toys.py", "there is no fault 'rust'"]);
@@ -39,8 +39,8 @@ fn copies_must_agree_on_their_spaces() {
 }
 
 #[test]
-fn a_filmed_environment_draws_what_it_shows() {
-    let mut envs = recipe("gym:toys:Spot-v0", json!({})).open_filmed().unwrap();
+fn a_rendered_environment_draws_what_it_shows() {
+    let mut envs = spec("gym:toys:Spot-v0", json!({})).open_rendered().unwrap();
     envs.reset(&[(0, 5)]).unwrap();
     envs.step(&choices(&[0])).unwrap();
     let picture = envs.draw().unwrap();
@@ -50,13 +50,13 @@ fn a_filmed_environment_draws_what_it_shows() {
 
 #[test]
 fn a_picture_loses_its_alpha_and_anything_else_is_explained() {
-    let draw = |picture| puppet(json!({"picture": picture})).open_filmed().unwrap().draw();
+    let draw = |picture| puppet(json!({"picture": picture})).open_rendered().unwrap().draw();
     let picture = draw("np.arange(8, dtype=np.uint8).reshape(1, 2, 4)").unwrap();
     assert_eq!((picture.width, picture.height, picture.rgb), (2, 1, vec![0, 1, 2, 4, 5, 6]));
     assert_says(&draw("np.zeros((4, 4))").unwrap_err(), &["float64 of shape (4, 4)"]);
 
     let blind = puppet(json!({"metadata": "{'render_modes': []}"}));
-    assert_says(&blind.open_filmed().err().unwrap(), &["cannot draw", "rgb_array"]);
-    let unaware = recipe("gym:toys:Parts-v0", json!({}));
-    assert_says(&unaware.open_filmed().err().unwrap(), &["needs a `render_mode` to draw"]);
+    assert_says(&blind.open_rendered().err().unwrap(), &["cannot draw", "rgb_array"]);
+    let unaware = spec("gym:toys:Parts-v0", json!({}));
+    assert_says(&unaware.open_rendered().err().unwrap(), &["needs a `render_mode` to draw"]);
 }

@@ -2,11 +2,11 @@ use serde_json::json;
 use understudy_common::Done::{No, Terminated, Truncated};
 use understudy_envs::EnvError;
 
-use crate::{assert_refused, choices, recipe, started};
+use crate::{assert_refused, choices, spec, started};
 
 #[test]
 fn a_seat_that_leaves_early_stays_done_until_all_have() {
-    let mut envs = started(&recipe("pettingzoo:relay", json!({})), 2);
+    let mut envs = started(&spec("pettingzoo:relay", json!({})), 2);
     assert!(envs.spaces().seats == 2 && envs.timestep().masks.row::<u8>(3) == [1, 1, 0]);
     assert!(matches!(
         envs.step(&choices(&[0, 0, 0, 2])),
@@ -29,15 +29,15 @@ fn a_seat_that_leaves_early_stays_done_until_all_have() {
 }
 
 #[test]
-fn a_table_can_be_given_a_time_limit() {
-    let mut envs = started(&recipe("pettingzoo:relay", json!({"max_episode_steps": 1})), 1);
+fn a_parallel_env_can_be_given_a_time_limit() {
+    let mut envs = started(&spec("pettingzoo:relay", json!({"max_episode_steps": 1})), 1);
     envs.step(&choices(&[0, 0])).unwrap();
     assert_eq!(envs.timestep().dones, [Truncated; 2]);
 }
 
 #[test]
-fn what_is_no_table_of_equal_seats_is_refused() {
-    assert_refused(&recipe("pettingzoo:relay", json!({"odd": true})), &["agent_1", "same spaces"]);
-    assert_refused(&recipe("pettingzoo:relay", json!({"seats": 3})), &["env_kwargs"]);
-    assert_refused(&recipe("pettingzoo:toys", json!({})), &["parallel_env"]);
+fn anything_but_a_parallel_env_of_equal_seats_is_refused() {
+    assert_refused(&spec("pettingzoo:relay", json!({"odd": true})), &["agent_1", "same spaces"]);
+    assert_refused(&spec("pettingzoo:relay", json!({"seats": 3})), &["env_kwargs"]);
+    assert_refused(&spec("pettingzoo:toys", json!({})), &["parallel_env"]);
 }

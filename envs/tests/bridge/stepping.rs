@@ -8,14 +8,15 @@ use crate::*;
 #[test]
 fn cart_pole_plays_as_the_built_in_one_does() {
     let [mut python, mut native] =
-        ["gym:CartPole-v1", "CartPole-v1"].map(|id| started(&recipe(id, json!({})), 3));
+        ["gym:CartPole-v1", "CartPole-v1"].map(|id| started(&spec(id, json!({})), 3));
     assert_eq!(python.spaces().observation.to_string(), native.spaces().observation.to_string());
     let mut episodes = 0;
     for step in 0..100 {
         let actions = choices(&[0, step % 2, i32::from(step % 3 == 0)]);
         python.step(&actions).unwrap();
         native.step(&actions).unwrap();
-        let (found, expected) = (python.timestep(), native.timestep());
+        let found = python.timestep();
+        let expected = native.timestep();
         assert_eq!((&found.rewards, &found.dones), (&expected.rewards, &expected.dones));
         let [a, b] = [found, expected].map(|now| now.observations[0].values::<f32>());
         assert!(a.iter().zip(b).all(|(a, b)| (a - b).abs() < 1e-5), "{a:?} and {b:?}");
@@ -78,7 +79,8 @@ fn masks_follow_each_step_and_an_ended_episode_allows_everything() {
 
 /// The mean return of one episode in each of 200 copies.
 fn mean_return(id: &str, answer: impl Fn(&understudy_envs::Timestep, usize) -> usize) -> f32 {
-    let (mut envs, mut total) = (started(&recipe(id, json!({})), 200), 0.0);
+    let mut envs = started(&spec(id, json!({})), 200);
+    let mut total = 0.0;
     while envs.timestep().dones[0] == Done::No {
         let actions: Vec<_> = (0..200).map(|row| answer(envs.timestep(), row) as i32).collect();
         envs.step(&choices(&actions)).unwrap();
@@ -94,7 +96,8 @@ fn the_toys_are_solved_by_what_they_show_and_not_without() {
         2 * (pixel / 128) + pixel % 16 / 8
     });
     let parts = mean_return("gym:toys:Parts-v0", |now, row| {
-        let (door, level) = (now.observations[1].row::<i32>(row), now.observations[3].row(row));
+        let door = now.observations[1].row::<i32>(row);
+        let level = now.observations[3].row(row);
         door[0] as usize + 2 * usize::from(0f32 < level[0])
     });
     assert_eq!([spot, parts], [1.0, 1.0]);

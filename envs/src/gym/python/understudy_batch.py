@@ -15,7 +15,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from understudy_seats import Table
+from understudy_seats import SeatedEnv
 from understudy_spaces import MASK, Actions, Array, Refusal, observations
 
 MAX_BATCH_NUMBERS = 1 << 27
@@ -52,10 +52,10 @@ class Batch:
             raise Refusal(f"`max_episode_steps` must be a whole number from 1, not {limit!r}")
         if rendering != "none":
             kwargs["render_mode"] = rendering
-        create = partial(make, name, kwargs) if name else partial(Table, str(module), kwargs)
+        create = partial(make, name, kwargs) if name else partial(SeatedEnv, str(module), kwargs)
         first: Any = create()
         self.envs.append(first)
-        self.seated = isinstance(first, Table)
+        self.seated = isinstance(first, SeatedEnv)
         self.seats = len(first.agents) if self.seated else 1
         if rendering != "none" and rendering not in first.metadata.get("render_modes", ()):
             raise Refusal(f'it cannot draw, as metadata["render_modes"] lacks "{rendering}"')

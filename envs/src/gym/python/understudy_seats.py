@@ -13,7 +13,7 @@ MAX_SEATS = 1024
 LIMIT = "max_episode_steps"
 
 
-class Table:
+class SeatedEnv:
     """Resets and steps like a Gymnasium environment, but with a list that has an item per seat."""
 
     def __init__(self, module: str, kwargs: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-//! From an id and its arguments to a batch of environments, built in or in Python.
+//! Opens a batch of environments, built in or in Python, from an id and its arguments.
 
 use std::time::Duration;
 
@@ -11,19 +11,20 @@ use crate::solver::Solver;
 use crate::sticky::Sticky;
 use crate::{Controller, EnvError, Environments, catalog};
 
-/// All that it takes to open an environment.
+/// An environment's id and arguments: all that it takes to open it, as with Gymnasium's `EnvSpec`.
 #[derive(Clone, Debug)]
-pub struct Recipe {
+pub struct EnvSpec {
     pub id: String,
     /// Keyword arguments for the environment, as a JSON object.
     pub kwargs: String,
-    /// How long a Python environment may take over one step or reset of its batch.
+    /// The timeout for one step or reset of a Python environment's batch.
     pub patience: Duration,
-    /// Says how actions stick.
+    /// The game settings, which configure sticky actions and action repeat.
     pub game: GameSettings,
 }
 
-impl Recipe {
+impl EnvSpec {
+    /// Makes the spec of the environment `id`, with default arguments.
     pub fn named(id: &str) -> Self {
         Self {
             id: id.to_owned(),
@@ -33,6 +34,7 @@ impl Recipe {
         }
     }
 
+    /// Makes the spec of the environment that a run trains on.
     pub fn of(spec: &RunSpec) -> Self {
         let patience = Duration::try_from_secs_f64(spec.settings.actor.step_timeout_seconds);
         Self {
@@ -43,22 +45,22 @@ impl Recipe {
         }
     }
 
-    /// The Python module that opening would import.
+    /// Returns the Python module that opening the environment would import.
     pub fn module(&self) -> Option<&str> {
         GymId::parse(&self.id).ok()??.module
     }
 
-    /// `count` copies, each of which awaits its first reset.
+    /// Opens `count` copies, each of which awaits its first reset.
     pub fn open(&self, count: usize) -> Result<Box<dyn Environments>, EnvError> {
         self.open_with(count, Rendering::None)
     }
 
-    /// One copy that can [draw](Environments::draw).
-    pub fn open_filmed(&self) -> Result<Box<dyn Environments>, EnvError> {
+    /// Opens one copy that can [draw](Environments::draw).
+    pub fn open_rendered(&self) -> Result<Box<dyn Environments>, EnvError> {
         self.open_with(1, Rendering::RgbArray)
     }
 
-    /// A controller that plays a built-in environment well.
+    /// Makes a controller that plays a built-in environment well.
     pub fn scripted(&self) -> Result<Box<dyn Controller>, EnvError> {
         match GymId::parse(&self.id)? {
             Some(_) => Err(EnvError::NoController { id: self.id.clone() }),
@@ -66,13 +68,13 @@ impl Recipe {
         }
     }
 
-    /// A board game's controller that looks this many moves ahead.
-    pub fn searcher(&self, depth: usize) -> Result<Box<dyn Controller>, EnvError> {
+    /// Makes a board game's controller that searches `depth` moves ahead.
+    pub fn minimax(&self, depth: usize) -> Result<Box<dyn Controller>, EnvError> {
         let deeper = Self { kwargs: json!({ "depth": depth }).to_string(), ..self.clone() };
         deeper.scripted().map_err(|_| EnvError::NoSearcher { id: self.id.clone() })
     }
 
-    /// A controller that plans each episode at its start.
+    /// Makes a controller that plans each episode at its start.
     pub fn solver(&self) -> Result<Box<dyn Controller>, EnvError> {
         let refusal = |others| EnvError::NoSolver { id: self.id.clone(), others };
         if GymId::parse(&self.id)?.is_some() {
@@ -110,8 +112,8 @@ impl Recipe {
     }
 }
 
-/// The catalog's spelling of a built-in id, which may be in any letter case. Only the form of a
-/// `gym:` id is checked, so Python is not started.
+/// Returns the catalog's spelling of a built-in id, which may be in any letter case. Only the form
+/// of a `gym:` id is checked, so Python is not started.
 pub fn canonical_id(id: &str) -> Result<String, EnvError> {
     match GymId::parse(id)? {
         Some(id) => Ok(id.to_string()),
@@ -134,7 +136,7 @@ mod tests {
         ];
         for (id, module) in cases {
             assert_eq!(canonical_id(id).unwrap(), id);
-            assert_eq!(Recipe::named(id).module(), module);
+            assert_eq!(EnvSpec::named(id).module(), module);
         }
         assert_eq!(canonical_id("GYM:Taxi-v4").unwrap(), "gym:Taxi-v4");
     }
@@ -142,25 +144,23 @@ mod tests {
     #[test]
     fn malformed_gym_ids_are_refused_before_python_sees_them() {
         for rest in ["", "a:", ":A-v0", "a:b:A-v0", "a.py:A-v0", "./a:A-v0", ".a:A-v0", "A v0"] {
-            let recipe = Recipe::named(&format!("gym:{rest}"));
-            assert!(
-                matches!(canonical_id(&recipe.id), Err(EnvError::MalformedId { .. })),
-                "{rest}"
-            );
-            assert!(matches!(recipe.open(1), Err(EnvError::MalformedId { .. })), "{rest}");
+            let spec = EnvSpec::named(&format!("gym:{rest}"));
+            assert!(matches!(canonical_id(&spec.id), Err(EnvError::MalformedId { .. })), "{rest}");
+            assert!(matches!(spec.open(1), Err(EnvError::MalformedId { .. })), "{rest}");
         }
     }
 
     #[test]
     fn unknown_arguments_are_refused_and_only_built_ins_have_controllers() {
-        let open = |id, kwargs: &str| Recipe { kwargs: kwargs.into(), ..Recipe::named(id) }.open(1);
+        let open =
+            |id, kwargs: &str| EnvSpec { kwargs: kwargs.into(), ..EnvSpec::named(id) }.open(1);
         assert!(matches!(
             open("Pendulum-v1", r#"{"g":9}"#),
             Err(EnvError::KwargsForBuiltIn { .. })
         ));
         assert!(matches!(open("gym:Pendulum-v1", "[9]"), Err(EnvError::MalformedKwargs(_))));
         assert!(matches!(
-            Recipe::named("gym:Pendulum-v1").scripted(),
+            EnvSpec::named("gym:Pendulum-v1").scripted(),
             Err(EnvError::NoController { .. })
         ));
     }

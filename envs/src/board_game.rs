@@ -1,4 +1,4 @@
-//! Games of getting some pieces in a line, and a player that searches them.
+//! Board games that are won by getting pieces in a line, and a minimax player for them.
 
 use std::sync::Arc;
 
@@ -12,17 +12,19 @@ use crate::rules::{Outcome, Rules, Snapshot};
 
 const MAX_DEPTH: usize = 9;
 
+/// The rules of one game, with the tables that its search needs.
 #[derive(Clone)]
-pub(crate) struct Board {
+pub(crate) struct BoardGame {
     shape: Shape,
-    /// Of the scripted player's search, in moves.
+    /// The depth of the scripted player's search, in moves.
     depth: usize,
     /// For each cell, the lines through it.
     lines: Arc<[Vec<u64>]>,
-    /// Every action, from the centre outwards.
+    /// The search tries actions in this order, from the centre outwards.
     order: Arc<[usize]>,
 }
 
+/// The size of a game's board, and how its moves and wins work.
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
     columns: usize,
@@ -30,31 +32,32 @@ pub(crate) struct Shape {
     line: usize,
     /// Whether an action names a column to drop a piece in, and not a cell.
     drops: bool,
-    usual_depth: usize,
+    default_depth: usize,
 }
 
 pub(crate) const TIC_TAC_TOE: Shape =
-    Shape { columns: 3, rows: 3, line: 3, drops: false, usual_depth: 9 };
+    Shape { columns: 3, rows: 3, line: 3, drops: false, default_depth: 9 };
 pub(crate) const CONNECT_FOUR: Shape =
-    Shape { columns: 7, rows: 6, line: 4, drops: true, usual_depth: 4 };
+    Shape { columns: 7, rows: 6, line: 4, drops: true, default_depth: 4 };
 
+/// The `env_kwargs` of a board game.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
     depth: Option<usize>,
 }
 
-/// A bit for each cell, row by row from the top left.
+/// Each player's pieces as a bitboard, with cells numbered row by row from the top left.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Position {
     mover: u64,
     other: u64,
 }
 
-impl Board {
+impl BoardGame {
     pub(crate) fn new(shape: Shape, options: Options) -> Result<Self, String> {
-        let (Shape { columns, rows, line, drops, .. }, depth) =
-            (shape, options.depth.unwrap_or(shape.usual_depth));
+        let Shape { columns, rows, line, drops, .. } = shape;
+        let depth = options.depth.unwrap_or(shape.default_depth);
         if !(1..=MAX_DEPTH).contains(&depth) {
             return Err(format!("`depth` must be from 1 to {MAX_DEPTH}"));
         }
@@ -80,7 +83,7 @@ impl Board {
         Ok(Self { shape, depth, lines: lines.collect(), order: order.into() })
     }
 
-    /// The position after a legal move, and whether the move won.
+    /// Returns the position after a move and whether the move won, or `None` if it is illegal.
     fn play(&self, position: Position, action: usize) -> Option<(Position, bool)> {
         let Shape { columns, rows, drops, .. } = self.shape;
         let mut cells = (0..if drops { rows } else { 1 }).rev().map(|row| row * columns + action);
@@ -90,14 +93,16 @@ impl Board {
         Some((Position { mover: position.other, other: pieces }, won))
     }
 
-    /// What a move is worth to its mover, who looks `depth` moves ahead. Quicker wins are worth
-    /// more, and unfinished positions 0. Outside the bounds, the answer is only a bound itself.
-    fn worth(
+    /// Returns a move's value to its mover, by negamax search with alpha-beta pruning to `depth`
+    /// moves. Quicker wins are worth more, and unfinished positions 0. A value outside
+    /// `alpha..beta` is only a bound.
+    fn negamax(
         &self,
         position: Position,
         action: usize,
         depth: usize,
-        (floor, ceiling): (i32, i32),
+        alpha: i32,
+        beta: i32,
     ) -> Option<i32> {
         let (next, won) = self.play(position, action)?;
         if won || depth == 1 {
@@ -105,35 +110,36 @@ impl Board {
         }
         let mut best_reply: Option<i32> = None;
         for &reply in self.order.iter() {
-            let known = best_reply.unwrap_or(-ceiling).max(-ceiling);
-            if known >= -floor {
+            let known = best_reply.unwrap_or(-beta).max(-beta);
+            if known >= -alpha {
                 break;
             }
-            best_reply = best_reply.max(self.worth(next, reply, depth - 1, (known, -floor)));
+            best_reply = best_reply.max(self.negamax(next, reply, depth - 1, known, -alpha));
         }
         Some(-best_reply.unwrap_or(0))
     }
 
     fn best_from(&self, position: Position) -> Vec<usize> {
-        let worths = self.order.iter().map(|&action| {
-            (action, self.worth(position, action, self.depth, (-i32::MAX, i32::MAX)))
+        let values = self.order.iter().map(|&action| {
+            (action, self.negamax(position, action, self.depth, -i32::MAX, i32::MAX))
         });
-        let worths: Vec<_> = worths.collect();
-        let highest = worths.iter().map(|&(_, worth)| worth).max().flatten();
-        worths
+        let values: Vec<_> = values.collect();
+        let highest = values.iter().map(|&(_, value)| value).max().flatten();
+        values
             .into_iter()
-            .filter(|&(_, worth)| worth.is_some() && worth == highest)
+            .filter(|&(_, value)| value.is_some() && value == highest)
             .map(|(action, _)| action)
             .collect()
     }
 }
 
-impl Rules for Board {
+impl Rules for BoardGame {
     const FRAME_SECONDS: f64 = 0.5;
     type State = Position;
 
     fn spaces(&self) -> Spaces {
-        let (Shape { columns, rows, .. }, cells) = (self.shape, self.lines.len());
+        let Shape { columns, rows, .. } = self.shape;
+        let cells = self.lines.len();
         let board = BoxSpace {
             dtype: DType::F32,
             shape: vec![rows, columns],
@@ -229,17 +235,17 @@ mod tests {
 
     use super::*;
 
-    fn board(shape: Shape, depth: usize) -> Board {
-        Board::new(shape, Options { depth: Some(depth) }).unwrap()
+    fn board(shape: Shape, depth: usize) -> BoardGame {
+        BoardGame::new(shape, Options { depth: Some(depth) }).unwrap()
     }
 
-    fn after(board: &Board, moves: &[usize]) -> Position {
+    fn after(board: &BoardGame, moves: &[usize]) -> Position {
         moves
             .iter()
             .fold(Position::default(), |position, &action| board.play(position, action).unwrap().0)
     }
 
-    fn games(board: &Board, position: Position, seen: &mut HashSet<Position>) -> usize {
+    fn games(board: &BoardGame, position: Position, seen: &mut HashSet<Position>) -> usize {
         seen.insert(position);
         let moves = (0..9).filter_map(|action| board.play(position, action));
         let counts = moves.map(|(next, won)| {
@@ -253,7 +259,7 @@ mod tests {
         counts.sum::<usize>().max(1)
     }
 
-    fn unpruned(board: &Board, position: Position, action: usize, depth: usize) -> Option<i32> {
+    fn unpruned(board: &BoardGame, position: Position, action: usize, depth: usize) -> Option<i32> {
         let (next, won) = board.play(position, action)?;
         let replies = (0..7)
             .filter(|_| depth > 1)
@@ -263,10 +269,11 @@ mod tests {
 
     #[test]
     fn tic_tac_toe_has_its_known_counts_and_is_a_draw() {
-        let (board, mut seen) = (board(TIC_TAC_TOE, 9), HashSet::new());
+        let board = board(TIC_TAC_TOE, 9);
+        let mut seen = HashSet::new();
         assert_eq!((games(&board, Position::default(), &mut seen), seen.len()), (255_168, 5_478));
         assert!(
-            (0..9).all(|action| board.worth(Position::default(), action, 9, (-9, 9)) == Some(0))
+            (0..9).all(|action| board.negamax(Position::default(), action, 9, -9, 9) == Some(0))
         );
         assert_eq!(board.best_from(after(&board, &[0])), [4]);
     }
@@ -284,13 +291,14 @@ mod tests {
     }
 
     #[test]
-    fn pruning_changes_no_worth() {
-        let (board, random) = (board(CONNECT_FOUR, 4), &mut random_stream(&[1]));
+    fn pruning_changes_no_value() {
+        let board = board(CONNECT_FOUR, 4);
+        let random = &mut random_stream(&[1]);
         let mut position = Position::default();
         for _ in 0..400 {
             let action = random.random_range(0..7);
             assert_eq!(
-                board.worth(position, action, 4, (-9, 9)),
+                board.negamax(position, action, 4, -9, 9),
                 unpruned(&board, position, action, 4)
             );
             position = board.play(position, action).filter(|(_, won)| !won).unwrap_or_default().0;
