@@ -5,12 +5,14 @@ use crate::error::ReadProblem;
 /// An opened file, or one episode of it. An array that is not asked for is never decoded.
 pub(crate) trait Source {
     fn names(&self) -> Vec<String>;
-    /// Decodes no values, so that limits are checked before memory is taken.
+    /// Describes an array without decoding its values, so that limits are checked before memory is
+    /// taken.
     fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem>;
-    /// As many values as `describe` promised. Called once for an array.
+    /// Loads as many values as `describe` promised. It is called once for an array.
     fn load(&mut self, name: &str) -> Result<Values, ReadProblem>;
 }
 
+/// An array's shape and element size, which are known before it is loaded.
 #[derive(Clone)]
 pub(crate) struct Layout {
     pub(crate) shape: Vec<usize>,
@@ -28,12 +30,13 @@ impl Layout {
     }
 }
 
+/// A loaded array, with a row for each step.
 #[derive(Debug)]
 pub(crate) struct Array {
-    /// As the file spells it.
+    /// The array's name, as the file spells it.
     pub(crate) name: String,
     shape: Vec<usize>,
-    /// Numbers in a row.
+    /// The number of values in a row.
     pub(crate) width: usize,
     values: Values,
 }
@@ -76,14 +79,14 @@ impl Array {
         (row * self.width..(row + 1) * self.width).map(|index| self.number(index))
     }
 
-    /// The row and value of the first number that is `faulty`.
+    /// Finds the row and value of the first number that is `faulty`.
     pub(crate) fn find(&self, faulty: impl Fn(f32) -> bool) -> Option<(usize, f32)> {
         let (index, value) = self.numbers().enumerate().find(|&(_, value)| faulty(value))?;
         Some((index / self.width, value))
     }
 }
 
-/// In row-major order.
+/// An array's values, in row-major order.
 #[derive(Debug)]
 pub(crate) enum Values {
     /// Flags and pixels, which would take four times the memory as floats.
@@ -125,7 +128,7 @@ impl Values {
     }
 }
 
-/// An empty vector with room for `len` values of the array `name`.
+/// Allocates an empty vector with room for `len` values of the array `name`.
 pub(crate) fn allocate<T>(name: &str, len: usize) -> Result<Vec<T>, ReadProblem> {
     let mut values = Vec::new();
     let reserved = values.try_reserve_exact(len);

@@ -19,14 +19,14 @@ use crate::{jpeg, limits};
 /// The batches of each column that is not a struct, by its path.
 pub(crate) struct Arrow(BTreeMap<String, Vec<ArrayRef>>);
 
-/// The signature and its padding.
+/// The stream starts after the file's signature and its padding.
 const STREAM_START: u64 = 8;
 
 impl Arrow {
     pub(crate) fn open(path: &Path) -> Result<Self, ReadProblem> {
         let mut file = File::open(path)?;
         limits::FILE_BYTES.check(file.metadata()?.len())?;
-        // Read as a stream, because the file reader trusts the lengths in the footer.
+        // The file is read as a stream, because the file reader trusts the lengths in the footer.
         file.seek(SeekFrom::Start(STREAM_START))?;
         let reader = StreamReader::try_new(BufReader::new(file), None).map_err(damaged_file)?;
         let mut batches = reader.collect::<Result<Vec<_>, _>>().map_err(damaged_file)?;
@@ -95,7 +95,7 @@ impl Source for Arrow {
     }
 }
 
-/// The numbers inside lists of a fixed size, and those sizes.
+/// Returns the numbers inside lists of a fixed size, and those sizes.
 fn flatten(mut column: &ArrayRef) -> (&ArrayRef, Vec<usize>) {
     let mut row_shape = Vec::new();
     while let Some(lists) = column.as_fixed_size_list_opt() {

@@ -1,8 +1,10 @@
-//! Python that converts what is not read here into an archive that is.
+//! Python scripts that error messages print, to convert a file that is not read here into an NPZ
+//! archive that is.
 
 use std::path::Path;
 
-/// For arrays that each hold a list of episodes. `counted` has an item for each step.
+/// Makes the script for arrays that each hold a list of episodes. `counted` names an array with an
+/// item for each step.
 pub(crate) fn lists_of_episodes(path: &Path, names: &[&str], counted: &str) -> String {
     format!(
         "import numpy as np\n\
@@ -13,7 +15,8 @@ pub(crate) fn lists_of_episodes(path: &Path, names: &[&str], counted: &str) -> S
     )
 }
 
-/// For arrays of which some hold a list of steps, each a number, an array or a dictionary.
+/// Makes the script for arrays of which some hold a list of steps, each a number, an array or a
+/// dictionary.
 pub(crate) fn lists_of_steps(path: &Path, names: &[&str]) -> String {
     format!(
         "import numpy as np\n\
@@ -26,12 +29,12 @@ pub(crate) fn lists_of_steps(path: &Path, names: &[&str]) -> String {
     )
 }
 
-/// For a pickled list of `imitation`'s trajectories.
+/// Makes the script for a pickled list of `imitation`'s trajectories.
 pub(crate) fn pickled_trajectories(path: &Path) -> String {
     trajectories("import pickle", &format!("pickle.load(open({path:?}, \"rb\"))"))
 }
 
-/// For the Hugging Face dataset that `imitation` saves.
+/// Makes the script for the Hugging Face dataset that `imitation` saves.
 pub(crate) fn saved_trajectories(path: &Path) -> String {
     trajectories("from imitation.data import serialize", &format!("serialize.load({path:?})"))
 }

@@ -5,45 +5,43 @@ use std::ops::Range;
 
 use crate::array::Array;
 use crate::error::ReadProblem;
-use crate::roles::Role;
-use crate::table::Table;
 
+/// The rows of a table that make one episode, and how it ended.
 #[derive(Debug)]
 pub(crate) struct Episode {
-    /// Never empty.
+    /// An episode has at least one row.
     pub(crate) rows: Range<usize>,
     pub(crate) end: End,
 }
 
+/// Why an episode ended, as far as the file shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
     Terminated,
     Truncated,
-    /// The next row does not start from this one's next observation. Counts as truncated.
+    /// The next row does not start from this one's next observation. A gap counts as a truncation.
     Gap,
-    /// A termination or a time limit, until [`settle_unstated_ends`] decides.
+    /// The end is a termination or a time limit, and [`infer_unstated_ends`] decides which.
     Unstated,
 }
 
-/// Every row lands in exactly one episode.
-pub(crate) fn split(table: &Table) -> Result<Vec<Episode>, ReadProblem> {
-    let marks = Marks::of(table);
+/// Splits a table's rows into episodes. Every row lands in exactly one.
+pub(crate) fn split(markers: &EndMarkers) -> Result<Vec<Episode>, ReadProblem> {
     let mut episodes = Vec::new();
     let mut unfinished = HashSet::new();
     let mut start = 0;
-    // Minari stores each episode apart, and some of its datasets play on after a termination.
-    let first_end = if table.format.is_minari() { table.steps - 1 } else { 0 };
-    for row in first_end..table.steps {
-        let flagged = marks.flagged_end(row);
-        let Some(end) = flagged.or_else(|| marks.unflagged_end(row)) else {
+    let first_end = if markers.single_episode { markers.steps - 1 } else { 0 };
+    for row in first_end..markers.steps {
+        let flagged = markers.flagged_end(row);
+        let Some(end) = flagged.or_else(|| markers.unflagged_end(row)) else {
             continue;
         };
-        if let Some(ids) = marks.ids {
+        if let Some(ids) = markers.ids {
             let id = ids.number(row).to_bits();
             if unfinished.contains(&id) {
                 return Err(ReadProblem::Interleaved { name: ids.name.clone(), row: start });
             }
-            if flagged.is_none() && marks.id_changes(row) {
+            if flagged.is_none() && markers.id_changes(row) {
                 unfinished.insert(id);
             }
         }
@@ -53,37 +51,21 @@ pub(crate) fn split(table: &Table) -> Result<Vec<Episode>, ReadProblem> {
     Ok(episodes)
 }
 
-struct Marks<'a> {
-    steps: usize,
-    terminations: Option<&'a Array>,
-    truncations: Option<&'a Array>,
-    dones: Option<&'a Array>,
-    starts: Option<&'a Array>,
-    ids: Option<&'a Array>,
-    /// Each part's next observations and observations.
-    links: Vec<(&'a Array, &'a Array)>,
+/// The arrays of a table that can show where its episodes end.
+pub(crate) struct EndMarkers<'a> {
+    pub(crate) steps: usize,
+    /// Whether the table is known to hold one episode, so that only its last row can end one.
+    pub(crate) single_episode: bool,
+    pub(crate) terminations: Option<&'a Array>,
+    pub(crate) truncations: Option<&'a Array>,
+    pub(crate) dones: Option<&'a Array>,
+    pub(crate) starts: Option<&'a Array>,
+    pub(crate) ids: Option<&'a Array>,
+    /// Each part's next observations, paired with its observations.
+    pub(crate) links: Vec<(&'a Array, &'a Array)>,
 }
 
-impl<'a> Marks<'a> {
-    fn of(table: &'a Table) -> Self {
-        let mut terminations = table.get(Role::Terminations);
-        let mut dones = table.get(Role::Dones);
-        let truncations = table.get(Role::Truncations);
-        // A file that tells time limits apart means terminations by its terminals.
-        let meant = if truncations.or(dones).is_some() { &mut terminations } else { &mut dones };
-        *meant = meant.or(table.get(Role::Terminals));
-        let links = table.parts(Role::NextObservations).zip(table.parts(Role::Observations));
-        Self {
-            steps: table.steps,
-            terminations,
-            truncations,
-            dones,
-            starts: table.get(Role::EpisodeStarts),
-            ids: table.get(Role::EpisodeIds),
-            links: links.map(|((_, next), (_, now))| (next, now)).collect(),
-        }
-    }
-
+impl EndMarkers<'_> {
     fn flagged_end(&self, row: usize) -> Option<End> {
         if is_set(self.terminations, row) {
             Some(End::Terminated)
@@ -126,15 +108,15 @@ const ROUND_LENGTH: usize = 50;
 ///
 /// No episode outlasts the limit, so only the longest can have met it. In doubt they did: a false
 /// termination would teach that the expert fails there.
-pub(crate) fn settle_unstated_ends(tables: &mut [Table]) -> Option<String> {
-    let lengths = || tables.iter().flat_map(|table| &table.episodes).map(|one| one.rows.len());
+pub(crate) fn infer_unstated_ends(episodes: &mut [&mut Episode]) -> Option<String> {
+    let lengths = || episodes.iter().map(|episode| episode.rows.len());
     let longest = lengths().max()?;
     let is_limit = longest.is_multiple_of(ROUND_LENGTH)
         || lengths().filter(|&length| length == longest).count() > 1
         || lengths().count() == 1;
-    let (mut terminated, mut truncated) = (0, 0);
-    let episodes = tables.iter_mut().flat_map(|table| &mut table.episodes);
-    for episode in episodes.filter(|episode| episode.end == End::Unstated) {
+    let mut terminated = 0;
+    let mut truncated = 0;
+    for episode in episodes.iter_mut().filter(|episode| episode.end == End::Unstated) {
         if is_limit && episode.rows.len() == longest {
             episode.end = End::Truncated;
             truncated += 1;

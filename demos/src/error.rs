@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use understudy_common::HistoryError;
 
-/// Each message is complete: the file, the cause and what to do.
+/// Why demonstrations could not be read, fitted or written. Each message gives the file, the cause
+/// and what to do.
 #[derive(Debug, thiserror::Error)]
 pub enum DemoError {
     #[error("cannot read the demonstrations in {path}: {problem}")]
@@ -22,6 +23,7 @@ const NAME_THEM: &str = "Name the data `observations`, `actions`, `rewards`, `te
                          `truncations`, and number the columns of a vector, as in `obs_0`, `obs_1`";
 const SAME_ENVIRONMENT: &str = "Check that they were recorded in this environment";
 
+/// Why a file could not be read, whatever the environment.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReadProblem {
     #[error("in {origin}: {problem}")]
@@ -53,14 +55,14 @@ pub(crate) enum ReadProblem {
     UnknownFilter { name: String, filter: u16 },
     #[error(
         "{what} pickled Python objects, which are never loaded because they can run code. If you \
-         trust the file, convert it in Python and use converted.npz:\n\n{recipe}"
+         trust the file, convert it in Python and use converted.npz:\n\n{script}"
     )]
-    Pickled { what: String, recipe: String },
+    Pickled { what: String, script: String },
     #[error(
         "it is a Hugging Face dataset, which is not read. If `imitation` saved it, convert it in \
-         Python and use converted.npz:\n\n{recipe}"
+         Python and use converted.npz:\n\n{script}"
     )]
-    HuggingFace { recipe: String },
+    HuggingFace { script: String },
     #[error(
         "`{name}` has {found}, but must hold floats, integers or booleans. Save it again as a \
          plain array of numbers"
@@ -141,6 +143,7 @@ pub(crate) fn damaged_file(cause: impl Display) -> ReadProblem {
     ReadProblem::DamagedFile(cause.to_string())
 }
 
+/// Why readable demonstrations do not fit an environment's spaces.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Mismatch {
     #[error("\n  {}\n{SAME_ENVIRONMENT}, and in its units", .0.join("\n  "))]
@@ -154,6 +157,7 @@ pub(crate) enum Mismatch {
     Invalid(usize, HistoryError),
 }
 
+/// Why episodes could not be saved.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum WriteProblem {
     #[error("there are no steps to write. Record at least one episode")]
@@ -166,7 +170,8 @@ pub(crate) enum WriteProblem {
     Io(#[from] io::Error),
 }
 
-/// Names for a message. They come from a file, so they are escaped and their number is capped.
+/// Lists names for a message. They come from a file, so they are escaped and their number is
+/// capped.
 pub(crate) fn list(names: &[impl AsRef<str>]) -> String {
     const MOST: usize = 20;
     let quoted = names.iter().take(MOST).map(|name| format!("`{}`", name.as_ref().escape_debug()));

@@ -13,14 +13,15 @@ use crate::error::{ReadProblem, damaged_file, list};
 use crate::limits::{self, Usage};
 use crate::npz::Npz;
 use crate::table::{Format, Table};
-use crate::{hdf5, recipes, text};
+use crate::{conversion_scripts, hdf5, text};
 
-/// What is read of a folder. Some are only there to be refused with advice.
+/// Only files with these extensions are read from a folder. Some are listed only to be refused with
+/// advice.
 const EXTENSIONS: [&str; 11] =
     ["npz", "hdf5", "h5", "arrow", "csv", "tsv", "jsonl", "ndjson", "parquet", "pkl", "pickle"];
 const MINARI_METADATA: &str = "metadata.json";
 
-/// At least one table, and notes on what was passed over.
+/// Reads at least one table, and returns notes on what was skipped.
 pub(crate) fn read(path: &Path) -> Result<(Vec<Table>, Vec<String>), ReadProblem> {
     let path = match path.parent() {
         Some(folder) if path.ends_with(MINARI_METADATA) && path.exists() => &folder.join("."),
@@ -35,6 +36,7 @@ pub(crate) fn read(path: &Path) -> Result<(Vec<Table>, Vec<String>), ReadProblem
     Ok((walk.tables, skipped.into_iter().collect()))
 }
 
+/// The state of a walk through a folder: the tables read, and what counts against the limits.
 #[derive(Default)]
 struct Walk {
     tables: Vec<Table>,
@@ -45,7 +47,7 @@ struct Walk {
 
 impl Walk {
     fn visit(&mut self, path: &Path, origin: &str, depth: u64) -> Result<(), ReadProblem> {
-        // Asked first, because opening a pipe would wait for ever.
+        // The metadata is read first, because opening a pipe would wait for ever.
         let outcome = match fs::metadata(path) {
             Ok(metadata) if metadata.is_dir() => return self.folder(path, origin, depth),
             // The libraries that parse binary formats can panic on a damaged file.
@@ -65,15 +67,17 @@ impl Walk {
         limits::NESTING.check(depth).map_err(here)?;
         if path.join("dataset_info.json").exists() && path.join("state.json").exists() {
             return Err(here(ReadProblem::HuggingFace {
-                recipe: recipes::saved_trajectories(path),
+                script: conversion_scripts::saved_trajectories(path),
             }));
         }
         let declared = declared_steps(path);
         self.usage.plus(declared.unwrap_or(0), 0).map_err(here)?;
-        let (steps_before, tables_before) = (self.usage.steps, self.tables.len());
+        let steps_before = self.usage.steps;
+        let tables_before = self.tables.len();
 
         for name in self.entries(path).map_err(here)? {
-            let (path, name) = (path.join(&name), name.to_string_lossy());
+            let path = path.join(&name);
+            let name = name.to_string_lossy();
             let origin = joined(origin, &name);
             let extension = path.extension().unwrap_or_default();
             if name.starts_with('.') || name == MINARI_METADATA {
@@ -142,7 +146,7 @@ impl Walk {
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Err(ReadProblem::LoneArray),
             [0x80, 2..=5, ..] => Err(ReadProblem::Pickled {
                 what: "it holds".to_owned(),
-                recipe: recipes::pickled_trajectories(path),
+                script: conversion_scripts::pickled_trajectories(path),
             }),
             start if start.contains(&0) => Err(ReadProblem::UnknownFormat),
             start => {
@@ -162,7 +166,8 @@ impl Walk {
         if let Some(first) = self.tables.first()
             && !alike(first, &table)
         {
-            let (found, expected) = (describe(&table), describe(first));
+            let found = describe(&table);
+            let expected = describe(first);
             return Err(ReadProblem::UnlikeFiles { found, first: first.origin.clone(), expected });
         }
         self.tables.push(table);
@@ -170,7 +175,8 @@ impl Walk {
     }
 }
 
-/// The steps that Minari's metadata declares for a folder, which is a dataset or an episode.
+/// Returns the steps that Minari's metadata declares for a folder, which is a dataset or an
+/// episode.
 fn declared_steps(folder: &Path) -> Option<u64> {
     #[derive(Deserialize)]
     struct Metadata {

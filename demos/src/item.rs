@@ -3,6 +3,7 @@
 use crate::array::{Layout, Values, allocate};
 use crate::error::ReadProblem;
 
+/// The class of a stored number, whatever its size.
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Unsigned,
@@ -14,7 +15,7 @@ pub(crate) enum Kind {
 #[derive(Clone, Copy)]
 pub(crate) struct Item {
     pub(crate) bytes: usize,
-    /// Takes an item's bytes, least significant first.
+    /// The decoder takes an item's bytes, least significant first.
     decode: fn(&[u8]) -> f32,
     is_byte: bool,
     big_endian: bool,
@@ -81,7 +82,7 @@ fn sized<const N: usize>(bytes: &[u8]) -> [u8; N] {
     bytes.try_into().expect("a decoder is chosen by the size of its items")
 }
 
-/// IEEE 754 half precision, which stable Rust lacks.
+/// Decodes IEEE 754 half precision, which stable Rust lacks.
 fn half(bits: u16) -> f32 {
     let fraction = f32::from(bits & 0x3ff);
     let magnitude = match (bits >> 10) & 0x1f {

@@ -12,7 +12,7 @@ pub(crate) fn is_frame(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\xff\xd8\xff\xe0\x00\x10JFIF")
 }
 
-/// The layout of `count` frames like `first`.
+/// Returns the layout of `count` frames like `first`.
 pub(crate) fn layout(name: &str, first: &[u8], count: usize) -> Result<Layout, ReadProblem> {
     let (_, frame) = open(name, first)?;
     Ok(Layout { shape: [vec![count], frame].concat(), value_bytes: 1 })

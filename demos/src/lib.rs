@@ -6,6 +6,7 @@
 
 mod array;
 mod arrow;
+mod conversion_scripts;
 mod episodes;
 mod error;
 mod files;
@@ -15,7 +16,6 @@ mod item;
 mod jpeg;
 mod limits;
 mod npz;
-mod recipes;
 mod roles;
 mod summary;
 mod table;
@@ -36,7 +36,8 @@ pub fn read(path: &Path) -> Result<Demonstrations, DemoError> {
         path: path.to_owned(),
         problem: problem.to_string(),
     })?;
-    notes.extend(episodes::settle_unstated_ends(&mut tables));
+    let mut episodes: Vec<_> = tables.iter_mut().flat_map(|table| &mut table.episodes).collect();
+    notes.extend(episodes::infer_unstated_ends(&mut episodes));
     Ok(Demonstrations { path: path.to_owned(), tables, notes })
 }
 
@@ -50,7 +51,7 @@ pub fn write(path: &Path, spaces: &Spaces, episodes: &[History]) -> Result<(), D
 #[derive(Debug)]
 pub struct Demonstrations {
     path: PathBuf,
-    /// Not empty. All have the same observations and actions.
+    /// There is at least one table, and all have the same observations and actions.
     tables: Vec<Table>,
     notes: Vec<String>,
 }
@@ -60,13 +61,15 @@ impl Demonstrations {
         Summary::of(&self.tables, &self.notes)
     }
 
-    /// Valid histories, at least one, in the types of `spaces`. What the files lack is filled in:
-    /// rewards are zero, actions are a legal constant, and masks allow everything.
+    /// Converts the episodes to valid histories, at least one, in the types of `spaces`. What the
+    /// files lack is filled in: rewards are zero, actions are a legal constant, and masks allow
+    /// everything.
     pub fn fit(&self, spaces: &Spaces) -> Result<Vec<History>, DemoError> {
         Ok(self.fit_each(spaces)?.into_iter().flatten().collect())
     }
 
-    /// The same, with `None` in the place of each episode that is too short to hold a whole step.
+    /// Converts the episodes as [`Self::fit`] does, with `None` in the place of each that is too
+    /// short to hold a whole step.
     pub fn fit_each(&self, spaces: &Spaces) -> Result<Vec<Option<History>>, DemoError> {
         fit::histories(&self.tables, spaces).map_err(|problem| DemoError::Mismatch {
             path: self.path.clone(),

@@ -1,9 +1,10 @@
-//! The most that is read. `docs/demonstrations.md` states the same numbers.
+//! Limits on the size of what is read. `docs/demonstrations.md` states the same numbers.
 
 use crate::error::ReadProblem;
 
 pub(crate) const STEPS: Limit = Limit { most: 50_000_000, unit: "steps" };
-/// For all the loaded arrays together: 1 for each byte or boolean, and 4 for any other number.
+/// This limit covers all loaded arrays together: 1 for each byte or boolean, and 4 for any other
+/// number.
 pub(crate) const BYTES: Limit = Limit { most: 8 << 30, unit: "bytes" };
 pub(crate) const FILE_BYTES: Limit = Limit { most: 16 << 30, unit: "bytes in one file" };
 pub(crate) const LINE_BYTES: Limit = Limit { most: 16 << 20, unit: "bytes or more in one line" };
@@ -11,6 +12,7 @@ pub(crate) const FOLDER_ENTRIES: Limit = Limit { most: 1_000_000, unit: "files a
 pub(crate) const GROUP_MEMBERS: Limit = Limit { most: 10_000, unit: "arrays and groups" };
 pub(crate) const NESTING: Limit = Limit { most: 16, unit: "levels of nesting" };
 
+/// A maximum, with the unit that its error message names.
 pub(crate) struct Limit {
     pub(crate) most: u64,
     unit: &'static str,
@@ -34,7 +36,8 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub(crate) fn plus(self, steps: u64, bytes: u64) -> Result<Self, ReadProblem> {
-        let (steps, bytes) = (self.steps.saturating_add(steps), self.bytes.saturating_add(bytes));
+        let steps = self.steps.saturating_add(steps);
+        let bytes = self.bytes.saturating_add(bytes);
         STEPS.check(steps)?;
         BYTES.check(bytes)?;
         Ok(Self { steps, bytes })

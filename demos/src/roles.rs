@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::error::{ReadProblem, list};
 
+/// What an array or column means in a transition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
     Observations,
@@ -14,15 +15,16 @@ pub(crate) enum Role {
     NextMasks,
     Terminations,
     Truncations,
-    /// Terminations, though a file without truncations may set them at a time limit too.
+    /// Terminals are terminations, though a file without truncations may set them at a time limit
+    /// too.
     Terminals,
-    /// Set at every end, whatever its cause.
+    /// A done flag is set at every end, whatever its cause.
     Dones,
     EpisodeStarts,
     EpisodeIds,
 }
 
-/// Matched in any letter case, with any separators between the letters, and as plurals.
+/// A spelling matches in any letter case, with any separators between the letters, and as a plural.
 const SPELLINGS: [(Role, &[&str]); 12] = [
     (Role::Observations, &["observation", "obs", "state"]),
     (
@@ -44,7 +46,7 @@ const SPELLINGS: [(Role, &[&str]); 12] = [
 pub(crate) const SEPARATORS: [char; 6] = ['_', ' ', '-', '.', '/', '['];
 
 impl Role {
-    /// The role that a name starts with, and the rest of the name.
+    /// Returns the role that a name starts with, and the rest of the name.
     pub(crate) fn of(name: &str) -> Option<(Self, &str)> {
         let matches = SPELLINGS.iter().flat_map(|(role, spellings)| {
             spellings.iter().filter_map(|spelling| Some((*role, after(spelling, name)?)))
@@ -53,7 +55,7 @@ impl Role {
         (rest.is_empty() || role.is_vector()).then_some((role, rest))
     }
 
-    /// Whether a step has several numbers of it.
+    /// Whether a step can have several numbers in this role.
     pub(crate) fn is_vector(self) -> bool {
         self.has_parts() || matches!(self, Self::Masks | Self::NextMasks)
     }
@@ -63,7 +65,7 @@ impl Role {
     }
 }
 
-/// What follows `spelling` in `name`, if it starts with that whole word.
+/// Returns what follows `spelling` in `name`, if `name` starts with that whole word.
 fn after<'a>(spelling: &str, name: &'a str) -> Option<&'a str> {
     let mut rest = name;
     for letter in spelling.chars() {
@@ -76,9 +78,9 @@ fn after<'a>(spelling: &str, name: &'a str) -> Option<&'a str> {
 
 /// The names that have a role, by role and then by the suffix of their part of a space: empty for
 /// a lone array, otherwise like `/screen`. Observations are always there.
-pub(crate) type Picked = BTreeMap<(Role, String), String>;
+pub(crate) type NamesByRole = BTreeMap<(Role, String), String>;
 
-pub(crate) fn pick(present: &[String]) -> Result<Picked, ReadProblem> {
+pub(crate) fn pick(present: &[String]) -> Result<NamesByRole, ReadProblem> {
     // Beside `actions`, `actions/raw` is an extra, and beside `obs/screen` so is `obs_mean`.
     let distance = |rest: &str| usize::from(!rest.is_empty()) + usize::from(!is_path(rest));
     let members = present.iter().filter_map(|name| Some((name, Role::of(name)?)));
@@ -89,7 +91,7 @@ pub(crate) fn pick(present: &[String]) -> Result<Picked, ReadProblem> {
         let least = nearest.entry(role).or_insert(usize::MAX);
         *least = distance(rest).min(*least);
     }
-    let mut picked = Picked::new();
+    let mut picked = NamesByRole::new();
     for (name, (role, rest)) in members {
         let suffix = if is_path(rest) {
             rest.to_owned()
@@ -112,8 +114,9 @@ fn is_path(rest: &str) -> bool {
     rest.is_empty() || rest.starts_with('/')
 }
 
-/// Observations are needed, and next observations need the same parts or none.
-fn missing(picked: &Picked) -> Option<String> {
+/// Names a missing array. Observations are required, and next observations need the same parts or
+/// none.
+fn missing(picked: &NamesByRole) -> Option<String> {
     let suffixes = |wanted| {
         picked.keys().filter(move |(role, _)| *role == wanted).map(|(_, suffix)| suffix.clone())
     };

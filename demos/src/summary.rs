@@ -11,15 +11,16 @@ use crate::error::list;
 use crate::roles::Role;
 use crate::table::{LastObservation, Table};
 
-/// Counts are those of the files, before a step without its next observation is dropped.
+/// Statistics of some demonstrations. Counts are those of the files, before a step without its next
+/// observation is dropped.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary {
-    /// Such as `csv`, or `csv + npz` for a folder of both.
+    /// The name of the format, such as `csv`, or `csv + npz` for a folder of both.
     pub format: String,
     pub episodes: usize,
     pub steps: usize,
     pub terminated_episodes: usize,
-    /// Like the other figures of returns, `None` unless every file has rewards.
+    /// This and the other figures of returns are `None` unless every file has rewards.
     pub mean_return: Option<f64>,
     pub std_return: Option<f64>,
     pub min_return: Option<f64>,
@@ -28,7 +29,7 @@ pub struct Summary {
     /// The shape of one step, for each array of observations or actions.
     pub shapes: BTreeMap<String, Vec<usize>>,
     pub ranges: BTreeMap<String, Bounds>,
-    /// Whatever was assumed, skipped or dropped.
+    /// The notes say what was assumed, skipped or dropped.
     pub notes: Vec<String>,
 }
 
@@ -51,7 +52,8 @@ impl Summary {
         let deviation = |(returns, centre): (&[f64], f64)| {
             mean(returns.iter().map(|value| (value - centre).powi(2))).sqrt()
         };
-        let (mut shapes, mut ranges) = (BTreeMap::new(), BTreeMap::new());
+        let mut shapes = BTreeMap::new();
+        let mut ranges = BTreeMap::new();
         for (name, array) in tables.iter().flat_map(Table::named_arrays) {
             shapes.entry(name.clone()).or_insert_with(|| array.row_shape().to_vec());
             ranges.entry(name).or_insert_with(|| Bounds::empty(array.width)).include(array);
@@ -161,7 +163,9 @@ impl fmt::Display for Summary {
         let mut arrays: Vec<_> = self.shapes.iter().zip(self.ranges.values()).collect();
         arrays.sort_by_key(|((name, _), _)| name.starts_with("actions"));
         for ((name, shape), Bounds { low, high }) in arrays {
-            let (name, low, high) = (name.escape_debug(), rounded(low), rounded(high));
+            let name = name.escape_debug();
+            let low = rounded(low);
+            let high = rounded(high);
             write!(f, "\n{name}: {shape:?} for each step, from {low} to {high}")?;
         }
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use crate::array::{Array, Layout, Source, same_shape};
-use crate::episodes::{self, Episode};
+use crate::episodes::{self, EndMarkers, Episode};
 use crate::error::ReadProblem;
 use crate::limits::Usage;
-use crate::roles::{self, Picked, Role};
+use crate::roles::{self, NamesByRole, Role};
 
+/// The file format, and for NPZ and HDF5 the tool whose layout it follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Npz,
@@ -45,7 +46,8 @@ impl Format {
 /// one step. Observations and masks may have one more row after each episode.
 #[derive(Debug)]
 pub(crate) struct Table {
-    /// Where it lies within the path that the user named. Empty if it is all of it.
+    /// Where the table lies within the path that the user named. It is empty if the table is all of
+    /// that path.
     pub(crate) origin: String,
     pub(crate) format: Format,
     arrays: BTreeMap<(Role, String), Array>,
@@ -91,12 +93,12 @@ impl Table {
             arrays.insert(key.clone(), array);
         }
         let mut table = Self { origin, format, arrays, steps, episodes: Vec::new(), ignored };
-        table.episodes = episodes::split(&table)?;
+        table.episodes = episodes::split(&table.end_markers())?;
         table.check_extra_rows(counted)?;
         Ok(table)
     }
 
-    /// The suffix and array of each part that has `role`, in the order of their suffixes.
+    /// Returns the suffix and array of each part that has `role`, in the order of their suffixes.
     pub(crate) fn parts(&self, role: Role) -> impl Iterator<Item = (&str, &Array)> {
         let members = self.arrays.iter().filter(move |((member, _), _)| *member == role);
         members.map(|((_, suffix), array)| (suffix.as_str(), array))
@@ -106,7 +108,7 @@ impl Table {
         self.parts(role).next().map(|(_, array)| array)
     }
 
-    /// The arrays of observations and actions, under the names that `record` gives them.
+    /// Returns the arrays of observations and actions, under the names that `record` gives them.
     pub(crate) fn named_arrays(&self) -> impl Iterator<Item = (String, &Array)> {
         let groups = [(Role::Observations, "observations"), (Role::Actions, "actions")];
         groups.into_iter().flat_map(|(role, group)| {
@@ -124,10 +126,32 @@ impl Table {
         }
     }
 
+    fn end_markers(&self) -> EndMarkers<'_> {
+        let mut terminations = self.get(Role::Terminations);
+        let mut dones = self.get(Role::Dones);
+        let truncations = self.get(Role::Truncations);
+        // A file that tells time limits apart means terminations by its terminals.
+        let meant = if truncations.or(dones).is_some() { &mut terminations } else { &mut dones };
+        *meant = meant.or(self.get(Role::Terminals));
+        let links = self.parts(Role::NextObservations).zip(self.parts(Role::Observations));
+        EndMarkers {
+            steps: self.steps,
+            // Minari stores each episode apart, and some of its datasets play on after a
+            // termination.
+            single_episode: self.format.is_minari(),
+            terminations,
+            truncations,
+            dones,
+            starts: self.get(Role::EpisodeStarts),
+            ids: self.get(Role::EpisodeIds),
+            links: links.map(|((_, next), (_, now))| (next, now)).collect(),
+        }
+    }
+
     fn check_extra_rows(&self, counted: &str) -> Result<(), ReadProblem> {
         let allowed = [self.steps, self.steps + self.episodes.len()];
         match self.arrays.values().find(|array| !allowed.contains(&array.rows())) {
-            Some(array) => Err(unequal((&array.name, array.rows()), (counted, self.steps))),
+            Some(array) => Err(unequal(&array.name, array.rows(), counted, self.steps)),
             None => Ok(()),
         }
     }
@@ -135,14 +159,15 @@ impl Table {
 
 type Layouts<'a> = BTreeMap<&'a str, Layout>;
 
-/// Checks shapes and lengths before any value is loaded. Returns the number of steps, after the
-/// name of an array that shows it.
+/// Checks shapes and lengths before any value is loaded. It returns the name of an array that shows
+/// the number of steps, and that number.
 fn check_layouts<'a>(
-    picked: &'a Picked,
+    picked: &'a NamesByRole,
     layouts: &Layouts,
 ) -> Result<(&'a str, usize), ReadProblem> {
     let shape_of = |name: &str| layouts[name].shape.as_slice();
-    let (mut first_observation, mut first_per_step) = (None, None);
+    let mut first_observation = None;
+    let mut first_per_step = None;
     for ((role, suffix), name) in picked {
         let shape = shape_of(name);
         if shape.is_empty() || shape[1..].contains(&0) {
@@ -163,20 +188,20 @@ fn check_layouts<'a>(
             Role::Masks => continue,
             _ => &mut first_per_step,
         };
-        let length = (name.as_str(), shape[0]);
-        let first = *first.get_or_insert(length);
-        if length.1 != first.1 {
-            return Err(unequal(length, first));
+        let rows = shape[0];
+        let (first_name, first_rows) = *first.get_or_insert((name.as_str(), rows));
+        if rows != first_rows {
+            return Err(unequal(name, rows, first_name, first_rows));
         }
     }
     first_per_step.or(first_observation).filter(|(_, steps)| *steps > 0).ok_or(ReadProblem::NoRows)
 }
 
-fn unequal((name, rows): (&str, usize), (first, first_rows): (&str, usize)) -> ReadProblem {
+fn unequal(name: &str, rows: usize, first: &str, first_rows: usize) -> ReadProblem {
     ReadProblem::UnequalLengths { name: name.to_owned(), rows, first: first.to_owned(), first_rows }
 }
 
-/// From here on `f32` cannot tell neighbouring integers apart.
+/// From this value on, `f32` cannot tell neighbouring integers apart.
 pub(crate) const EXACT_INTEGERS: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
 
 fn check_values(role: Role, array: &Array) -> Result<(), ReadProblem> {

@@ -9,18 +9,19 @@ use crate::error::list;
 use crate::roles::Role;
 use crate::table::Table;
 
-/// How far rounding may carry an action past a bound, as a share of its range. Enough for float16.
+/// How far rounding may carry an action past a bound, as a share of its range. It is enough for
+/// float16.
 const ACTION_SLACK: f32 = 1e-3;
 
-/// One part of a space.
-pub(super) struct Wanted<'a> {
+/// One part of a space, with the values that it allows.
+pub(super) struct ExpectedPart<'a> {
     suffix: String,
     space: &'a Space,
-    /// One for each number in a row.
+    /// There is a limit for each number in a row.
     limits: Vec<Limit>,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> ExpectedPart<'a> {
     pub(super) fn observations(space: &'a Space) -> Vec<Self> {
         Self::parts(space, observation_limits)
     }
@@ -39,13 +40,14 @@ impl<'a> Wanted<'a> {
         push((0..rows).flat_map(|_| self.limits.iter().map(|limit| limit.nearest(0.0))), column);
     }
 
-    /// Its positions in nested tuples, if it lies in nothing else.
+    /// Returns the part's positions in nested tuples, if it lies in nothing else.
     fn positions(&self) -> Option<Vec<usize>> {
         self.suffix.split('/').skip(1).map(|key| key.parse().ok()).collect()
     }
 
     fn check_shape(&self, array: &Array) -> Result<(), String> {
-        let (found, width) = (array.row_shape(), self.limits.len());
+        let found = array.row_shape();
+        let width = self.limits.len();
         let (fits, expected) = match self.space {
             // Text and Arrow store any shape flat.
             Space::Box(space) => (
@@ -74,12 +76,13 @@ pub(super) struct Part<'a> {
     limits: &'a [Limit],
 }
 
-/// A part for each one wanted, or none if the table has nothing with this role. What does not fit
-/// is added to `problems`.
+/// Finds the numbers for each wanted part, or none if the table has nothing with this role. What
+/// does not fit is added to `problems`. `group` is the role's name in those messages.
 pub(super) fn find<'a>(
     table: &'a Table,
-    (role, group): (Role, &str),
-    wanted: &'a [Wanted],
+    role: Role,
+    group: &str,
+    wanted: &'a [ExpectedPart],
     problems: &mut Vec<String>,
 ) -> Vec<Part<'a>> {
     let arrays: Vec<_> = table.parts(role).collect();
@@ -91,8 +94,8 @@ pub(super) fn find<'a>(
     {
         return parts;
     }
-    let part = |wanted: &'a Wanted| {
-        let Wanted { suffix, space, limits } = wanted;
+    let part = |wanted: &'a ExpectedPart| {
+        let ExpectedPart { suffix, space, limits } = wanted;
         let exact = arrays.iter().find(|(present, _)| present == suffix);
         let any_case = || arrays.iter().find(|(present, _)| present.eq_ignore_ascii_case(suffix));
         let Some((_, array)) = exact.or_else(any_case) else {
@@ -112,13 +115,13 @@ pub(super) fn find<'a>(
 }
 
 /// A flat row can hold a tuple's parts in turn. A dictionary's would have no certain order.
-fn split_tuple<'a>(array: &'a Array, wanted: &'a [Wanted]) -> Option<Vec<Part<'a>>> {
-    let positions: Vec<_> = wanted.iter().map(Wanted::positions).collect::<Option<_>>()?;
+fn split_tuple<'a>(array: &'a Array, wanted: &'a [ExpectedPart]) -> Option<Vec<Part<'a>>> {
+    let positions: Vec<_> = wanted.iter().map(ExpectedPart::positions).collect::<Option<_>>()?;
     let width: usize = wanted.iter().map(|wanted| wanted.limits.len()).sum();
     if array.width != width || positions.iter().any(Vec::is_empty) {
         return None;
     }
-    let part = |(own, position): (&'a Wanted, &Vec<usize>)| {
+    let part = |(own, position): (&'a ExpectedPart, &Vec<usize>)| {
         let earlier = wanted.iter().zip(&positions).filter(|(_, other)| *other < position);
         let offset = earlier.map(|(wanted, _)| wanted.limits.len()).sum();
         Part { array, offset, limits: &own.limits }
@@ -137,7 +140,7 @@ impl Part<'_> {
         push(rows.flat_map(|row| self.row(row)).map(|(value, limit)| limit.nearest(value)), column);
     }
 
-    /// The value of a discrete part, if it is allowed.
+    /// Returns the value of a discrete part, if it is allowed.
     pub(super) fn choice(&self, row: usize) -> Option<usize> {
         self.row(row)
             .next()
@@ -146,7 +149,7 @@ impl Part<'_> {
     }
 
     /// Describes the first value of a row that is not allowed, but only when asked to.
-    pub(super) fn fault(&self, row: usize) -> Option<impl FnOnce() -> String> {
+    pub(super) fn violation(&self, row: usize) -> Option<impl FnOnce() -> String> {
         let (index, (found, limit)) =
             self.row(row).enumerate().find(|(_, (value, limit))| !limit.admits(*value))?;
         Some(move || {
@@ -168,6 +171,7 @@ fn push(values: impl Iterator<Item = f32>, column: &mut Column) {
     }
 }
 
+/// The values that one number of a row may take.
 #[derive(Clone, Copy)]
 struct Limit {
     low: f32,

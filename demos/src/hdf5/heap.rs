@@ -5,14 +5,18 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-/// A sequence's length in 4 bytes, its collection's address in 8, and its index there in 4.
+/// A reference is a sequence's length in 4 bytes, its collection's address in 8, and its index
+/// there in 4.
 pub(super) const REFERENCE_BYTES: usize = 16;
-/// Of a collection and of each object in it. Both end with a size in 8 bytes.
+/// A collection and each object in it have a header of this size, which ends with a size in 8
+/// bytes.
 const HEADER_BYTES: usize = 16;
 
+/// A reader of the global heap, which caches one collection.
 pub(super) struct Heap {
     file: File,
-    /// The collection read last, as neighbouring rows share one.
+    /// The address of the collection read last, which is cached because neighbouring rows share
+    /// one.
     address: Option<u64>,
     objects: HashMap<u64, Vec<u8>>,
 }
@@ -48,7 +52,8 @@ impl Heap {
         let mut objects = HashMap::new();
         let mut rest = body.as_slice();
         while let Some((header, tail)) = rest.split_at_checked(HEADER_BYTES) {
-            let (index, size) = (number(&header[..2]), number(&header[8..]) as usize);
+            let index = number(&header[..2]);
+            let size = number(&header[8..]) as usize;
             // Index 0 is the free space at the end.
             if index == 0 {
                 break;

@@ -15,7 +15,7 @@ use crate::table::Format;
 use crate::{jpeg, limits};
 use heap::{Heap, REFERENCE_BYTES};
 
-/// The file's format, and the name and group of each of its tables.
+/// Opens a file, and returns its format and the name and group of each of its tables.
 pub(crate) fn open(path: &Path) -> Result<(Format, Vec<(String, Group)>), ReadProblem> {
     let root = hdf5_pure::File::open_streaming(path).map_err(damaged_file)?.root();
     let number = |name: &str| name.strip_prefix("episode_")?.parse::<u64>().ok();
@@ -34,7 +34,7 @@ pub(crate) struct Datasets<'a> {
     datasets: BTreeMap<String, Dataset>,
 }
 
-/// Deflate, shuffle, Fletcher-32, scale-offset and LZF.
+/// The filters that can be decoded are deflate, shuffle, Fletcher-32, scale-offset and LZF.
 const KNOWN_FILTERS: [u16; 5] = [1, 2, 3, 6, 32000];
 
 impl<'a> Datasets<'a> {
@@ -90,6 +90,7 @@ impl<'a> Datasets<'a> {
     }
 }
 
+/// How a dataset's values are stored.
 enum Storage {
     Numbers(Item),
     /// JPEG images that all happen to have this many bytes.
@@ -133,7 +134,7 @@ fn item_of(datatype: &Datatype) -> Option<Item> {
             (if layout.signed { Kind::Signed } else { Kind::Unsigned }, size, byte_order)
         }
         Datatype::FloatingPoint { size, byte_order, .. } => (Kind::Float, size, byte_order),
-        // Booleans, as h5py and PyTables store them.
+        // h5py and PyTables store booleans in these types.
         Datatype::Enumeration { size: 1, .. } | Datatype::BitField { size: 1, .. } => {
             return Item::little_endian(Kind::Unsigned, 1);
         }

@@ -10,6 +10,7 @@ use super::npy::{self, Npy};
 use crate::array::{Layout, Source, Values};
 use crate::error::{ReadProblem, damaged, damaged_file};
 
+/// An NPZ file's arrays as they are stored, before any tool's layout is interpreted.
 pub(super) struct Archive(ZipArchive<BufReader<File>>);
 
 impl Archive {

@@ -10,9 +10,9 @@ use std::path::Path;
 
 use crate::array::{Array, Layout, Source, Values, same_shape};
 use crate::error::{ReadProblem, list};
-use crate::roles::{self, Picked, Role};
+use crate::roles::{self, NamesByRole, Role};
 use crate::table::{EXACT_INTEGERS, Format};
-use crate::{limits, recipes};
+use crate::{conversion_scripts, limits};
 use archive::Archive;
 
 pub(crate) use write::write;
@@ -58,7 +58,7 @@ impl Npz {
         present
     }
 
-    /// A list with at most a number for each step.
+    /// Loads a list with at most a number for each step.
     fn load_list(&mut self, name: &str) -> Result<Array, ReadProblem> {
         let layout = self.archive.describe(name)?;
         limits::STEPS.check(layout.len() as u64)?;
@@ -86,7 +86,7 @@ impl Npz {
 
     /// Sets pickled rewards aside, as they are only reported, and refuses other pickles that have
     /// a role. Returns the names that remain.
-    fn skip_pickles(&mut self, path: &Path) -> Result<Picked, ReadProblem> {
+    fn skip_pickles(&mut self, path: &Path) -> Result<NamesByRole, ReadProblem> {
         let mut picked = roles::pick(&self.names)?;
         let mut pickled = Vec::new();
         for (key, name) in &picked {
@@ -98,7 +98,7 @@ impl Npz {
             [] => Ok(picked),
             [(key @ (Role::Rewards, _), name)] => {
                 self.take(name);
-                // Under a name with no role, it is reported as ignored.
+                // Under a name with no role, the array is reported as ignored.
                 self.names.push(format!("pickled {name}"));
                 picked.remove(key);
                 Ok(picked)
@@ -106,15 +106,15 @@ impl Npz {
             _ => {
                 let mut names: Vec<_> = picked.values().map(String::as_str).collect();
                 // Lists of steps would have made plain arrays of at least the rewards or flags.
-                let recipe = if pickled.len() == picked.len() {
-                    recipes::lists_of_episodes(path, &names, per_step(&picked))
+                let script = if pickled.len() == picked.len() {
+                    conversion_scripts::lists_of_episodes(path, &names, per_step(&picked))
                 } else {
                     names.extend(self.has("indices").then_some("indices"));
-                    recipes::lists_of_steps(path, &names)
+                    conversion_scripts::lists_of_steps(path, &names)
                 };
                 let names: Vec<_> = pickled.iter().map(|(_, name)| name).collect();
                 let verb = if names.len() == 1 { "holds" } else { "hold" };
-                Err(ReadProblem::Pickled { what: format!("{} {verb}", list(&names)), recipe })
+                Err(ReadProblem::Pickled { what: format!("{} {verb}", list(&names)), script })
             }
         }
     }
@@ -124,10 +124,12 @@ impl Npz {
     fn read_as_imitation(&mut self) -> Result<(), ReadProblem> {
         let steps = self.archive.describe("acts")?.shape.first().copied().unwrap_or(0);
         limits::STEPS.check(steps as u64)?;
-        let (indices, terminal) = (self.load_list("indices")?, self.load_list("terminal")?);
+        let indices = self.load_list("indices")?;
+        let terminal = self.load_list("terminal")?;
         if let Some((row, found)) = indices.find(|index| index >= EXACT_INTEGERS) {
             let expected = "below 16777216. Save the episodes in several files";
-            let (name, found) = (indices.name, found.to_string());
+            let name = indices.name;
+            let found = found.to_string();
             return Err(ReadProblem::Value { name, row, found, expected });
         }
         let ends: Vec<_> = indices.numbers().map(|index| index as usize).chain([steps]).collect();
@@ -136,7 +138,8 @@ impl Npz {
             let cause = "it must rise within `acts` and be one shorter than `terminal`";
             return Err(ReadProblem::damaged("indices", cause));
         }
-        let (mut dones, mut starts) = (vec![0; steps], vec![0; steps]);
+        let mut dones = vec![0; steps];
+        let mut starts = vec![0; steps];
         for (end, played_out) in ends.into_iter().zip(terminal.numbers()) {
             dones[end - 1] = u8::from(played_out != 0.0);
             starts[end % steps] = 1;
@@ -148,9 +151,9 @@ impl Npz {
         Ok(())
     }
 
-    /// The number of episodes and their length, if those are the first two axes of the arrays, as
-    /// in OpenAI Baselines.
-    fn stack(&mut self, picked: &Picked) -> Result<Option<(usize, usize)>, ReadProblem> {
+    /// Returns the number of episodes and their length, if those are the first two axes of the
+    /// arrays, as in OpenAI Baselines.
+    fn stack(&mut self, picked: &NamesByRole) -> Result<Option<(usize, usize)>, ReadProblem> {
         let &[episodes, length, ..] = &self.archive.describe(per_step(picked))?.shape[..] else {
             return Ok(None);
         };
@@ -175,8 +178,8 @@ impl Npz {
     }
 }
 
-/// An array with no extra row for an episode's last observation, if there is one.
-fn per_step(picked: &Picked) -> &str {
+/// Names an array with no extra row for an episode's last observation, if there is one.
+fn per_step(picked: &NamesByRole) -> &str {
     let order = |role| !matches!(role, Role::Actions | Role::Rewards);
     picked.iter().min_by_key(|((role, _), _)| order(*role)).map_or("", |(_, name)| name)
 }

@@ -97,7 +97,7 @@ fn read_header(name: &str, reader: &mut impl Read) -> Result<NpyHeader, ReadProb
     NpyHeader::from_reader(bytes.as_slice()).map_err(|_| damaged(name)("its header is not valid"))
 }
 
-/// The whole header, and where its text starts.
+/// Reads the whole header, and returns it with the offset of its text.
 fn header_bytes(reader: &mut impl Read) -> io::Result<(Vec<u8>, usize)> {
     let mut start = [0; 12];
     reader.read_exact(&mut start)?;
@@ -114,7 +114,7 @@ fn header_bytes(reader: &mut impl Read) -> io::Result<(Vec<u8>, usize)> {
     Ok((bytes, text_start))
 }
 
-/// Where a column-major array keeps the item that row-major order puts at `index`.
+/// Returns where a column-major array keeps the item that row-major order puts at `index`.
 fn fortran_index(mut index: usize, shape: &[usize]) -> usize {
     shape.iter().rev().fold(0, |position, &length| {
         let coordinate = index % length;

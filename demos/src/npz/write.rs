@@ -35,6 +35,7 @@ pub(crate) fn write(
     Ok(file.commit()?)
 }
 
+/// Writes the arrays of some episodes into a zip archive.
 struct Writer<'a> {
     zip: ZipWriter<AtomicWriteFile>,
     episodes: &'a [History],
@@ -109,14 +110,15 @@ impl Writer<'_> {
     }
 }
 
-/// A row of one column for every step, counting from `first_row` in each episode.
+/// Yields a row of one column for every step, counting from `first_row` in each episode.
 fn step_rows<T: Element + 'static>(
     episodes: &[History],
     first_row: usize,
     column: impl Fn(&History) -> &Column,
 ) -> impl Iterator<Item = T> {
     episodes.iter().flat_map(move |episode| {
-        let (values, width) = (column(episode).values(), column(episode).width());
+        let values = column(episode).values();
+        let width = column(episode).width();
         values[first_row * width..][..episode.len() * width].iter().copied()
     })
 }

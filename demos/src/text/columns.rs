@@ -9,15 +9,16 @@ use crate::error::ReadProblem;
 use crate::limits::Usage;
 use crate::roles::{self, Role, SEPARATORS};
 
-/// One line. An error says what the field is, as in "is empty".
+/// One line of a text file. An error describes the field, as in "is empty".
 pub(super) trait Record {
     /// Appends the numbers of a field and returns their shape.
     fn numbers(&mut self, field: usize, values: &mut Values) -> Result<Vec<usize>, String>;
     fn text(&self, field: usize) -> Result<Cow<'_, str>, String>;
 }
 
+/// A CSV column or a JSON key, and the array that it belongs to.
 pub(super) struct Field {
-    /// As the file spells it.
+    /// The field's name, as the file spells it.
     name: String,
     array: String,
     position: Option<usize>,
@@ -28,7 +29,8 @@ impl Field {
         Self { name: name.to_owned(), array: name.to_owned(), position: None }
     }
 
-    /// One that may end in its position in a vector, as `obs_2`, `obs2` and `obs/arm[2]` do.
+    /// Makes a field whose name may end in its position in a vector, as `obs_2`, `obs2` and
+    /// `obs/arm[2]` do.
     pub(super) fn numbered(name: &str) -> Self {
         let split = Role::of(name).and_then(|(_, rest)| {
             let unclosed = rest.trim_end_matches(']');
@@ -43,9 +45,10 @@ impl Field {
     }
 }
 
+/// The arrays gathered from the lines read so far.
 pub(crate) struct Columns {
     fields: Vec<Field>,
-    /// Of every array, though only those with a role have a column.
+    /// The names of all arrays, though only those with a role have a column.
     names: Vec<String>,
     columns: BTreeMap<String, Column>,
     rows: usize,
@@ -53,6 +56,7 @@ pub(crate) struct Columns {
     episode_ids: HashMap<String, f32>,
 }
 
+/// One array, and the fields that fill each of its rows.
 struct Column {
     role: Role,
     fields: Vec<usize>,
@@ -74,7 +78,8 @@ impl Columns {
             let mut members = by_array.remove(&name.to_lowercase()).unwrap_or_default();
             members.sort_by_key(|&index| fields[index].position);
             check_positions(&members.iter().map(|&index| &fields[index]).collect::<Vec<_>>())?;
-            let (row_shape, values) = (Vec::new(), Values::default());
+            let row_shape = Vec::new();
+            let values = Values::default();
             columns.insert(name, Column { role, fields: members, row_shape, values });
         }
         Ok(Self { fields, names, columns, rows: 0, episode_ids: HashMap::new() })
@@ -120,7 +125,7 @@ impl Columns {
     }
 }
 
-/// One field, or fields whose positions count up without a gap.
+/// Checks that an array has one field, or fields whose positions count up without a gap.
 fn check_positions(sorted: &[&Field]) -> Result<(), ReadProblem> {
     for pair in sorted.windows(2) {
         match (pair[0].position, pair[1].position) {

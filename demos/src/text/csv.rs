@@ -64,15 +64,17 @@ pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
     }
 }
 
+/// The header row, and the separator that it implies.
 struct Header {
     separator: u8,
     row: usize,
     cells: ByteRecord,
 }
 
-/// The row and separator that give the most names with a role.
+/// Finds the row and separator that give the most names with a role.
 fn find_header(path: &Path) -> Result<Header, ReadProblem> {
-    let (mut best, mut most) = (None, 0);
+    let mut best = None;
+    let mut most = 0;
     for separator in SEPARATORS {
         let mut rows = Rows::open(path, separator)?;
         let mut cells = ByteRecord::new();
@@ -85,7 +87,8 @@ fn find_header(path: &Path) -> Result<Header, ReadProblem> {
             let names = cells.iter().filter(may_be_name).map(column_name);
             let known = names.filter(|name| Role::of(name).is_some()).count();
             if known > most {
-                (best, most) = (Some(Header { separator, row, cells: cells.clone() }), known);
+                best = Some(Header { separator, row, cells: cells.clone() });
+                most = known;
             }
         }
     }
@@ -115,7 +118,7 @@ impl Rows {
         Ok(more)
     }
 
-    /// The offset after the last record read.
+    /// Returns the offset after the last record read.
     fn end(&self) -> u64 {
         self.0.position().byte()
     }
@@ -124,7 +127,8 @@ impl Rows {
 /// Counts the lines before `end`, as the parser's own count is off with some line ends.
 fn at_line(path: &Path, end: u64, problem: String) -> ReadProblem {
     let count = || {
-        let (mut line, mut previous) = (1, 0);
+        let mut line = 1;
+        let mut previous = 0;
         for byte in BufReader::new(File::open(path)?.take(end.saturating_sub(1))).bytes() {
             let byte = byte?;
             line += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
@@ -142,6 +146,7 @@ fn text(cell: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(unquoted.unwrap_or(cell))
 }
 
+/// One row of cells, read as a [`Record`].
 struct Line {
     cells: ByteRecord,
     numbers: Numbers,

@@ -19,8 +19,9 @@ use crate::roles::Role;
 pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
     let mut file = BufReader::new(File::open(path)?);
     let mut bytes = Vec::new();
-    // Both are set by the first step.
-    let (mut columns, mut names) = (None, Vec::new());
+    // The first step sets both the columns and the names.
+    let mut columns = None;
+    let mut names = Vec::new();
     for line in 1.. {
         bytes.clear();
         if file.by_ref().take(limits::LINE_BYTES.most + 1).read_until(b'\n', &mut bytes)? == 0 {
@@ -84,6 +85,7 @@ fn add_leaves(prefix: &str, object: Map<String, Value>, leaves: &mut Leaves) {
     }
 }
 
+/// One JSON object, read as a [`Record`].
 struct Line<'a> {
     names: &'a [String],
     leaves: Leaves,
@@ -111,11 +113,14 @@ impl Record for Line<'_> {
     }
 }
 
-/// Returns the shape. A list of unlike items, as a tuple gives, counts as flat.
+/// Appends a value's numbers and returns their shape. A list of unlike items, as a tuple gives,
+/// counts as flat.
 fn append(value: &Value, values: &mut Values) -> Result<Vec<usize>, String> {
     let number = match value {
         Value::Array(items) => {
-            let (before, mut first, mut regular) = (values.len(), None, true);
+            let before = values.len();
+            let mut first = None;
+            let mut regular = true;
             for item in items {
                 let shape = append(item, values)?;
                 regular &= *first.get_or_insert_with(|| shape.clone()) == shape;

@@ -13,7 +13,7 @@ use crate::limits::{self, Usage};
 use crate::table::Format;
 use columns::Columns;
 
-/// `start` is the file's first bytes, and `usage` what earlier files took.
+/// Reads a text file. `start` is the file's first bytes, and `usage` what earlier files took.
 pub(crate) fn read(
     path: &Path,
     start: &[u8],
@@ -35,7 +35,7 @@ fn content(line: &str) -> &str {
     line.trim_start_matches('\u{feff}').trim()
 }
 
-/// Text from a file, made safe and short for a message.
+/// Makes text from a file safe and short for a message.
 fn quoted(text: &str) -> String {
     const MOST: usize = 40;
     let shown: String = text.chars().take(MOST).collect();

@@ -2,6 +2,7 @@
 
 use super::quoted;
 
+/// Parses a file's numbers, and remembers which decimal marks it has seen.
 #[derive(Default)]
 pub(super) struct Numbers {
     /// The first number with each mark.
@@ -30,14 +31,14 @@ impl Numbers {
         finite(number).ok_or_else(|| format!("is {}, but must be a finite number", quoted(text)))
     }
 
-    /// To be asked once all numbers are read.
+    /// Describes any doubt about the decimal mark. Call it once all numbers are read.
     pub(super) fn ambiguity(&self) -> Option<String> {
         let comma = self.with_comma.as_ref().filter(|_| !self.comma_is_decimal)?;
         Some(format!("the comma in {comma} could mark decimals or thousands. {PLAIN}"))
     }
 }
 
-/// As `f32`, unless it is too large for that.
+/// Converts a number to `f32`, unless it is too large for that.
 pub(super) fn finite(number: f64) -> Option<f32> {
     Some(number as f32).filter(|number| number.is_finite())
 }

@@ -60,7 +60,7 @@ fn minari_metadata_reveals_a_partial_copy_and_an_excessive_size() {
 }
 
 #[test]
-fn a_hugging_face_dataset_gets_a_recipe() {
+fn a_hugging_face_dataset_gets_a_conversion_script() {
     let folder = folder(&[("dataset_info.json", "{}"), ("state.json", "{}")]);
     assert_says(&read(folder.path()).unwrap_err(), "serialize.load(");
 }

@@ -28,7 +28,8 @@ fn formats_that_state_everything_give_the_same_episodes() {
 
 #[test]
 fn imitation_keeps_last_observations_and_an_unfinished_episode_is_truncated() {
-    let (episodes, plain) = (grid_episodes("imitation.npz"), grid_episodes("plain.npz"));
+    let episodes = grid_episodes("imitation.npz");
+    let plain = grid_episodes("plain.npz");
     for (episode, plain) in episodes.iter().zip(&plain) {
         assert_eq!(
             (&episode.observations, &episode.actions),

@@ -135,7 +135,8 @@ fn a_cut_file_is_refused_in_every_binary_format() {
     fs::write(folder.path().join("metadata.json"), r#"{"total_steps": 3}"#).unwrap();
     for name in ["d4rl.hdf5", "minari-hdf5/data/main_data.hdf5", "minari-arrow/data/0/part-0.arrow"]
     {
-        let (whole, path) = (fs::read(fixture(name)).unwrap(), folder.path().join("cut"));
+        let whole = fs::read(fixture(name)).unwrap();
+        let path = folder.path().join("cut");
         fs::write(&path, &whole[..whole.len() / 3]).unwrap();
         assert_says(&read(&path).unwrap_err(), "truncated or damaged");
     }

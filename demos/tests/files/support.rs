@@ -10,6 +10,7 @@ use understudy_demos::{DemoError, read};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
+/// An NPZ archive under construction, as the bytes of each array by name.
 pub(crate) struct Archive(BTreeMap<String, Vec<u8>>);
 
 impl Archive {
@@ -24,7 +25,7 @@ impl Archive {
             .with("truncations", "(3,)", &[0.0, 0.0, 0.0])
     }
 
-    /// `shape` goes into the header as it is, whether or not `values` fill it.
+    /// Adds an array. `shape` goes into the header as it is, whether or not `values` fill it.
     pub(crate) fn with(mut self, name: &str, shape: &str, values: &[f64]) -> Self {
         let header = format!("{{'descr': '<f8', 'fortran_order': False, 'shape': {shape}, }}\n");
         let mut npy = b"\x93NUMPY\x01\x00".to_vec();
@@ -70,7 +71,7 @@ pub(crate) fn ends(episodes: &[History]) -> Vec<(usize, Done)> {
     episodes.iter().map(|episode| (episode.len(), episode.done(episode.len() - 1))).collect()
 }
 
-/// A file with no extension to hint at its format.
+/// Saves text in a file with no extension to hint at its format.
 pub(crate) fn saved(text: &str) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(text.as_bytes()).unwrap();
@@ -83,7 +84,8 @@ pub(crate) fn dict<const N: usize>(parts: [(&str, Space); N]) -> Space {
 
 pub(crate) fn image(shape: &[usize]) -> Space {
     let len = shape.iter().product();
-    let (low, high) = (vec![0.0; len], vec![255.0; len]);
+    let low = vec![0.0; len];
+    let high = vec![255.0; len];
     Space::Box(BoxSpace { dtype: DType::U8, shape: shape.to_vec(), low, high })
 }
 
