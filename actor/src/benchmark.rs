@@ -6,8 +6,8 @@ use understudy_common::{RunSpec, random_stream};
 use understudy_envs::Recipe;
 use understudy_model::{Archive, Compute, Encoder, POLICY, PolicyNetwork};
 
-use crate::policy::Mind;
-use crate::{ActorError, Agent, Mode};
+use crate::policy::ActorState;
+use crate::{ActorError, Mode, TrainedPolicy};
 
 /// Simulations per second, from `roots` observations at once to their actions, with root noise.
 pub fn benchmark_search(
@@ -23,13 +23,14 @@ pub fn benchmark_search(
     PolicyNetwork::blueprint(spec)
         .init(&mut random_stream(&[spec.seed]), compute)
         .save(POLICY, &mut archive);
-    let agent = Agent::load(spec.clone().into(), &archive, compute).map_err(ActorError::Weights)?;
-    let mut minds: Vec<Mind> = (0..roots as u64).map(Mind::new).collect();
+    let policy =
+        TrainedPolicy::load(spec.clone().into(), &archive, compute).map_err(ActorError::Weights)?;
+    let mut states: Vec<ActorState> = (0..roots as u64).map(ActorState::new).collect();
     // Untimed, because wgpu compiles each kernel on its first use.
-    agent.decide(envs.timestep(), &mut minds, Mode::Stochastic);
+    policy.decide(envs.timestep(), &mut states, Mode::Stochastic);
     let (start, mut simulations) = (Instant::now(), 0);
     while start.elapsed() < duration {
-        agent.decide(envs.timestep(), &mut minds, Mode::Stochastic);
+        policy.decide(envs.timestep(), &mut states, Mode::Stochastic);
         simulations += roots * spec.settings.muzero.simulations;
     }
     Ok(simulations as f64 / start.elapsed().as_secs_f64())

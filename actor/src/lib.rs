@@ -2,22 +2,24 @@
 
 mod agent;
 mod benchmark;
-mod game;
-mod lineup;
-mod play;
-mod player;
+mod episodes;
+mod history_writer;
 mod policy;
+mod released;
 mod restarts;
 mod rollout;
+mod runner;
+mod seating;
 mod service;
 mod watchdog;
 mod workers;
 
-pub use agent::{Agent, Mode};
+pub use agent::{Mode, TrainedPolicy};
 pub use benchmark::benchmark_search;
-pub use play::{evaluate, parallel_episodes, play_back, record};
-pub use player::{Player, Strategy};
+pub use episodes::{evaluate, parallel_episodes, play_back, record};
 pub use policy::Decision;
+pub use released::*;
+pub use runner::{AnyPolicy, PolicyRunner};
 pub use service::{Options, run};
 
 use understudy_common::link::LinkError;

@@ -11,7 +11,7 @@ use crate::ActorError;
 use crate::watchdog::Activity;
 
 /// Failures are forgotten after this long without one.
-const FORGIVENESS: Duration = Duration::from_secs(600);
+const FAILURE_MEMORY: Duration = Duration::from_secs(600);
 
 pub(crate) type Open = fn(&Recipe, usize) -> Result<Box<dyn Environments>, EnvError>;
 
@@ -61,22 +61,25 @@ impl<Work> Restarts<Work> {
                     self.work = Some(work);
                     return Ok(result);
                 }
-                Err(cause) => self.forgive(cause)?,
+                Err(cause) => self.count_failure(cause)?,
             }
         }
     }
 
-    fn forgive(&mut self, cause: EnvError) -> Result<(), ActorError> {
+    fn count_failure(&mut self, cause: EnvError) -> Result<(), ActorError> {
         if !cause.is_transient() {
             return Err(cause.into());
         }
-        let earlier = if self.failed_at.elapsed() < FORGIVENESS { self.failures } else { 0 };
+        let earlier = if self.failed_at.elapsed() < FAILURE_MEMORY { self.failures } else { 0 };
         (self.failures, self.failed_at) = (earlier + 1, Instant::now());
-        let (actor, most) = (self.actor.clone(), self.spec.settings.actor.max_restarts);
-        if self.failures > most {
-            return Err(ActorError::KeepsFailing { actor, restarts: most, cause });
+        let (actor, max_restarts) = (self.actor.clone(), self.spec.settings.actor.max_restarts);
+        if self.failures > max_restarts {
+            return Err(ActorError::KeepsFailing { actor, restarts: max_restarts, cause });
         }
-        warn!(actor, "{actor} restarts its environments ({} of {most}): {cause}", self.failures);
+        warn!(
+            actor,
+            "{actor} restarts its environments ({} of {max_restarts}): {cause}", self.failures
+        );
         Ok(())
     }
 }

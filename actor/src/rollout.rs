@@ -10,11 +10,11 @@ use understudy_common::message::Push;
 use understudy_common::{Column, DType, History, Random, RunSpec};
 use understudy_envs::{EnvError, Environments};
 
-use crate::game::{Cut, Game, Storing};
-use crate::lineup::{Lineup, Side};
-use crate::policy::{Mind, uniform};
+use crate::history_writer::{HistoryWriter, SliceShape, StepOptions};
+use crate::policy::{ActorState, uniform};
+use crate::seating::{Seating, Side};
 use crate::watchdog::Activity;
-use crate::{Agent, Mode};
+use crate::{Mode, TrainedPolicy};
 
 /// Fewer steps than this are not worth a round trip, unless they have waited for `LONGEST_WAIT`.
 const STEPS_PER_PUSH: usize = 256;
@@ -22,11 +22,11 @@ const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
 /// The weights to act with. Without an agent, the run is warming up on random actions.
 #[derive(Default)]
-pub(crate) struct Behaviour {
+pub(crate) struct ActingWeights {
     pub(crate) version: u64,
     pub(crate) env_steps: u64,
-    pub(crate) agent: Option<Agent>,
-    pub(crate) partner: Option<Agent>,
+    pub(crate) policy: Option<TrainedPolicy>,
+    pub(crate) partner: Option<TrainedPolicy>,
 }
 
 pub(crate) struct Rollout {
@@ -34,8 +34,8 @@ pub(crate) struct Rollout {
     envs: Box<dyn Environments>,
     blank: History,
     /// One for each row of the timestep that the learning policy plays.
-    games: Vec<Option<Game>>,
-    lineup: Lineup,
+    writers: Vec<Option<HistoryWriter>>,
+    seating: Seating,
     random: Random,
 }
 
@@ -44,33 +44,33 @@ impl Rollout {
         spec: Arc<RunSpec>,
         envs: Box<dyn Environments>,
         random: Random,
-        behaviour: &Behaviour,
+        acting: &ActingWeights,
     ) -> Result<Self, EnvError> {
         let rows = envs.timestep().dones.len();
         let all: Vec<usize> = (0..rows / spec.spaces.seats).collect();
-        let (mut blank, games) = (spec.blank_history(), (0..rows).map(|_| None).collect());
+        let (mut blank, writers) = (spec.blank_history(), (0..rows).map(|_| None).collect());
         // A search gives errors as it goes.
         blank.errors = blank.root_values.clone();
-        let mut rollout = Self { spec, envs, blank, games, lineup: Lineup::default(), random };
-        rollout.restart(&all, behaviour)?;
+        let mut rollout = Self { spec, envs, blank, writers, seating: Seating::default(), random };
+        rollout.restart(&all, acting)?;
         Ok(rollout)
     }
 
     /// Steps until there is enough to send, with whatever weights are newest at each step.
     pub(crate) fn collect(
         &mut self,
-        behaviour: &ArcSwap<Behaviour>,
+        acting: &ArcSwap<ActingWeights>,
         activity: &Activity,
     ) -> Result<Push, EnvError> {
         let mut push = Push { run_id: self.spec.id.clone(), ..Push::default() };
         let started = Instant::now();
         loop {
-            let current = behaviour.load();
+            let current = acting.load();
             self.step(&current, &mut push, activity)?;
             activity.advance();
             let ready: usize = push.slices.iter().map(|slice| slice.sampleable.len()).sum();
             if ready >= STEPS_PER_PUSH || (ready > 0 && started.elapsed() >= LONGEST_WAIT) {
-                current.agent.iter().for_each(|agent| agent.add_errors(&mut push.slices));
+                current.policy.iter().for_each(|policy| policy.add_errors(&mut push.slices));
                 return Ok(push);
             }
         }
@@ -78,83 +78,87 @@ impl Rollout {
 
     fn step(
         &mut self,
-        behaviour: &Behaviour,
+        acting: &ActingWeights,
         push: &mut Push,
         activity: &Activity,
     ) -> Result<(), EnvError> {
         let (spec, actor) = (&self.spec, &self.spec.settings.actor);
-        let decision = self.lineup.decide(self.envs.timestep(), |side, seen, minds| {
-            Ok(match (side, &behaviour.agent, &behaviour.partner) {
-                (Side::Own, Some(agent), _) => agent.decide(seen, minds, Mode::Stochastic),
+        let decision = self.seating.decide(self.envs.timestep(), |side, timestep, states| {
+            Ok(match (side, &acting.policy, &acting.partner) {
+                (Side::Own, Some(policy), _) => policy.decide(timestep, states, Mode::Stochastic),
                 (Side::Partner, _, Some(partner)) => {
-                    partner.decide(seen, minds, partner.usual_mode())
+                    partner.decide(timestep, states, partner.usual_mode())
                 }
-                _ => uniform(&spec.spaces, seen, minds),
+                _ => uniform(&spec.spaces, timestep, states),
             })
         })?;
         let seats = spec.spaces.seats;
         let snapshot =
             |env| if spec.settings.game.env_states { self.envs.snapshot(env) } else { None };
-        let snapshots: Vec<_> = (0..self.games.len() / seats).map_while(snapshot).collect();
+        let snapshots: Vec<_> = (0..self.writers.len() / seats).map_while(snapshot).collect();
         self.envs.step(&decision.actions)?;
         activity.advance();
         sleep(Duration::from_secs_f64(actor.step_delay_seconds));
         let timestep = self.envs.timestep();
-        let cut = Cut {
+        let shape = SliceShape {
             steps: actor.slice_steps,
             window: spec.window(),
             stride: spec.stride(),
             memory_width: spec.memory_width(),
         };
-        let storing = |row: usize| Storing {
-            weights_version: behaviour.version,
-            shaping: actor.shaping_weight(behaviour.env_steps),
+        let options = |row: usize| StepOptions {
+            weights_version: acting.version,
+            shaping: actor.shaping_weight(acting.env_steps),
             clip_rewards: spec.settings.game.clip_rewards,
             episode_life: spec.settings.game.episode_life,
             env_state: snapshots.get(row / seats).map_or(&[], Vec::as_slice),
         };
-        for (row, game) in self.games.iter_mut().enumerate() {
-            if let Some(game) = game
-                && game.advance(&decision, timestep, storing(row))
+        for (row, writer) in self.writers.iter_mut().enumerate() {
+            if let Some(writer) = writer
+                && writer.advance(&decision, timestep, options(row))
             {
-                push.slices.extend(game.cut(cut, &self.lineup.minds[row].memory));
+                push.slices.extend(writer.take_slice(shape, &self.seating.states[row].memory));
             }
         }
         self.begin_next_lives()?;
         let ended: Vec<usize> = self.envs.timestep().ended(seats).collect();
-        push.env_steps += (self.games.len() / seats) as u64;
+        push.env_steps += (self.writers.len() / seats) as u64;
         for env in &ended {
-            let games = self.games[env * seats..][..seats].iter().flatten();
+            let writers = self.writers[env * seats..][..seats].iter().flatten();
             push.returns.push(
-                games.clone().map(|game| game.total_reward).sum::<f64>() / games.count() as f64,
+                writers.clone().map(|writer| writer.total_reward).sum::<f64>()
+                    / writers.count() as f64,
             );
         }
-        self.restart(&ended, behaviour)
+        self.restart(&ended, acting)
     }
 
     /// After a lost life, play goes on from action 0, the no-op, or else the first legal one.
     fn begin_next_lives(&mut self) -> Result<(), EnvError> {
         let now = self.envs.timestep();
-        let awaits =
-            |&row: &usize| self.games[row].as_ref().is_some_and(|game| game.awaits_next_life(now));
-        let rows: Vec<usize> = (0..self.games.len()).filter(awaits).collect();
+        let awaits = |&row: &usize| {
+            self.writers[row].as_ref().is_some_and(|writer| writer.awaits_next_life(now))
+        };
+        let rows: Vec<usize> = (0..self.writers.len()).filter(awaits).collect();
         if rows.is_empty() {
             return Ok(());
         }
-        let mut no_ops = self.blank.actions[0].zeros_like(self.games.len());
+        let mut no_ops = self.blank.actions[0].zeros_like(self.writers.len());
         for &row in rows.iter().filter(|_| !now.masks.is_absent()) {
             no_ops.values_mut()[row] =
                 now.masks.row::<u8>(row).iter().position(|&flag| flag != 0).unwrap_or(0) as i32;
         }
         self.envs.step_only(&rows, &[no_ops])?;
         for row in rows {
-            self.lineup.minds[row].begin_episode();
-            self.games[row].iter_mut().for_each(|game| game.begin_next_life(self.envs.timestep()));
+            self.seating.states[row].begin_episode();
+            self.writers[row]
+                .iter_mut()
+                .for_each(|writer| writer.begin_next_life(self.envs.timestep()));
         }
         Ok(())
     }
 
-    fn restart(&mut self, envs: &[usize], behaviour: &Behaviour) -> Result<(), EnvError> {
+    fn restart(&mut self, envs: &[usize], acting: &ActingWeights) -> Result<(), EnvError> {
         let starts: Vec<(usize, u64)> =
             envs.iter().map(|&env| (env, self.random.random())).collect();
         self.envs.reset(&starts)?;
@@ -164,15 +168,20 @@ impl Rollout {
         }
         let seats = self.spec.spaces.seats;
         for (env, seed) in starts {
-            let own_seat = behaviour.partner.as_ref().map(|_| self.random.random_range(0..seats));
+            let own_seat = acting.partner.as_ref().map(|_| self.random.random_range(0..seats));
             for (seat, row) in (env * seats..(env + 1) * seats).enumerate() {
                 let side = Side::of(seat, own_seat);
-                self.lineup.seat(row, side, Mind::new(self.random.random()));
+                self.seating.seat(row, side, ActorState::new(self.random.random()));
                 // The seed names the episode, so its start can be played again.
                 let begin = || {
-                    Game::begin(&self.blank, self.envs.timestep(), (row, &self.spec.spaces), seed)
+                    HistoryWriter::begin(
+                        &self.blank,
+                        self.envs.timestep(),
+                        (row, &self.spec.spaces),
+                        seed,
+                    )
                 };
-                self.games[row] = (side == Side::Own).then(begin);
+                self.writers[row] = (side == Side::Own).then(begin);
             }
         }
         Ok(())

@@ -54,11 +54,11 @@ fn serve(options: &Options, open: Open, stop: &CancellationToken) -> Result<(), 
         welcomed: false,
         unacknowledged: None,
         sequence: 0,
-        meter: Meter::new(),
+        throughput: Throughput::new(),
         finished: false,
     };
     while !actor.finished && !stop.is_cancelled() {
-        actor.turn(&link)?;
+        actor.poll(&link)?;
     }
     Ok(())
 }
@@ -74,18 +74,18 @@ struct Actor<'a> {
     welcomed: bool,
     unacknowledged: Option<Push>,
     sequence: u64,
-    meter: Meter,
+    throughput: Throughput,
     finished: bool,
 }
 
-struct Meter {
+struct Throughput {
     since: Instant,
     steps: u64,
     weights_version: u64,
 }
 
 impl Actor<'_> {
-    fn turn(&mut self, link: &Link) -> Result<(), ActorError> {
+    fn poll(&mut self, link: &Link) -> Result<(), ActorError> {
         let ready = self.workers.as_ref().filter(|_| self.welcomed);
         let evaluations = ready.map_or_else(never, |workers| workers.evaluations.clone());
         let may_push = ready.filter(|_| self.unacknowledged.is_none());
@@ -111,8 +111,8 @@ impl Actor<'_> {
         if time.saturating_sub(WATCHDOG_GRACE).as_secs_f64() > seconds {
             return Err(ActorError::Stuck { actor: actor.clone(), work, seconds });
         }
-        if self.meter.since.elapsed() >= LOG_EVERY {
-            self.meter.log(actor);
+        if self.throughput.since.elapsed() >= LOG_EVERY {
+            self.throughput.log(actor);
             if time >= LOG_EVERY {
                 warn!(actor, "{actor} has spent {} s in one step of its {work}", time.as_secs());
             }
@@ -132,14 +132,14 @@ impl Actor<'_> {
             (Event::Reply(Reply::Run(spec)), _) => self.join(*spec)?,
             (Event::Reply(Reply::Weights(weights)), Some(workers)) => {
                 workers.use_weights(&weights)?;
-                self.meter.weights_version = weights.version;
+                self.throughput.weights_version = weights.version;
             }
             (Event::Reply(Reply::Evaluate(job)), Some(workers)) => workers.evaluate(job),
             (Event::Reply(Reply::Stored { sequence }), _) => {
                 if let Some(push) = self.unacknowledged.take_if(|push| push.sequence == sequence) {
                     let slices = push.slices.len();
                     debug!(actor = self.name, push = sequence, slices, "acknowledged");
-                    self.meter.steps += push.env_steps;
+                    self.throughput.steps += push.env_steps;
                 }
             }
             (Event::Reply(Reply::Finished { run_id, last }), workers)
@@ -162,7 +162,7 @@ impl Actor<'_> {
             info!("working on run {}: {} on {}", spec.id, spec.algo, spec.env);
             self.workers =
                 Some(Workers::start(&self.name, spec, self.options, self.open, &mut self.random)?);
-            self.meter = Meter::new();
+            self.throughput = Throughput::new();
         }
         if !self.welcomed {
             self.welcomed = true;
@@ -178,7 +178,7 @@ impl Actor<'_> {
     }
 }
 
-impl Meter {
+impl Throughput {
     fn new() -> Self {
         Self { since: Instant::now(), steps: 0, weights_version: 0 }
     }

@@ -14,7 +14,7 @@ pub(crate) struct Activity(Arc<AtomicU64>);
 pub(crate) struct Watchdog {
     activity: Activity,
     seen: u64,
-    looked_at: Instant,
+    checked_at: Instant,
     stuck_for: Duration,
 }
 
@@ -34,17 +34,17 @@ impl Activity {
 
 impl Watchdog {
     pub(crate) fn new(activity: Activity) -> Self {
-        Self { activity, seen: 0, looked_at: Instant::now(), stuck_for: Duration::ZERO }
+        Self { activity, seen: 0, checked_at: Instant::now(), stuck_for: Duration::ZERO }
     }
 
     /// How long the current step has taken.
-    pub(crate) fn look(&mut self, now: Instant) -> Duration {
+    pub(crate) fn check(&mut self, now: Instant) -> Duration {
         let count = self.activity.0.load(Ordering::Relaxed);
         self.stuck_for = match count == self.seen && count % 2 == 1 {
-            true => self.stuck_for + LONGEST_GAP.min(now - self.looked_at),
+            true => self.stuck_for + LONGEST_GAP.min(now - self.checked_at),
             false => Duration::ZERO,
         };
-        (self.seen, self.looked_at) = (count, now);
+        (self.seen, self.checked_at) = (count, now);
         self.stuck_for
     }
 }
@@ -59,7 +59,7 @@ mod tests {
         let mut watchdog = Watchdog::new(activity.clone());
         let mut after = |millis| {
             now += Duration::from_millis(millis);
-            watchdog.look(now).as_millis()
+            watchdog.check(now).as_millis()
         };
         assert_eq!([after(100), after(100)], [0, 0]);
         activity.during(|| {

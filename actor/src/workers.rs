@@ -14,9 +14,11 @@ use understudy_envs::{Environments, Recipe};
 use understudy_model::{Archive, Compute};
 
 use crate::restarts::{Open, Restarts};
-use crate::rollout::{Behaviour, Rollout};
+use crate::rollout::{ActingWeights, Rollout};
 use crate::watchdog::{Activity, Watchdog};
-use crate::{ActorError, Agent, Options, Player, Strategy, evaluate, parallel_episodes};
+use crate::{
+    ActorError, AnyPolicy, Options, PolicyRunner, TrainedPolicy, evaluate, parallel_episodes,
+};
 
 pub(crate) const ROLLOUT: &str = "rollout";
 pub(crate) const EVALUATION: &str = "evaluation";
@@ -27,9 +29,9 @@ pub(crate) struct Workers {
     /// Has no buffer, so a throttled actor holds one push back and no more.
     pub(crate) pushes: Receiver<Result<Push, ActorError>>,
     pub(crate) evaluations: Receiver<Result<Evaluation, ActorError>>,
-    behaviour: Arc<ArcSwap<Behaviour>>,
+    acting: Arc<ArcSwap<ActingWeights>>,
     /// Sent on when the first weights are in place, if the run needs experience.
-    go: Sender<()>,
+    start_collecting: Sender<()>,
     jobs: (Sender<EvaluationJob>, Receiver<EvaluationJob>),
     loader: Loader,
     watchdogs: [(&'static str, Watchdog); 2],
@@ -41,7 +43,7 @@ struct Loader {
     spec: Arc<RunSpec>,
     compute: Compute,
     /// The last partner and its file, which comes with every version.
-    partner: Option<(Weights, Agent)>,
+    partner: Option<(Weights, TrainedPolicy)>,
 }
 
 impl Workers {
@@ -60,10 +62,10 @@ impl Workers {
         }
         let count = options.envs.unwrap_or(spec.settings.actor.envs);
         let compute = Compute::open(options.device, &spec, count)?;
-        let (spec, behaviour) = (Arc::new(spec), Arc::new(ArcSwap::<Behaviour>::default()));
+        let (spec, acting) = (Arc::new(spec), Arc::new(ArcSwap::<ActingWeights>::default()));
 
-        let ((go, first_weights), (collected, pushes)) = (bounded(1), bounded(0));
-        let (newest, run) = (behaviour.clone(), spec.clone());
+        let ((start_collecting, first_weights), (collected, pushes)) = (bounded(1), bounded(0));
+        let (newest, run) = (acting.clone(), spec.clone());
         let mut seeds = random_stream(&[spec.seed, random.random()]);
         let mut rollouts = Restarts::new(actor, spec.clone(), open);
         let collecting = spawn(ROLLOUT, move |activity| {
@@ -87,27 +89,28 @@ impl Workers {
         let (jobs, (scored, evaluations)) = (bounded(1), bounded(1));
         let loader = Loader { spec: spec.clone(), compute, partner: None };
         let (waiting, mut job_loader) = (jobs.1.clone(), loader.clone());
-        let mut stages = Restarts::new(actor, spec.clone(), open);
+        let mut evaluation_envs = Restarts::new(actor, spec.clone(), open);
         let evaluating = spawn(EVALUATION, move |activity| {
-            let mut score = |job| score(&job, &mut job_loader, &mut stages, activity);
+            let mut score = |job| score(&job, &mut job_loader, &mut evaluation_envs, activity);
             let _ = waiting.iter().try_for_each(|job| scored.send(score(job)).ok());
         })?;
         let watchdogs = [(ROLLOUT, collecting), (EVALUATION, evaluating)];
-        Ok(Self { spec, pushes, evaluations, behaviour, go, jobs, loader, watchdogs })
+        Ok(Self { spec, pushes, evaluations, acting, start_collecting, jobs, loader, watchdogs })
     }
 
     /// The thread that has been longest in one step, and for how long.
     pub(crate) fn slowest(&mut self) -> (&'static str, Duration) {
         let now = Instant::now();
-        let [first, second] = self.watchdogs.each_mut().map(|(work, dog)| (*work, dog.look(now)));
+        let [first, second] =
+            self.watchdogs.each_mut().map(|(work, watchdog)| (*work, watchdog.check(now)));
         std::cmp::max_by_key(first, second, |&(_, time)| time)
     }
 
     /// Decodes on the caller's thread and swaps a pointer, so stepping never waits for weights.
     pub(crate) fn use_weights(&mut self, weights: &Weights) -> Result<(), ActorError> {
-        self.behaviour.store(Arc::new(self.loader.load(weights)?));
+        self.acting.store(Arc::new(self.loader.load(weights)?));
         if self.spec.algo.needs_experience() {
-            let _ = self.go.try_send(());
+            let _ = self.start_collecting.try_send(());
         }
         Ok(())
     }
@@ -120,25 +123,28 @@ impl Workers {
 }
 
 impl Loader {
-    fn load(&mut self, weights: &Weights) -> Result<Behaviour, ActorError> {
+    fn load(&mut self, weights: &Weights) -> Result<ActingWeights, ActorError> {
         self.partner.take_if(|(known, _)| known.partner != weights.partner);
         if self.partner.is_none() && !weights.partner.is_empty() {
             let partner = Archive::from_bytes(&weights.partner)
-                .and_then(|archive| Agent::load(archive.spec()?.into(), &archive, &self.compute))
+                .and_then(|archive| {
+                    TrainedPolicy::load(archive.spec()?.into(), &archive, &self.compute)
+                })
                 .map_err(ActorError::Weights)?;
             if partner.spec().spaces != self.spec.spaces {
                 return Err(ActorError::OtherSpaces(partner.spec().env.escape_debug().to_string()));
             }
             self.partner = Some((weights.clone(), partner));
         }
-        let agent = (!weights.is_warm_up()).then(|| {
+        let policy = (!weights.is_warm_up()).then(|| {
             let archive = Archive::from_bytes(&weights.tensors)?;
-            Ok(Agent::load(self.spec.clone(), &archive, &self.compute)?.at_step(weights.env_steps))
+            Ok(TrainedPolicy::load(self.spec.clone(), &archive, &self.compute)?
+                .at_step(weights.env_steps))
         });
-        Ok(Behaviour {
+        Ok(ActingWeights {
             version: weights.version,
             env_steps: weights.env_steps,
-            agent: agent.transpose().map_err(ActorError::Weights)?,
+            policy: policy.transpose().map_err(ActorError::Weights)?,
             partner: self.partner.as_ref().map(|(_, partner)| partner.clone()),
         })
     }
@@ -147,27 +153,30 @@ impl Loader {
 fn score(
     job: &EvaluationJob,
     loader: &mut Loader,
-    stages: &mut Restarts<Box<dyn Environments>>,
+    evaluation_envs: &mut Restarts<Box<dyn Environments>>,
     activity: &Activity,
 ) -> Result<Evaluation, ActorError> {
     within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
-    let Behaviour { agent, partner, .. } = loader.load(&job.weights)?;
-    let strategy = agent.map_or(Strategy::Random, Strategy::usual);
+    let ActingWeights { policy, partner, .. } = loader.load(&job.weights)?;
+    let policy = policy.map_or(AnyPolicy::Random, AnyPolicy::usual);
     let spec = &loader.spec;
     let opponent = spec
         .spaces
         .two_players
-        .then(|| Strategy::opponent(spec.settings.evaluation.opponent, &Recipe::of(spec)));
-    let mut player =
-        Player::new(strategy, opponent.transpose()?.or(partner.map(Strategy::usual)), &spec.spaces);
+        .then(|| AnyPolicy::opponent(spec.settings.evaluation.opponent, &Recipe::of(spec)));
+    let mut runner = PolicyRunner::new(
+        policy,
+        opponent.transpose()?.or(partner.map(AnyPolicy::usual)),
+        &spec.spaces,
+    );
     let play = |envs: &mut Box<dyn Environments>| {
         let started = Instant::now();
         let score =
-            evaluate(&mut **envs, &mut player, job.episodes, job.seed, || activity.advance())?;
+            evaluate(&mut **envs, &mut runner, job.episodes, job.seed, || activity.advance())?;
         let milliseconds = started.elapsed().as_millis() as u64;
         Ok(Evaluation { weights_version: job.weights.version, score, milliseconds })
     };
-    stages.attempt(parallel_episodes(job.episodes), activity, Ok, play)
+    evaluation_envs.attempt(parallel_episodes(job.episodes), activity, Ok, play)
 }
 
 fn spawn(

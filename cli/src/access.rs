@@ -20,8 +20,8 @@ impl ClientFlags {
     pub(crate) fn servers(self) -> Result<Servers> {
         let addresses = self.replay;
         ensure!(addresses.len() <= MAX_SHARDS, "--replay takes up to {MAX_SHARDS} addresses");
-        for (place, address) in addresses.iter().enumerate() {
-            ensure!(!addresses[..place].contains(address), "--replay names {address} twice");
+        for (index, address) in addresses.iter().enumerate() {
+            ensure!(!addresses[..index].contains(address), "--replay names {address} twice");
         }
         let tls = self.tls_ca.as_deref().map(Trust::load).transpose()?;
         Ok(Servers { addresses, token: token()?, tls })

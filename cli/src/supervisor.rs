@@ -23,7 +23,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// The same for the learner, which has a checkpoint to write.
 const LEARNER_GRACE: Duration = Duration::from_secs(60);
 /// The exit code of a process that has explained its failure. Starting it again would not help.
-const EXPLAINED: i32 = 1;
+const REPORTED_FAILURE: i32 = 1;
 
 /// A child has failed and said why.
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +66,7 @@ pub(crate) fn supervise(
     }
     match cluster.learner.stop(LEARNER_GRACE)? {
         status if status.success() => Ok(()),
-        status if status.code() == Some(EXPLAINED) => bail!(Reported),
+        status if status.code() == Some(REPORTED_FAILURE) => bail!(Reported),
         status => bail!(
             "the learner did not stop cleanly ({status}); --resume continues from its last checkpoint"
         ),
@@ -115,14 +115,14 @@ impl Role {
         let address = line.as_ref().and_then(|line| line.strip_prefix("listening on "));
         match address {
             Some(address) => Ok(address.to_owned()),
-            None if self.stop(GRACE)?.code() == Some(EXPLAINED) => bail!(Reported),
+            None if self.stop(GRACE)?.code() == Some(REPORTED_FAILURE) => bail!(Reported),
             None => bail!("the replay server did not start"),
         }
     }
 
     fn keep_running(&mut self) -> Result<()> {
         let Some(status) = self.child.try_wait()? else { return Ok(()) };
-        if status.code() == Some(EXPLAINED) {
+        if status.code() == Some(REPORTED_FAILURE) {
             bail!(Reported);
         }
         if self.ended_at.get_or_insert_with(Instant::now).elapsed() < RESTART_PAUSE {

@@ -29,8 +29,8 @@ pub(crate) fn read(value: &Value, space: &Space, name: &str) -> Result<Vec<Colum
                 choices.len()
             );
             let mut column = Column::empty(DType::I32, choices.len());
-            for (place, (value, &count)) in values.into_iter().zip(choices).enumerate() {
-                let read = read(value, &Space::Discrete(count), &format!("{name}[{place}]"))?;
+            for (index, (value, &count)) in values.into_iter().zip(choices).enumerate() {
+                let read = read(value, &Space::Discrete(count), &format!("{name}[{index}]"))?;
                 column.push(read[0].values::<i32>());
             }
             Ok(vec![column])
@@ -38,7 +38,7 @@ pub(crate) fn read(value: &Value, space: &Space, name: &str) -> Result<Vec<Colum
         Space::Dict(entries) => {
             // A tuple's parts are named by their positions, and may come as a list.
             let entry = |key: &str| match key.parse::<usize>() {
-                Ok(place) if value.is_array() => &value[place],
+                Ok(index) if value.is_array() => &value[index],
                 _ => &value[key],
             };
             let parts =

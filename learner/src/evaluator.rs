@@ -6,7 +6,7 @@ use understudy_common::message::{Evaluation, EvaluationJob, Request, Weights};
 use understudy_common::settings::EvaluationSettings;
 use understudy_model::Archive;
 
-use crate::Ledger;
+use crate::Counters;
 use crate::shards::Shards;
 
 /// Long runs are evaluated at most once in this share of their updates so far.
@@ -29,7 +29,7 @@ pub(crate) struct Evaluator {
 pub(crate) struct Candidate {
     pub(crate) policy: Archive,
     /// As it stood for this policy.
-    pub(crate) ledger: Ledger,
+    pub(crate) counters: Counters,
 }
 
 impl Evaluator {
@@ -49,7 +49,7 @@ impl Evaluator {
 
     /// Replaces any job that is still out. `weights` is the candidate's policy, encoded.
     pub(crate) fn submit(&mut self, candidate: Candidate, weights: Weights) {
-        self.last_sent_at = candidate.ledger.updates;
+        self.last_sent_at = candidate.counters.updates;
         let job =
             EvaluationJob { weights, episodes: self.settings.episodes, seed: self.settings.seed };
         (self.pending, self.shard) = (Some((job, candidate)), None);
@@ -58,9 +58,10 @@ impl Evaluator {
     /// Sends the pending job out, and again if its shard falls silent or has no actors to do it.
     pub(crate) fn dispatch(&mut self, shards: &Shards) {
         let Some((job, _)) = &self.pending else { return };
-        let fitness = |&place: &usize| (shards[place].is_responsive(), shards[place].has_actors());
-        if let Some(best) = (0..shards.iter().len()).max_by_key(fitness)
-            && self.shard.is_none_or(|current| fitness(&current) < fitness(&best))
+        let preference =
+            |&index: &usize| (shards[index].is_responsive(), shards[index].has_actors());
+        if let Some(best) = (0..shards.iter().len()).max_by_key(preference)
+            && self.shard.is_none_or(|current| preference(&current) < preference(&best))
             && shards[best].send(Request::Evaluate(job.clone()))
         {
             self.shard = Some(best);
@@ -73,10 +74,10 @@ impl Evaluator {
     }
 
     /// The weights that earned this score, unless their job was replaced.
-    pub(crate) fn settle(&mut self, evaluation: &Evaluation) -> Option<Candidate> {
-        let settled =
+    pub(crate) fn complete_evaluation(&mut self, evaluation: &Evaluation) -> Option<Candidate> {
+        let completed =
             self.pending.take_if(|(job, _)| job.weights.version == evaluation.weights_version);
-        let (_, candidate) = settled?;
+        let (_, candidate) = completed?;
         let excess = Duration::from_millis(evaluation.milliseconds).saturating_sub(QUICK);
         let rest = excess.saturating_mul(REST_FACTOR);
         self.rested_at = Instant::now() + rest.min(LONGEST_REST);

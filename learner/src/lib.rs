@@ -2,15 +2,16 @@
 
 mod algorithms;
 mod benchmark;
+mod counters;
+mod credits;
 mod curve;
 mod demos;
 mod evaluator;
-mod feed;
 mod folder;
 mod imitation;
-mod journal;
-mod ledger;
-mod pace;
+mod metrics_log;
+mod prefetcher;
+mod released;
 mod report;
 mod service;
 mod shards;
@@ -18,10 +19,11 @@ mod tensorboard;
 mod trainer;
 
 pub use benchmark::benchmark;
+pub use counters::{Counters, Limits, Outcome, StopReason};
 pub use folder::{Claim, FolderError, RunFolder, Which};
-pub use ledger::{Ledger, Limits, Outcome, StopReason};
+pub use released::*;
 pub use report::Progress;
-pub use service::{Job, run};
+pub use service::{Options, run};
 
 use understudy_common::link::LinkError;
 use understudy_model::{ArchiveError, DeviceError};

@@ -8,13 +8,13 @@ use tracing::info;
 use understudy_common::message;
 use understudy_common::status::{Bottleneck, Status};
 
-use crate::ledger::Ledger;
+use crate::counters::Counters;
 
 /// A moment of training. It displays as the learner's log line.
 #[derive(Clone, Debug, Serialize)]
 pub struct Progress {
     #[serde(flatten)]
-    pub ledger: Ledger,
+    pub ledger: Counters,
     /// The share of the nearest limit that is used up.
     pub share_done: f64,
     env_steps_per_s: f64,
@@ -32,7 +32,7 @@ pub struct Progress {
 
 impl Progress {
     pub(crate) fn new(
-        ledger: Ledger,
+        counters: Counters,
         share_done: f64,
         status: &Status,
         metrics: BTreeMap<&'static str, f64>,
@@ -49,7 +49,7 @@ impl Progress {
             ..
         } = status;
         Self {
-            ledger,
+            ledger: counters,
             share_done,
             env_steps_per_s,
             updates_per_s,
@@ -65,7 +65,7 @@ impl Progress {
 
     /// What replay passes on to `status` and Prometheus.
     pub(crate) fn for_replay(&self) -> message::Progress {
-        let Ledger { updates, env_steps, eval_return, best_return, held_out_loss, .. } =
+        let Counters { updates, env_steps, eval_return, best_return, held_out_loss, .. } =
             self.ledger;
         let returns = [
             ("held_out_loss", held_out_loss),
@@ -97,7 +97,7 @@ impl fmt::Display for Progress {
             value.map_or("-".to_owned(), |value| format!("{value:.digits$}"))
         };
         if let Some(&loss) = self.metrics.get("cloning_loss") {
-            let Ledger { cloned_steps, updates, held_out_loss, eval_return, .. } = self.ledger;
+            let Counters { cloned_steps, updates, held_out_loss, eval_return, .. } = self.ledger;
             write!(
                 f,
                 "{cloned_steps} steps cloned | {updates} updates ({:.0} updates/s) | ",

@@ -10,7 +10,7 @@ use understudy_common::status::Status;
 
 /// A server speaks four times a second. After this long the learner turns to the others, well
 /// before the connection counts as lost.
-const QUIET: Duration = Duration::from_secs(1);
+const SILENCE_LIMIT: Duration = Duration::from_secs(1);
 
 /// In the order of their addresses.
 pub(crate) struct Shards(Vec<Shard>);
@@ -24,7 +24,7 @@ pub(crate) struct Shard {
 }
 
 /// Chooses shards in proportion to their mass, spacing each one's turns evenly.
-pub(crate) struct Rota {
+pub(crate) struct WeightedRoundRobin {
     /// The turns that each shard is owed.
     owed: Vec<f64>,
 }
@@ -51,14 +51,14 @@ impl Shards {
 impl Index<usize> for Shards {
     type Output = Shard;
 
-    fn index(&self, place: usize) -> &Shard {
-        &self.0[place]
+    fn index(&self, index: usize) -> &Shard {
+        &self.0[index]
     }
 }
 
 impl IndexMut<usize> for Shards {
-    fn index_mut(&mut self, place: usize) -> &mut Shard {
-        &mut self.0[place]
+    fn index_mut(&mut self, index: usize) -> &mut Shard {
+        &mut self.0[index]
     }
 }
 
@@ -67,7 +67,7 @@ impl Shard {
         Self { outbox, heard_at: Some(Instant::now()), ..Self::default() }
     }
 
-    pub(crate) fn record_word(&mut self) {
+    pub(crate) fn mark_heard(&mut self) {
         self.heard_at = Some(Instant::now());
     }
 
@@ -81,7 +81,7 @@ impl Shard {
     }
 
     pub(crate) fn is_responsive(&self) -> bool {
-        self.heard_at.is_some_and(|then| then.elapsed() < QUIET) && self.outbox.has_room()
+        self.heard_at.is_some_and(|then| then.elapsed() < SILENCE_LIMIT) && self.outbox.has_room()
     }
 
     pub(crate) fn has_actors(&self) -> bool {
@@ -98,7 +98,7 @@ impl Shard {
     }
 }
 
-impl Rota {
+impl WeightedRoundRobin {
     pub(crate) fn new(shards: usize) -> Self {
         Self { owed: vec![0.0; shards] }
     }
@@ -106,9 +106,9 @@ impl Rota {
     /// `None` if no shard has any mass.
     pub(crate) fn next(&mut self, masses: &[f64]) -> Option<usize> {
         let total: f64 = masses.iter().sum();
-        let stocked = (0..masses.len()).filter(|&place| masses[place] > 0.0);
-        stocked.clone().for_each(|place| self.owed[place] += masses[place] / total);
-        let chosen = stocked.max_by(|&a, &b| self.owed[a].total_cmp(&self.owed[b]))?;
+        let eligible = (0..masses.len()).filter(|&index| masses[index] > 0.0);
+        eligible.clone().for_each(|index| self.owed[index] += masses[index] / total);
+        let chosen = eligible.max_by(|&a, &b| self.owed[a].total_cmp(&self.owed[b]))?;
         self.owed[chosen] -= 1.0;
         Some(chosen)
     }
@@ -123,13 +123,13 @@ mod tests {
 
     #[test]
     fn turns_follow_masses_as_they_change() {
-        let (mut rota, mut random) = (Rota::new(4), random_stream(&[1]));
-        assert_eq!(rota.next(&[0.0; 4]), None);
+        let (mut round_robin, mut random) = (WeightedRoundRobin::new(4), random_stream(&[1]));
+        assert_eq!(round_robin.next(&[0.0; 4]), None);
         for _ in 0..100 {
             let mut masses = [0.0, 1.0, 10.0, 1e3].map(|most| most * random.random::<f64>());
             masses.rotate_left(random.random_range(0..4));
             let mut turns = [0.0; 4];
-            (0..500).for_each(|_| turns[rota.next(&masses).unwrap()] += 1.0);
+            (0..500).for_each(|_| turns[round_robin.next(&masses).unwrap()] += 1.0);
             for (turns, mass) in turns.into_iter().zip(masses) {
                 assert!((turns - 500.0 * mass / masses.iter().sum::<f64>()).abs() < 3.0);
                 assert!(mass > 0.0 || turns == 0.0);

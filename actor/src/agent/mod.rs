@@ -10,10 +10,10 @@ use understudy_model::{
     PolicyNetwork, Transitions, to_vec,
 };
 
-use crate::policy::{self, Decision, Mind, Policy};
+use crate::policy::{self, ActorState, Decision, Policy};
 
 #[derive(Clone)]
-pub struct Agent {
+pub struct TrainedPolicy {
     spec: Arc<RunSpec>,
     networks: Networks,
     policy: Arc<dyn Policy>,
@@ -30,7 +30,7 @@ pub enum Mode {
     Stochastic,
 }
 
-impl Agent {
+impl TrainedPolicy {
     /// With every schedule at its end.
     pub fn load(
         spec: Arc<RunSpec>,
@@ -74,23 +74,28 @@ impl Agent {
     }
 
     /// Takes a mind for each row, and advances its memory.
-    pub(crate) fn decide(&self, timestep: &Timestep, minds: &mut [Mind], mode: Mode) -> Decision {
+    pub(crate) fn decide(
+        &self,
+        timestep: &Timestep,
+        states: &mut [ActorState],
+        mode: Mode,
+    ) -> Decision {
         let (spec, width) = (&*self.spec, self.spec.memory_width());
         let mut memories = Column::empty(DType::F32, width);
-        for mind in minds.iter_mut() {
-            mind.memory.resize(width, 0.0);
-            memories.push(&mind.memory);
+        for state in states.iter_mut() {
+            state.memory.resize(width, 0.0);
+            memories.push(&state.memory);
         }
         let seen = (&timestep.observations[..], &timestep.masks);
         let inputs = Inputs::step(spec, &self.encoder, seen, &memories, self.networks.compute());
         let output = PolicyNetwork { spec, networks: &self.networks }.forward(&inputs);
-        let exploring = (mode == Mode::Stochastic).then_some(&mut *minds);
+        let exploring = (mode == Mode::Stochastic).then_some(&mut *states);
         let decision = self.policy.decide(&inputs, &output, exploring, self.env_steps);
         let memories = output.memories(spec, &decision.actions);
-        minds
+        states
             .iter_mut()
             .enumerate()
-            .for_each(|(row, mind)| mind.memory.copy_from_slice(memories.row(row)));
+            .for_each(|(row, state)| state.memory.copy_from_slice(memories.row(row)));
         decision
     }
 

@@ -20,7 +20,7 @@ fn spaces(outputs: &[f32]) -> Spaces {
 }
 
 /// If it is set to imitate, its discriminator gives every step a logit of 2.
-fn agent(algo: Algorithm, outputs: &[f32], adjust: impl FnOnce(&mut Settings)) -> Agent {
+fn agent(algo: Algorithm, outputs: &[f32], adjust: impl FnOnce(&mut Settings)) -> TrainedPolicy {
     let mut spec = RunSpec::new("test", spaces(outputs), algo, false);
     spec.settings.network.hidden = vec![1];
     (spec.settings.learner.discount, spec.settings.learner.n_step) = (0.5, 1);
@@ -29,18 +29,18 @@ fn agent(algo: Algorithm, outputs: &[f32], adjust: impl FnOnce(&mut Settings)) -
     Encoder::new(&spec).save(&mut archive);
     constant_network(&mut archive, "policy", 1, outputs);
     constant_network(&mut archive, "discriminator", 4, &[2.0]);
-    Agent::load(spec.into(), &archive, &Compute::cpu()).unwrap()
+    TrainedPolicy::load(spec.into(), &archive, &Compute::cpu()).unwrap()
 }
 
-fn minds() -> Vec<Mind> {
-    (0..ROWS as u64).map(Mind::typical).collect()
+fn states() -> Vec<ActorState> {
+    (0..ROWS as u64).map(ActorState::typical).collect()
 }
 
-fn decide(agent: &Agent, minds: Option<&mut [Mind]>) -> Decision {
+fn decide(agent: &TrainedPolicy, states: Option<&mut [ActorState]>) -> Decision {
     let seen = seen(Column::default());
-    match minds {
-        Some(minds) => agent.decide(&seen, minds, Mode::Stochastic),
-        None => agent.decide(&seen, &mut self::minds(), Mode::Best),
+    match states {
+        Some(states) => agent.decide(&seen, states, Mode::Stochastic),
+        None => agent.decide(&seen, &mut self::states(), Mode::Best),
     }
 }
 
@@ -65,7 +65,7 @@ fn assert_near(found: f32, expected: f32, slack: f32) {
     assert!((found - expected).abs() <= slack, "{found} against {expected}");
 }
 
-fn first_errors(agent: Agent) -> Vec<f32> {
+fn first_errors(agent: TrainedPolicy) -> Vec<f32> {
     let mut history = History::new(&spaces(&[0.0; 2]));
     history.observations[0].push(&[0.0f32; 3]);
     history.actions[0].push(&[0, 1]);
@@ -100,7 +100,7 @@ fn each_row_explores_by_its_own_coin_and_the_runs_step_count() {
     let decay = |settings: &mut Settings| settings.dqn.exploration = Exploration::Decay;
     for (env_steps, epsilon) in [(0, 0.9), (10_000, 0.362_7), (u64::MAX, 0.05)] {
         let agent = agent(Algorithm::Dqn, &[1.0, 8.0], decay).at_step(env_steps);
-        let decision = decide(&agent, Some(&mut minds()));
+        let decision = decide(&agent, Some(&mut states()));
         assert_near(decision.probabilities.values::<f32>()[0], epsilon / 2.0, 1e-5);
         assert_near(share_of_zeros(&decision), epsilon / 2.0, 0.025);
         assert_eq!(share_of_zeros(&decide(&agent, None)), 0.0);
@@ -109,8 +109,8 @@ fn each_row_explores_by_its_own_coin_and_the_runs_step_count() {
 
 #[test]
 fn episodes_spread_over_the_ladder() {
-    let mut minds: Vec<_> = (0..ROWS as u64).map(Mind::new).collect();
-    let decision = decide(&agent(Algorithm::Dqn, &[1.0, 8.0], |_| {}), Some(&mut minds));
+    let mut states: Vec<_> = (0..ROWS as u64).map(ActorState::new).collect();
+    let decision = decide(&agent(Algorithm::Dqn, &[1.0, 8.0], |_| {}), Some(&mut states));
     let epsilons = (0..ROWS).map(|row| 2.0 * decision.probabilities.row::<f32>(row)[0]);
     assert_near(epsilons.clone().fold(0.0, f32::max), 0.4, 0.01);
     assert_near(epsilons.fold(1.0, f32::min), 0.4f32.powi(8), 1e-5);
@@ -122,7 +122,7 @@ fn softmax_policies_sample_in_training_and_take_the_best_in_evaluation() {
         [(Algorithm::SoftQ, 0.1), (Algorithm::Vtrace, 1.0), (Algorithm::Bc, 1.0)]
     {
         let agent = agent(algo, &[0.0, temperature * 3f32.ln()], |_| {});
-        let (drawn, best) = (decide(&agent, Some(&mut minds())), decide(&agent, None));
+        let (drawn, best) = (decide(&agent, Some(&mut states())), decide(&agent, None));
         assert_near(share_of_zeros(&drawn), 0.25, 0.025);
         assert_eq!((share_of_zeros(&best), &best.probabilities), (0.0, &drawn.probabilities));
         assert_near(best.log_probs[0], 0.75f32.ln(), 1e-6);
@@ -132,9 +132,11 @@ fn softmax_policies_sample_in_training_and_take_the_best_in_evaluation() {
 #[test]
 fn no_policy_explores_past_a_mask() {
     let seen = seen(Column::new(2, [1u8, 0].repeat(ROWS)));
-    let trained = [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Vtrace, Algorithm::Bc]
-        .map(|algo| agent(algo, &[1.0, 1.1], |_| {}).decide(&seen, &mut minds(), Mode::Stochastic));
-    let random = policy::uniform(&spaces(&[0.0; 2]), &seen, &mut minds());
+    let trained =
+        [Algorithm::Dqn, Algorithm::SoftQ, Algorithm::Vtrace, Algorithm::Bc].map(|algo| {
+            agent(algo, &[1.0, 1.1], |_| {}).decide(&seen, &mut states(), Mode::Stochastic)
+        });
+    let random = policy::uniform(&spaces(&[0.0; 2]), &seen, &mut states());
     for decision in trained.iter().chain([&random]) {
         assert_eq!((share_of_zeros(decision), decision.probabilities.row::<f32>(0)[1]), (1.0, 0.0));
         assert_near(decision.log_probs[0], 0.0, 1e-6);
@@ -147,7 +149,7 @@ fn noise_and_bounds_are_each_dimensions_own() {
     for algo in [Algorithm::Ddpg, Algorithm::Bc] {
         let agent = agent(algo, &[0.0, 50.0, deviation_of_a_fifth, deviation_of_a_fifth], |_| {});
         assert_eq!(decide(&agent, None).actions[0].row::<f32>(0), [5.0, -1.0]);
-        let drawn = decide(&agent, Some(&mut minds()));
+        let drawn = decide(&agent, Some(&mut states()));
         assert_near(moments(&drawn, 0).0, 5.0, 0.06);
         assert_near(moments(&drawn, 0).1, 1.0, 0.05);
         let second = (0..ROWS).map(|row| drawn.actions[0].row::<f32>(row)[1]);
@@ -161,8 +163,8 @@ fn ornstein_uhlenbeck_noise_builds_up_until_its_own_episode_ends() {
     let agent = agent(Algorithm::Ddpg, &[0.0; 4], |settings| {
         settings.ddpg.noise = Noise::OrnsteinUhlenbeck
     });
-    let mut minds = minds();
-    let late = (0..100).map(|_| decide(&agent, Some(&mut minds))).last().unwrap();
+    let mut states = states();
+    let late = (0..100).map(|_| decide(&agent, Some(&mut states))).last().unwrap();
     let kept = 1.0f32 - 0.15 * 0.01;
     assert_near(
         moments(&late, 1).1,
@@ -170,9 +172,9 @@ fn ornstein_uhlenbeck_noise_builds_up_until_its_own_episode_ends() {
         0.01,
     );
 
-    let unbroken = decide(&agent, Some(&mut minds.clone()));
-    minds[1..].iter_mut().for_each(Mind::begin_episode);
-    let after = decide(&agent, Some(&mut minds));
+    let unbroken = decide(&agent, Some(&mut states.clone()));
+    states[1..].iter_mut().for_each(ActorState::begin_episode);
+    let after = decide(&agent, Some(&mut states));
     assert_near(moments(&after, 1).1, 0.02, 0.003);
     assert_eq!(after.actions[0].row::<f32>(0), unbroken.actions[0].row::<f32>(0));
 }
@@ -182,7 +184,7 @@ fn some_of_ddpgs_rows_act_at_random() {
     let agent = agent(Algorithm::Ddpg, &[0.0; 4], |settings| {
         (settings.ddpg.rnd_prob, settings.ddpg.noise_std) = (0.3, 0.0);
     });
-    let drawn = decide(&agent, Some(&mut minds()));
+    let drawn = decide(&agent, Some(&mut states()));
     let random = (0..ROWS).filter(|&row| drawn.actions[0].row::<f32>(row) != [5.0, -2.0]).count();
     assert_near(random as f32 / ROWS as f32, 0.3, 0.025);
     assert_near(moments(&drawn, 0).1, 5.0 * 0.1f32.sqrt(), 0.08);

@@ -10,7 +10,7 @@ use understudy_common::settings::{DdpgSettings, Noise};
 use understudy_model::continuous::{Gaussian, critic_input};
 use understudy_model::{Encoder, Inputs, Mlp, Output, Transitions, to_vec};
 
-use super::{Decision, Mind, Policy};
+use super::{ActorState, Decision, Policy};
 
 pub(super) struct Continuous {
     pub(super) network: Mlp,
@@ -35,12 +35,12 @@ impl Policy for Continuous {
         &self,
         _: &Inputs,
         output: &Output,
-        mut minds: Option<&mut [Mind]>,
+        mut states: Option<&mut [ActorState]>,
         env_steps: u64,
     ) -> Decision {
         let gaussian = Gaussian::from_output(output.scores.clone(), self.network.compute());
         let ([rows, width], stretch) = (gaussian.shape(), self.encoder.log_action_scale());
-        let mut normal = |row: usize| minds.as_deref_mut().map_or(0.0, |all| all[row].normal());
+        let mut normal = |row: usize| states.as_deref_mut().map_or(0.0, |all| all[row].normal());
         let (actions, log_probs) = match &self.spread {
             Spread::Squashed => {
                 let sample = gaussian.squashed(normal);
@@ -58,10 +58,10 @@ impl Policy for Continuous {
             }
             Spread::Added(settings) => {
                 let mut actions = to_vec(gaussian.best_actions());
-                for (action, mind) in
-                    actions.chunks_exact_mut(width).zip(minds.into_iter().flatten())
+                for (action, state) in
+                    actions.chunks_exact_mut(width).zip(states.into_iter().flatten())
                 {
-                    perturb(action, mind, settings, env_steps);
+                    perturb(action, state, settings, env_steps);
                 }
                 (actions, vec![0.0; rows])
             }
@@ -86,17 +86,17 @@ impl Policy for Continuous {
     }
 }
 
-fn perturb(action: &mut [f32], mind: &mut Mind, settings: &DdpgSettings, env_steps: u64) {
+fn perturb(action: &mut [f32], state: &mut ActorState, settings: &DdpgSettings, env_steps: u64) {
     let std = settings.std(env_steps);
     let (kept, scale) = match settings.noise {
         Noise::Gaussian => (0.0, std),
         Noise::OrnsteinUhlenbeck => (1.0 - settings.theta * settings.dt, std * settings.dt.sqrt()),
     };
-    mind.noise.resize(action.len(), 0.0);
-    let at_random = mind.random.random_bool(settings.rnd_prob);
+    state.noise.resize(action.len(), 0.0);
+    let at_random = state.random.random_bool(settings.rnd_prob);
     for (index, value) in action.iter_mut().enumerate() {
-        let noise = kept as f32 * mind.noise[index] + scale as f32 * mind.normal();
-        mind.noise[index] = noise;
-        *value = if at_random { mind.random.random_range(-1.0..=1.0) } else { *value + noise };
+        let noise = kept as f32 * state.noise[index] + scale as f32 * state.normal();
+        state.noise[index] = noise;
+        *value = if at_random { state.random.random_range(-1.0..=1.0) } else { *value + noise };
     }
 }

@@ -6,7 +6,7 @@ use understudy_common::settings::DqnSettings;
 use understudy_model::discrete::{Choices, LegalValues};
 use understudy_model::{Inputs, Mlp, Output, Transitions};
 
-use super::{Decision, Mind, Policy};
+use super::{ActorState, Decision, Policy};
 
 pub(super) struct Discrete {
     pub(super) network: Mlp,
@@ -24,7 +24,7 @@ impl Policy for Discrete {
         &self,
         inputs: &Inputs,
         output: &Output,
-        mut minds: Option<&mut [Mind]>,
+        mut states: Option<&mut [ActorState]>,
         env_steps: u64,
     ) -> Decision {
         let width = output.scores.dims()[1];
@@ -32,19 +32,19 @@ impl Policy for Discrete {
         for (row, choices) in
             LegalValues::new(output.scores.clone(), inputs.masks()).rows().enumerate()
         {
-            let mind = minds.as_deref_mut().map(|minds| &mut minds[row]);
-            let chances = match (&self.rule, &mind) {
+            let state = states.as_deref_mut().map(|states| &mut states[row]);
+            let probabilities = match (&self.rule, &state) {
                 (Rule::Softmax(temperature), _) => choices.softmax(*temperature),
                 (Rule::EpsilonGreedy(_), None) => choices.epsilon_greedy(0.0),
-                (Rule::EpsilonGreedy(settings), Some(mind)) => {
-                    choices.epsilon_greedy(settings.epsilon(mind.rung, env_steps) as f32)
+                (Rule::EpsilonGreedy(settings), Some(state)) => {
+                    choices.epsilon_greedy(settings.epsilon(state.rung, env_steps) as f32)
                 }
             };
-            let drawn = mind.and_then(|mind| mind.draw(chances.iter().copied()));
+            let drawn = state.and_then(|state| state.draw(probabilities.iter().copied()));
             let action = drawn.unwrap_or_else(|| choices.best());
             actions.push(action as i32);
-            log_probs.push(chances[action].ln());
-            probabilities.extend(chances);
+            log_probs.push(probabilities[action].ln());
+            probabilities.extend(probabilities);
         }
         Decision {
             actions: vec![Column::new(1, actions)],

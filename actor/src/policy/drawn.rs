@@ -5,7 +5,7 @@ use std::sync::Arc;
 use understudy_common::{Column, RunSpec};
 use understudy_model::{Compute, Distribution, Encoder, Head, Inputs, Output, to_vec};
 
-use super::{Decision, Mind, Policy};
+use super::{ActorState, Decision, Policy};
 
 pub(super) struct Drawn {
     pub(super) spec: Arc<RunSpec>,
@@ -18,22 +18,22 @@ impl Policy for Drawn {
         &self,
         inputs: &Inputs,
         output: &Output,
-        mut minds: Option<&mut [Mind]>,
+        mut states: Option<&mut [ActorState]>,
         _: u64,
     ) -> Decision {
         let distribution = Distribution::new(&self.spec, inputs, output, &self.compute);
         let (actions, probabilities) = match &distribution {
             Distribution::Continuous(gaussian) => {
                 let sample = gaussian
-                    .squashed(|row| minds.as_deref_mut().map_or(0.0, |all| all[row].normal()));
+                    .squashed(|row| states.as_deref_mut().map_or(0.0, |all| all[row].normal()));
                 (vec![self.encoder.decode_actions(to_vec(sample.actions))], Column::default())
             }
             Distribution::Discrete(heads) => {
                 Head::choose(heads, self.spec.spaces.action.parts().len(), |row, log_chances| {
-                    let chances = log_chances.iter().map(|log_chance| log_chance.exp());
-                    minds
+                    let probabilities = log_chances.iter().map(|log_chance| log_chance.exp());
+                    states
                         .as_deref_mut()
-                        .and_then(|all| all[row].draw(chances))
+                        .and_then(|all| all[row].draw(probabilities))
                         .unwrap_or_else(|| best(log_chances))
                 })
             }

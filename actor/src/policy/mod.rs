@@ -31,7 +31,7 @@ pub(crate) trait Policy: Send + Sync {
         &self,
         inputs: &Inputs,
         output: &Output,
-        minds: Option<&mut [Mind]>,
+        states: Option<&mut [ActorState]>,
         env_steps: u64,
     ) -> Decision;
 
@@ -58,7 +58,7 @@ pub struct Decision {
 
 /// All that one seat's player carries from step to step.
 #[derive(Clone)]
-pub(crate) struct Mind {
+pub(crate) struct ActorState {
     /// Its place on the ε ladder: 0 is the boldest and 1 the tamest.
     rung: f64,
     /// The noise of each action's dimension. Empty at an episode's start, as is `memory`.
@@ -67,7 +67,7 @@ pub(crate) struct Mind {
     random: Random,
 }
 
-impl Mind {
+impl ActorState {
     /// For an episode of training, which draws its rung.
     pub(crate) fn new(seed: u64) -> Self {
         let mut random = random_stream(&[seed]);
@@ -92,10 +92,10 @@ impl Mind {
     }
 
     /// An action by its chance. `None` if rounding left the chances short of the point drawn.
-    fn draw(&mut self, chances: impl IntoIterator<Item = f32>) -> Option<usize> {
+    fn draw(&mut self, probabilities: impl IntoIterator<Item = f32>) -> Option<usize> {
         let mut point: f32 = self.random.random();
-        chances.into_iter().position(|chance| {
-            point -= chance;
+        probabilities.into_iter().position(|probability| {
+            point -= probability;
             point < 0.0
         })
     }

@@ -5,19 +5,19 @@ use rand::seq::IteratorRandom;
 use understudy_common::{ABSENT, Argument, Column, DType, Space, Spaces};
 use understudy_envs::Timestep;
 
-use super::{Decision, Mind};
+use super::{ActorState, Decision};
 
 /// The probabilities are those of the action's first part, if it is one choice.
-pub(crate) fn uniform(spaces: &Spaces, timestep: &Timestep, minds: &mut [Mind]) -> Decision {
-    let (mut actions, mut log_probs) = (spaces.action.columns(), vec![0.0; minds.len()]);
+pub(crate) fn uniform(spaces: &Spaces, timestep: &Timestep, states: &mut [ActorState]) -> Decision {
+    let (mut actions, mut log_probs) = (spaces.action.columns(), vec![0.0; states.len()]);
     let (mut probabilities, units) = (Column::default(), spaces.unit_list());
     for (index, (_, part)) in spaces.action.parts().into_iter().enumerate() {
         let is_first = index == 0 && matches!(part, Space::Discrete(_));
         if is_first {
             probabilities = Column::empty(DType::F32, part.features());
         }
-        for (row, (Mind { random, .. }, log_prob)) in
-            minds.iter_mut().zip(&mut log_probs).enumerate()
+        for (row, (ActorState { random, .. }, log_prob)) in
+            states.iter_mut().zip(&mut log_probs).enumerate()
         {
             if !spaces.fills(&actions, row, index) {
                 actions[index].push(&[ABSENT]);
@@ -41,12 +41,13 @@ pub(crate) fn uniform(spaces: &Spaces, timestep: &Timestep, minds: &mut [Mind]) 
             for &count in part.choices() {
                 let is_legal = |&action: &usize| flags.is_none_or(|flags| flags[action] != 0);
                 let legal = (0..count).filter(is_legal);
-                let chance = (legal.clone().count().max(1) as f32).recip();
+                let probability = (legal.clone().count().max(1) as f32).recip();
                 actions[index].push(&[legal.choose(random).unwrap_or(0) as i32]);
-                *log_prob += chance.ln();
+                *log_prob += probability.ln();
                 if is_first {
-                    let chances = (0..count).map(|action| f32::from(is_legal(&action)) * chance);
-                    probabilities.push(&chances.collect::<Vec<_>>());
+                    let probabilities =
+                        (0..count).map(|action| f32::from(is_legal(&action)) * probability);
+                    probabilities.push(&probabilities.collect::<Vec<_>>());
                 }
             }
         }

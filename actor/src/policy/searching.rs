@@ -8,7 +8,7 @@ use understudy_common::settings::SearchKind;
 use understudy_common::{Column, DType, RunSpec};
 use understudy_model::{Found, Inputs, Networks, Output, World};
 
-use super::{Decision, Mind, Policy};
+use super::{ActorState, Decision, Policy};
 
 pub(super) struct Searching {
     pub(super) spec: Arc<RunSpec>,
@@ -20,15 +20,15 @@ impl Policy for Searching {
         &self,
         inputs: &Inputs,
         output: &Output,
-        mut minds: Option<&mut [Mind]>,
+        mut states: Option<&mut [ActorState]>,
         env_steps: u64,
     ) -> Decision {
         let (world, settings) =
             (World { spec: &self.spec, networks: &self.networks }, &self.spec.settings.muzero);
         let simulations =
-            if minds.is_some() { settings.simulations } else { settings.evaluation_simulations };
+            if states.is_some() { settings.simulations } else { settings.evaluation_simulations };
         let mut noise: Vec<_> =
-            minds.as_deref_mut().into_iter().flatten().map(|mind| &mut mind.random).collect();
+            states.as_deref_mut().into_iter().flatten().map(|state| &mut state.random).collect();
         let all = world.search(
             world.first_states(output.scores.clone()),
             inputs.masks(),
@@ -45,15 +45,18 @@ impl Policy for Searching {
             let is_legal = |&action: &usize| {
                 inputs.masks().is_absent() || inputs.masks().row::<u8>(row)[action] != 0
             };
-            let explored = minds.as_deref_mut().map(|minds| &mut minds[row]).and_then(|mind| {
-                match settings.search {
-                    _ if mind.random.random_bool(settings.random_moves) => {
-                        (0..found.policy.len()).filter(is_legal).choose(&mut mind.random)
-                    }
-                    SearchKind::Puct => mind.draw(cooled(found, settings.temperature(env_steps))),
-                    SearchKind::Gumbel => None,
-                }
-            });
+            let explored =
+                states.as_deref_mut().map(|states| &mut states[row]).and_then(
+                    |state| match settings.search {
+                        _ if state.random.random_bool(settings.random_moves) => {
+                            (0..found.policy.len()).filter(is_legal).choose(&mut state.random)
+                        }
+                        SearchKind::Puct => {
+                            state.draw(cooled(found, settings.temperature(env_steps)))
+                        }
+                        SearchKind::Gumbel => None,
+                    },
+                );
             let action = explored.unwrap_or(found.action);
             actions.push(action as i32);
             decision.log_probs.push(found.policy[action].max(f32::MIN_POSITIVE).ln());

@@ -31,15 +31,15 @@ fn play(env: &str, steps: u64, with_partner: bool) -> Played {
     };
     encoder.save(&mut archive);
     networks.save(POLICY, &mut archive);
-    let agent = Agent::load(spec.clone(), &archive, &compute).ok();
-    let behaviour = Behaviour {
-        partner: agent.clone().filter(|_| with_partner),
-        agent,
-        ..Behaviour::default()
+    let policy = TrainedPolicy::load(spec.clone(), &archive, &compute).ok();
+    let acting = ActingWeights {
+        partner: policy.clone().filter(|_| with_partner),
+        policy,
+        ..ActingWeights::default()
     };
-    let mut rollout = Rollout::start(spec.clone(), envs, random_stream(&[2]), &behaviour).unwrap();
+    let mut rollout = Rollout::start(spec.clone(), envs, random_stream(&[2]), &acting).unwrap();
     let mut push = Push::default();
-    (0..steps).for_each(|_| rollout.step(&behaviour, &mut push, &Activity::default()).unwrap());
+    (0..steps).for_each(|_| rollout.step(&acting, &mut push, &Activity::default()).unwrap());
     assert_eq!(push.env_steps, 4 * steps);
     Played { spec, networks, encoder, slices: push.slices }
 }
@@ -123,12 +123,12 @@ fn play_at_random(
         false,
     );
     adjust(&mut spec.settings);
-    let (envs, spec, behaviour) =
-        (Recipe::of(&spec).open(3).unwrap(), Arc::new(spec), Behaviour::default());
+    let (envs, spec, acting) =
+        (Recipe::of(&spec).open(3).unwrap(), Arc::new(spec), ActingWeights::default());
     let mut rollout =
-        Rollout::start(spec.clone(), envs, random_stream(&[steps as u64]), &behaviour).unwrap();
+        Rollout::start(spec.clone(), envs, random_stream(&[steps as u64]), &acting).unwrap();
     let mut push = Push::default();
-    (0..steps).for_each(|_| rollout.step(&behaviour, &mut push, &Activity::default()).unwrap());
+    (0..steps).for_each(|_| rollout.step(&acting, &mut push, &Activity::default()).unwrap());
     push.slices.iter().for_each(|slice| slice.history.validate(&spec.spaces).unwrap());
     (spec, push)
 }

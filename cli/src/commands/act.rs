@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::warn;
-use understudy_actor::Player;
+use understudy_actor::PolicyRunner;
 use understudy_common::{Column, DType, Done, Space, Spaces};
 use understudy_envs::Timestep;
 
-use super::play::Opened;
+use super::policies::LoadedPolicy;
 use crate::output::print;
 use crate::values::{read, read_mask, write};
 
@@ -18,11 +18,11 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 
 /// A bad line gets an error for its answer, so that the caller stays in step, and fails the command
 /// at the end.
-pub(super) fn serve(opened: Opened, seed: u64) -> Result<()> {
-    let unread = opened.unread_parts();
-    let Opened { spaces, strategy, .. } = opened;
-    let mut player = Player::new(strategy, None, &spaces);
-    player.begin_episode(0, 0, seed);
+pub(super) fn serve(loaded: LoadedPolicy, seed: u64) -> Result<()> {
+    let unread = loaded.unread_parts();
+    let LoadedPolicy { spaces, policy, .. } = loaded;
+    let mut runner = PolicyRunner::new(policy, None, &spaces);
+    runner.begin_episode(0, 0, seed);
     let (mut input, mut line, mut refused) = (io::stdin().lock(), Vec::new(), 0);
     for number in 1u64.. {
         line.clear();
@@ -36,7 +36,7 @@ pub(super) fn serve(opened: Opened, seed: u64) -> Result<()> {
         if line.trim_ascii().is_empty() {
             continue;
         }
-        match answer(&line, &spaces, &unread, &mut player) {
+        match answer(&line, &spaces, &unread, &mut runner) {
             Ok(answer) => print(serde_json::to_string(&answer)?)?,
             Err(error) => {
                 refused += 1;
@@ -51,7 +51,7 @@ pub(super) fn serve(opened: Opened, seed: u64) -> Result<()> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Question {
+struct Query {
     observation: Value,
     mask: Option<Vec<Value>>,
     peek: Option<bool>,
@@ -72,22 +72,24 @@ struct Answer {
     value: Option<f32>,
 }
 
-fn answer(line: &[u8], spaces: &Spaces, unread: &[String], player: &mut Player) -> Result<Answer> {
+fn answer(
+    line: &[u8],
+    spaces: &Spaces,
+    unread: &[String],
+    runner: &mut PolicyRunner,
+) -> Result<Answer> {
     let expected =
         |cause: &dyn std::fmt::Display| anyhow!("expected {{\"observation\": [...]}}, but {cause}");
     let object = serde_json::from_slice(line)
         .map(Value::Object)
         .map_err(|error| expected(&format_args!("this is not one JSON object ({error})")))?;
-    let question =
-        Question::deserialize(object).map_err(|error| expected(&format_args!("found {error}")))?;
-    let seat = question.seat.unwrap_or(0);
+    let query =
+        Query::deserialize(object).map_err(|error| expected(&format_args!("found {error}")))?;
+    let seat = query.seat.unwrap_or(0);
     ensure!(seat < spaces.seats, "`seat` is {seat}, but must be below {}", spaces.seats);
-    let observations = read_observation(&question.observation, &spaces.observation, unread)?;
-    let mut masks = question
-        .mask
-        .map(|flags| read_mask(&flags, &spaces.action))
-        .transpose()?
-        .unwrap_or_default();
+    let observations = read_observation(&query.observation, &spaces.observation, unread)?;
+    let mut masks =
+        query.mask.map(|flags| read_mask(&flags, &spaces.action)).transpose()?.unwrap_or_default();
     if let Some(units) = spaces.unit_list() {
         if masks.is_absent() {
             masks = Column::new(spaces.functions.len(), vec![1u8; spaces.functions.len()]);
@@ -100,13 +102,13 @@ fn answer(line: &[u8], spaces: &Spaces, unread: &[String], player: &mut Player) 
     }
 
     let timestep = Timestep { observations, masks, dones: vec![Done::No], ..Timestep::default() };
-    let ask = |player: &mut Player| {
-        if question.reset == Some(true) {
-            player.reset(seat);
+    let ask = |runner: &mut PolicyRunner| {
+        if query.reset == Some(true) {
+            runner.reset(seat);
         }
-        player.decide_for(seat, &timestep)
+        runner.decide_for(seat, &timestep)
     };
-    let decision = if question.peek == Some(true) { player.peek(ask) } else { ask(player) }?;
+    let decision = if query.peek == Some(true) { runner.peek(ask) } else { ask(runner) }?;
     let numbers = decision.actions.iter().filter(|part| part.dtype() == DType::F32);
     let log_prob = decision.log_probs[0];
     ensure!(
@@ -119,7 +121,7 @@ fn answer(line: &[u8], spaces: &Spaces, unread: &[String], player: &mut Player) 
     let mask = masks.into_iter().flat_map(Column::values::<u8>);
     ensure!(
         mask.zip(decision.probabilities.values::<f32>())
-            .all(|(&flag, &chance)| flag == 1 || chance == 0.0),
+            .all(|(&flag, &probability)| flag == 1 || probability == 0.0),
         "`mask` forbids the only action that this policy knows here"
     );
     let action = write(&mut decision.actions.iter(), &spaces.action);

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 use understudy_common::access::Servers;
-use understudy_learner::{Job, Limits, Outcome, Progress, StopReason};
+use understudy_learner::{Limits, Options, Outcome, Progress, StopReason};
 
 use crate::arguments::{Common, RunFlags};
 use crate::config::IfOccupied;
@@ -29,7 +29,7 @@ pub(super) fn run(
     demo_notes.iter().for_each(|note| info!("demonstrations: {note}"));
     let limits =
         Limits { steps: config.steps, seconds: config.time, stop_at_return: config.stop_at_return };
-    let job = Job {
+    let options = Options {
         spec,
         demos,
         demo_return,
@@ -45,13 +45,13 @@ pub(super) fn run(
         .with_style(ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}")?)
         .with_finish(ProgressFinish::AndClear);
     let watch = move |progress: &Progress| {
-        let ledger = &progress.ledger;
+        let counters = &progress.ledger;
         let score =
-            ledger.eval_return.map_or(String::new(), |score| format!(", return {score:.1}"));
+            counters.eval_return.map_or(String::new(), |score| format!(", return {score:.1}"));
         bar.set_position((progress.share_done * BAR_LENGTH as f64) as u64);
-        bar.set_message(format!("{} steps, {:.0} s{score}", ledger.steps(), ledger.seconds));
+        bar.set_message(format!("{} steps, {:.0} s{score}", counters.steps(), counters.seconds));
     };
-    let outcome = understudy_learner::run(folder, job, stop, watch)?;
+    let outcome = understudy_learner::run(folder, options, stop, watch)?;
     let report = Report { outcome, demo_return, out: &config.out };
     common.report(&report, &report)
 }
@@ -66,25 +66,25 @@ struct Report<'a> {
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Outcome { ledger, stopped_by } = self.outcome;
+        let Outcome { ledger: counters, stopped_by } = self.outcome;
         write!(
             f,
             "Stopped by {stopped_by}: {} steps and {} updates in {:.1} s",
-            ledger.steps(),
-            ledger.updates,
-            ledger.seconds
+            counters.steps(),
+            counters.updates,
+            counters.seconds
         )?;
-        if let Some(policy) = ledger.eval_return {
+        if let Some(policy) = counters.eval_return {
             write!(f, "\nMean return: policy {policy:.1}")?;
             if let Some(demos) = self.demo_return {
                 write!(f, ", demonstrations {demos:.1}")?;
             }
         }
-        if let Some(loss) = ledger.held_out_loss {
+        if let Some(loss) = counters.held_out_loss {
             write!(f, "\nHeld-out loss: {loss:.4}")?;
         }
         let out = self.out.display();
-        match (ledger.updates, stopped_by) {
+        match (counters.updates, stopped_by) {
             (0, _) => {
                 write!(f, "\nNothing was learned yet; --resume with a higher limit continues {out}")
             }

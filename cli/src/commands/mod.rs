@@ -3,11 +3,11 @@
 mod act;
 mod bench;
 mod demos;
-mod duel;
-mod film;
+mod gif;
+mod interactive;
 mod learner;
-mod play;
 mod playback;
+mod policies;
 mod replay;
 mod score;
 mod status;
@@ -66,15 +66,18 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         }
         Command::Token { file, join } => access::create_token(&file, &join),
         Command::Health => health::check(),
-        Command::Eval(flags) => play::eval(flags, common),
-        Command::Export { run, best, onnx } => play::export(&run, best, &onnx, common),
+        Command::Eval(flags) => policies::eval(flags, common),
+        Command::Export { run, best, onnx } => policies::export(&run, best, &onnx, common),
         Command::Act { player, stochastic, seed } => {
             let mode = if stochastic { Mode::Stochastic } else { Mode::Best };
-            act::serve(play::Opened::new(player, mode)?, seed.unwrap_or_else(rand::random))
+            act::serve(
+                policies::LoadedPolicy::new(player, mode)?,
+                seed.unwrap_or_else(rand::random),
+            )
         }
-        Command::Play { policy, second } => duel::play(&policy, second),
+        Command::Play { policy, second } => interactive::play(&policy, second),
         Command::Score { policy, path } => score::score(&policy, &path, common),
-        Command::Record(flags) => play::record(flags, common),
+        Command::Record(flags) => policies::record(flags, common),
         Command::Demos { path, env, set } => {
             let recipe = env.map(|env| config::recipe_from_flags(&env, set)).transpose()?;
             demos::describe(&path, recipe, common)

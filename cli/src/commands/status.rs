@@ -17,7 +17,7 @@ use crate::arguments::Common;
 const POLL: Duration = Duration::from_millis(100);
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 /// A server speaks four times a second.
-const QUIET: Duration = Duration::from_secs(3);
+const SILENCE_LIMIT: Duration = Duration::from_secs(3);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(Serialize)]
@@ -86,12 +86,12 @@ fn open(replay: &Servers) -> Result<(Links, Vec<Shard>)> {
 
 fn listen(links: &Links, shards: &mut [Shard]) -> Result<()> {
     match links.next(POLL)? {
-        Some((place, Event::Reply(Reply::Status(status)))) => shards[place].record(Ok(*status)),
-        Some((place, Event::Lost(cause))) => shards[place].record(Err(cause)),
+        Some((index, Event::Reply(Reply::Status(status)))) => shards[index].record(Ok(*status)),
+        Some((index, Event::Lost(cause))) => shards[index].record(Err(cause)),
         _ => {}
     }
-    for shard in shards.iter_mut().filter(|shard| shard.heard_at.elapsed() > QUIET) {
-        shard.record(Err(format!("nothing arrived for {} s", QUIET.as_secs())));
+    for shard in shards.iter_mut().filter(|shard| shard.heard_at.elapsed() > SILENCE_LIMIT) {
+        shard.record(Err(format!("nothing arrived for {} s", SILENCE_LIMIT.as_secs())));
     }
     Ok(())
 }

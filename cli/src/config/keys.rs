@@ -132,19 +132,19 @@ impl Keys {
 
     /// The key that a user's spelling stands for, and its value.
     fn look_up(&self, spelling: &str) -> Result<(&str, &Value)> {
-        let wanted = respell(spelling);
+        let wanted = normalize(spelling);
         if let Some((key, value)) = self.0.get_key_value(&wanted) {
             return Ok((key, value));
         }
         // Comparing the last parts too finds a key that was put in the wrong section.
         let name = |key: &str| key.rsplit('.').next().unwrap_or(key).to_owned();
-        let likeness = |key: &str| {
+        let similarity = |key: &str| {
             (strsim::jaro_winkler(&name(key), &name(&wanted)), strsim::jaro_winkler(key, &wanted))
         };
         let rated = self
             .0
             .keys()
-            .map(|key| (likeness(key), key))
+            .map(|key| (similarity(key), key))
             .filter(|((name, _), _)| *name >= LIKELY_TYPO);
         match rated.max_by(|((a, b), _), ((c, d), _)| a.total_cmp(c).then(b.total_cmp(d))) {
             Some((_, nearest)) => {
@@ -163,7 +163,7 @@ impl FromIterator<(String, Value)> for Keys {
 
 pub(super) fn flatten(table: Table) -> Vec<(String, Value)> {
     let entries = table.into_iter().flat_map(|(key, value)| match value {
-        Value::Table(section) if respell(&key) == KWARGS => {
+        Value::Table(section) if normalize(&key) == KWARGS => {
             section.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect()
         }
         Value::Table(section) => flatten(section)
@@ -175,13 +175,13 @@ pub(super) fn flatten(table: Table) -> Vec<(String, Value)> {
     entries.collect()
 }
 
-fn respell(spelling: &str) -> String {
+fn normalize(spelling: &str) -> String {
     spelling.trim().to_lowercase().replace('-', "_")
 }
 
 /// The key, if it is that of a keyword argument.
 fn kwarg_key(spelling: &str) -> Result<Option<String>> {
-    let found = spelling.trim().split_once('.').filter(|(section, _)| respell(section) == KWARGS);
+    let found = spelling.trim().split_once('.').filter(|(section, _)| normalize(section) == KWARGS);
     let Some((_, name)) = found else { return Ok(None) };
     let is_name =
         !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');

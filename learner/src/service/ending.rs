@@ -13,9 +13,9 @@ use crate::LearnerError;
 use crate::shards::Shard;
 
 /// How long the end of a run waits for an actor to evaluate it, or for a shard to hear of it.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const END_TIMEOUT: Duration = Duration::from_secs(3);
 /// The same while no shard answers at all. Without the news, actors would never exit.
-pub(super) const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
+pub(super) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Learner {
     /// Makes the reported return that of the saved policy.
@@ -24,7 +24,7 @@ impl Learner {
         stop: &CancellationToken,
     ) -> Result<(), LearnerError> {
         self.submit_evaluation()?;
-        self.ledger.eval_return = None;
+        self.counters.eval_return = None;
         let (mut actorless, mut notice) =
             (Duration::ZERO, Timer { period: LOG_EVERY, last: Instant::now() });
         let (mut answered_at, mut saved) = (Instant::now(), false);
@@ -36,7 +36,7 @@ impl Learner {
                 actorless = if has_actors { Duration::ZERO } else { actorless + before.elapsed() };
                 answered_at = Instant::now();
             }
-            if actorless > PATIENCE || answered_at.elapsed() > OUTAGE_PATIENCE {
+            if actorless > END_TIMEOUT || answered_at.elapsed() > OUTAGE_TIMEOUT {
                 warn!("no actor is there to evaluate the last policy; `understudy eval` can");
                 break;
             }
@@ -49,13 +49,14 @@ impl Learner {
     }
 
     /// Lets actors and replay exit. The run is saved by now, so failing to costs nothing else.
-    pub(super) fn announce_end(&mut self, outage_patience: Duration, stop: &CancellationToken) {
-        let addresses = self.job.replay.addresses.clone();
+    pub(super) fn announce_end(&mut self, outage_timeout: Duration, stop: &CancellationToken) {
+        let addresses = self.options.replay.addresses.clone();
         let (mut told, mut heard) = (vec![false; addresses.len()], vec![false; addresses.len()]);
         let (progress, started) = (self.progress().for_replay(), Instant::now());
         while heard.contains(&false) && !stop.is_cancelled() {
             pulse::beat();
-            if started.elapsed() > if heard.contains(&true) { PATIENCE } else { outage_patience } {
+            if started.elapsed() > if heard.contains(&true) { END_TIMEOUT } else { outage_timeout }
+            {
                 break;
             }
             for (shard, told) in self.shards.iter().zip(&mut told).filter(|(_, told)| !**told) {

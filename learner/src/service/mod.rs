@@ -16,22 +16,22 @@ use understudy_common::settings::DqnSettings;
 use understudy_common::{Algorithm, History, LOG_EVERY, RunSpec, pulse};
 use understudy_model::{Archive, Compute, DeviceChoice};
 
-use self::ending::{OUTAGE_PATIENCE, PATIENCE};
+use self::ending::{END_TIMEOUT, OUTAGE_TIMEOUT};
+use crate::counters::Counters;
+use crate::credits::Credits;
 use crate::evaluator::{Candidate, Evaluator};
-use crate::feed::Feed;
-use crate::journal::{Journal, Record};
-use crate::ledger::Ledger;
-use crate::pace::Pace;
+use crate::metrics_log::{MetricsLog, Record};
+use crate::prefetcher::Prefetcher;
 use crate::shards::{Shard, Shards};
 use crate::trainer::Trainer;
 use crate::{Claim, FolderError, LearnerError, Limits, Outcome, Progress, StopReason, Which};
 
-const LEDGER: &str = "ledger";
+const COUNTERS_NOTE: &str = "ledger";
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 const METRICS_EVERY: Duration = Duration::from_secs(1);
 
-pub struct Job {
+pub struct Options {
     /// Its id is replaced by the one that the folder holds.
     pub spec: RunSpec,
     /// Not empty if the run imitates or clones.
@@ -51,50 +51,50 @@ pub struct Job {
 /// Trains from the folder's checkpoint, or from the start, until a limit or `stop`.
 pub fn run(
     folder: Claim,
-    job: Job,
+    options: Options,
     stop: &CancellationToken,
     watch: impl FnMut(&Progress),
 ) -> Result<Outcome, LearnerError> {
-    let mut learner = Learner::start(folder, job)?;
-    let (stopped_by, patience) = match learner.job.limits.reached_by(&learner.ledger) {
+    let mut learner = Learner::start(folder, options)?;
+    let (stopped_by, timeout) = match learner.options.limits.reached_by(&learner.counters) {
         Some(reason) => {
             info!("this run has already finished, at {reason}; raise its limits to extend it");
-            (reason, PATIENCE)
+            (reason, END_TIMEOUT)
         }
         None => match learner.train(stop, watch) {
             Err(LearnerError::Link(error)) => {
                 learner.save()?;
                 return Err(error.into());
             }
-            ended => (ended?, OUTAGE_PATIENCE),
+            ended => (ended?, OUTAGE_TIMEOUT),
         },
     };
     if stopped_by != StopReason::Signal {
-        learner.announce_end(patience, stop);
+        learner.announce_end(timeout, stop);
     }
-    Ok(Outcome { ledger: learner.ledger, stopped_by })
+    Ok(Outcome { ledger: learner.counters, stopped_by })
 }
 
 struct Learner {
-    job: Job,
+    options: Options,
     folder: Claim,
     epoch: u64,
     compute: Compute,
     links: Links,
     shards: Shards,
-    pace: Pace,
-    feed: Feed,
+    credits: Credits,
+    prefetcher: Prefetcher,
     /// Absent until the warm-up is in.
     trainer: Option<Trainer>,
     evaluator: Evaluator,
-    ledger: Ledger,
-    journal: Journal,
+    counters: Counters,
+    metrics_log: MetricsLog,
     /// The latest mean of each of the trainer's metrics.
     means: BTreeMap<&'static str, f64>,
     /// The best policy so far, until it is saved.
     best: Option<Archive>,
     /// The policy that reached the target return.
-    winner: Option<Archive>,
+    target_policy: Option<Archive>,
     held_out_due: Instant,
     /// Those for the warm-up, which carry any partner.
     first_weights: Weights,
@@ -107,57 +107,58 @@ struct Timer {
 }
 
 impl Learner {
-    fn start(mut folder: Claim, mut job: Job) -> Result<Self, LearnerError> {
-        folder.id().clone_into(&mut job.spec.id);
-        let spec = &job.spec;
+    fn start(mut folder: Claim, mut options: Options) -> Result<Self, LearnerError> {
+        folder.id().clone_into(&mut options.spec.id);
+        let spec = &options.spec;
         let compute =
-            Compute::open(job.device, spec, spec.settings.learner.batch_size)?.on_every_core();
+            Compute::open(options.device, spec, spec.settings.learner.batch_size)?.on_every_core();
         let resumed =
             folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {
-                let ledger: Ledger = serde_json::from_str(&checkpoint.note::<String>(LEDGER)?)?;
-                Ok((Trainer::resume(spec, job.demos.clone(), checkpoint, &compute)?, ledger))
+                let counters: Counters =
+                    serde_json::from_str(&checkpoint.note::<String>(COUNTERS_NOTE)?)?;
+                Ok((Trainer::resume(spec, options.demos.clone(), checkpoint, &compute)?, counters))
             })?;
-        let (mut trainer, ledger) = resumed.unzip();
-        let ledger = ledger.unwrap_or_default();
+        let (mut trainer, counters) = resumed.unzip();
+        let counters = counters.unwrap_or_default();
         match trainer {
             Some(_) => info!(
                 "resuming run {} at {} steps and {} updates",
                 spec.id,
-                ledger.steps(),
-                ledger.updates
+                counters.steps(),
+                counters.updates
             ),
             None => info!("starting run {}: {} on {}", spec.id, spec.algo, spec.env),
         }
-        if let Some(policy) = job.start_from.take().filter(|_| trainer.is_none()) {
-            let started = Trainer::start_from(spec, job.demos.clone(), &policy, &compute);
+        if let Some(policy) = options.start_from.take().filter(|_| trainer.is_none()) {
+            let started = Trainer::start_from(spec, options.demos.clone(), &policy, &compute);
             trainer = Some(started.map_err(LearnerError::Start)?);
         }
         let epoch = folder.next_epoch()?;
         let partner =
-            job.partner.take().map(|partner| folder.save_partner(&partner)).transpose()?;
-        let shards = job.replay.addresses.len();
-        let feed = Feed::new(spec, shards);
+            options.partner.take().map(|partner| folder.save_partner(&partner)).transpose()?;
+        let shards = options.replay.addresses.len();
+        let prefetcher = Prefetcher::new(spec, shards);
         Ok(Self {
-            links: Links::open(&job.replay, Role::Learner)?,
+            links: Links::open(&options.replay, Role::Learner)?,
             shards: Shards::new(shards),
-            pace: Pace::new(shards, feed.updates_per_draw()),
-            feed,
+            credits: Credits::new(shards, prefetcher.updates_per_draw()),
+            prefetcher,
             evaluator: Evaluator::new(spec.settings.evaluation.clone()),
-            journal: Journal::open(&folder, ledger.steps())?,
+            metrics_log: MetricsLog::open(&folder, counters.steps())?,
             means: BTreeMap::new(),
             best: None,
-            winner: None,
+            target_policy: None,
             held_out_due: Instant::now(),
             first_weights: Weights {
                 partner: partner.unwrap_or_default().into(),
                 ..Weights::warm_up()
             },
-            job,
+            options,
             folder,
             epoch,
             compute,
             trainer,
-            ledger,
+            counters,
         })
     }
 
@@ -166,14 +167,14 @@ impl Learner {
         stop: &CancellationToken,
         mut watch: impl FnMut(&Progress),
     ) -> Result<StopReason, LearnerError> {
-        self.folder.save_config(&self.job.config)?;
+        self.folder.save_config(&self.options.config)?;
         let mut counted_at = Instant::now();
         let checkpoint_every =
-            Duration::from_secs_f64(self.job.spec.settings.learner.checkpoint_seconds);
+            Duration::from_secs_f64(self.options.spec.settings.learner.checkpoint_seconds);
         let [mut progress, mut metrics, mut log, mut checkpoint] =
             [PROGRESS_EVERY, METRICS_EVERY, LOG_EVERY, checkpoint_every]
                 .map(|period| Timer { period, last: counted_at });
-        let mut saved_at = self.ledger.updates;
+        let mut saved_at = self.counters.updates;
         let stopped_by = loop {
             let updated = self.update()?;
             self.listen(if updated { Duration::ZERO } else { IDLE_WAIT })?;
@@ -182,10 +183,10 @@ impl Learner {
             if updated
                 || self.shards.iter().any(|shard| shard.is_responsive() && shard.has_actors())
             {
-                self.ledger.seconds += (now - counted_at).as_secs_f64();
+                self.counters.seconds += (now - counted_at).as_secs_f64();
             }
             counted_at = now;
-            let reason = self.job.limits.reached_by(&self.ledger);
+            let reason = self.options.limits.reached_by(&self.counters);
             if let Some(reason) = reason.or(stop.is_cancelled().then_some(StopReason::Signal)) {
                 break reason;
             }
@@ -193,14 +194,14 @@ impl Learner {
                 self.record_progress();
             }
             if progress.is_due() {
-                watch(&self.tell_progress());
+                watch(&self.broadcast_progress());
             }
             if log.is_due() {
                 self.progress().log();
             }
-            if self.ledger.updates > saved_at && checkpoint.is_due() {
+            if self.counters.updates > saved_at && checkpoint.is_due() {
                 match self.save() {
-                    Ok(()) => saved_at = self.ledger.updates,
+                    Ok(()) => saved_at = self.counters.updates,
                     Err(error) => {
                         warn!("{error}; the last checkpoint is whole, and training goes on")
                     }
@@ -214,7 +215,7 @@ impl Learner {
         self.save()?;
         self.record_progress();
         self.progress().log();
-        self.journal.append(&Record::End(Outcome { ledger: self.ledger, stopped_by }));
+        self.metrics_log.append(&Record::End(Outcome { ledger: self.counters, stopped_by }));
         Ok(stopped_by)
     }
 
@@ -230,8 +231,8 @@ impl Learner {
                 }
                 Event::Lost(_) | Event::Failed(_) => {
                     self.shards[shard] = Shard::default();
-                    self.pace.forget(shard);
-                    self.feed.forget(shard);
+                    self.credits.forget(shard);
+                    self.prefetcher.forget(shard);
                     self.evaluator.forget(shard);
                 }
                 Event::Reply(reply) => self.receive(shard, reply),
@@ -241,23 +242,23 @@ impl Learner {
     }
 
     fn receive(&mut self, shard: usize, reply: Reply) {
-        self.shards[shard].record_word();
+        self.shards[shard].mark_heard();
         match reply {
-            Reply::Batches { tag, batches } => self.feed.receive(shard, tag, batches),
+            Reply::Batches { tag, batches } => self.prefetcher.receive(shard, tag, batches),
             Reply::Supply(supply) => {
-                self.pace.receive(shard, supply.updates);
-                self.ledger.env_steps = self.ledger.env_steps.saturating_add(supply.env_steps);
+                self.credits.receive(shard, supply.updates);
+                self.counters.env_steps = self.counters.env_steps.saturating_add(supply.env_steps);
                 self.shards[shard].supply = supply;
             }
             Reply::Status(status) => self.shards[shard].status = Some(*status),
-            Reply::Evaluated(evaluation) => self.settle(&evaluation),
+            Reply::Evaluated(evaluation) => self.complete_evaluation(&evaluation),
             _ => {}
         }
     }
 
     fn announce(&mut self, shard: usize, outbox: Outbox, closing: bool) {
         outbox.send(Request::Announce {
-            spec: self.job.spec.clone().into(),
+            spec: self.options.spec.clone().into(),
             epoch: self.epoch,
             closing,
         });
@@ -279,7 +280,7 @@ impl Learner {
     fn encode(&self, trainer: &Trainer, archive: &Archive) -> Result<Weights, LearnerError> {
         Ok(Weights {
             version: self.epoch * VERSIONS_PER_EPOCH + trainer.updates(),
-            env_steps: self.ledger.env_steps,
+            env_steps: self.counters.env_steps,
             tensors: archive.to_bytes().map_err(|cause| trainer.diverged(cause))?.into(),
             partner: self.first_weights.partner.clone(),
         })
@@ -289,28 +290,29 @@ impl Learner {
         let Some(trainer) = &self.trainer else { return Ok(()) };
         let policy = trainer.policy();
         let weights = self.encode(trainer, &policy)?;
-        self.evaluator.submit(Candidate { policy, ledger: self.ledger }, weights);
+        self.evaluator.submit(Candidate { policy, counters: self.counters }, weights);
         Ok(())
     }
 
-    fn settle(&mut self, evaluation: &Evaluation) {
-        let Some(Candidate { policy, ledger }) = self.evaluator.settle(evaluation) else {
+    fn complete_evaluation(&mut self, evaluation: &Evaluation) {
+        let Some(Candidate { policy, counters }) = self.evaluator.complete_evaluation(evaluation)
+        else {
             return;
         };
         let score = &evaluation.score;
-        self.journal.append(&Record::Evaluation {
-            env_steps: ledger.env_steps,
-            cloned_steps: ledger.cloned_steps,
-            updates: ledger.updates,
-            seconds: self.ledger.seconds,
+        self.metrics_log.append(&Record::Evaluation {
+            env_steps: counters.env_steps,
+            cloned_steps: counters.cloned_steps,
+            updates: counters.updates,
+            seconds: self.counters.seconds,
             score: score.clone(),
         });
-        self.ledger.eval_return = Some(score.mean_return);
-        if self.job.limits.reached_by(&self.ledger) == Some(StopReason::Return) {
-            self.winner = Some(policy.clone());
+        self.counters.eval_return = Some(score.mean_return);
+        if self.options.limits.reached_by(&self.counters) == Some(StopReason::Return) {
+            self.target_policy = Some(policy.clone());
         }
-        if self.ledger.best_return.is_none_or(|best| score.mean_return >= best) {
-            self.ledger.best_return = Some(score.mean_return);
+        if self.counters.best_return.is_none_or(|best| score.mean_return >= best) {
+            self.counters.best_return = Some(score.mean_return);
             self.best = Some(policy);
         }
     }
@@ -321,8 +323,8 @@ impl Learner {
             warn!("the warm-up is not complete, so there is no policy to save");
             return Ok(());
         };
-        let (spec, mut checkpoint) = (&self.job.spec, trainer.checkpoint());
-        checkpoint.set_note(LEDGER, serde_json::json!(self.ledger));
+        let (spec, mut checkpoint) = (&self.options.spec, trainer.checkpoint());
+        checkpoint.set_note(COUNTERS_NOTE, serde_json::json!(self.counters));
         if !self.folder.has_checkpoint() {
             // A policy with no checkpoint beside it is taken for one that the user has kept.
             self.folder.save_checkpoint(spec, checkpoint.clone())?;
@@ -334,10 +336,10 @@ impl Learner {
         self.folder.save_policy(
             Which::Latest,
             spec,
-            self.winner.clone().unwrap_or_else(|| trainer.policy()),
+            self.target_policy.clone().unwrap_or_else(|| trainer.policy()),
         )?;
         self.folder.save_checkpoint(spec, checkpoint)?;
-        let curve = self.journal.curve.to_svg(&spec.env, self.job.demo_return);
+        let curve = self.metrics_log.curve.to_svg(&spec.env, self.options.demo_return);
         self.folder.save_curve(curve).unwrap_or_else(|error| warn!("{error}"));
         Ok(())
     }
@@ -346,7 +348,7 @@ impl Learner {
         /// Leaves most of the time for training, however large the network.
         const REST_FACTOR: u32 = 10;
         let started = Instant::now();
-        self.ledger.held_out_loss = self.trainer.as_ref().and_then(Trainer::held_out_loss);
+        self.counters.held_out_loss = self.trainer.as_ref().and_then(Trainer::held_out_loss);
         self.held_out_due = Instant::now() + REST_FACTOR * started.elapsed();
     }
 
@@ -357,28 +359,28 @@ impl Learner {
         let mut means = self.trainer.as_mut().map(Trainer::take_metrics).unwrap_or_default();
         let trainer = self.trainer.as_ref().filter(|_| !means.is_empty());
         let histograms: Vec<_> = trainer.into_iter().flat_map(Trainer::histograms).collect();
-        if self.job.spec.algo == Algorithm::Dqn {
-            let settings = &self.job.spec.settings.dqn;
+        if self.options.spec.algo == Algorithm::Dqn {
+            let settings = &self.options.spec.settings.dqn;
             means.insert(
                 "epsilon",
-                settings.epsilon(DqnSettings::MIDDLE_RUNG, self.ledger.env_steps),
+                settings.epsilon(DqnSettings::MIDDLE_RUNG, self.counters.env_steps),
             );
         }
         self.means.extend(&means);
         let mut progress = self.progress();
         progress.metrics = means;
-        self.journal.append_progress(&progress, &histograms);
+        self.metrics_log.append_progress(&progress, &histograms);
     }
 
-    fn tell_progress(&self) -> Progress {
+    fn broadcast_progress(&self) -> Progress {
         let progress = self.progress();
         self.shards.broadcast(&Request::Progress(progress.for_replay()));
         progress
     }
 
     fn progress(&self) -> Progress {
-        let share_done = self.job.limits.share_used(&self.ledger);
-        Progress::new(self.ledger, share_done, &self.shards.status(), self.means.clone())
+        let share_done = self.options.limits.share_used(&self.counters);
+        Progress::new(self.counters, share_done, &self.shards.status(), self.means.clone())
     }
 }
 

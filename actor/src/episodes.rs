@@ -6,8 +6,8 @@ use understudy_common::message::{Results, Score};
 use understudy_common::{Column, History};
 use understudy_envs::{EnvError, Environments};
 
-use crate::game::{Game, Storing};
-use crate::{Decision, Player};
+use crate::history_writer::{HistoryWriter, StepOptions};
+use crate::{Decision, PolicyRunner};
 
 const MAX_PARALLEL_EPISODES: usize = 64;
 
@@ -20,20 +20,20 @@ pub fn parallel_episodes(episodes: usize) -> usize {
 /// is the mean over the player's seats. `on_step` is told of each step.
 pub fn evaluate(
     envs: &mut dyn Environments,
-    player: &mut Player,
+    runner: &mut PolicyRunner,
     episodes: usize,
     seed: u64,
     on_step: impl FnMut(),
 ) -> Result<Score, EnvError> {
     let (mut returns, mut shaped, mut steps) = (vec![0.0; episodes], 0.0, 0);
-    let has_opponent = envs.spaces().two_players && player.seats_in_turn() > 0;
-    play(envs, player, (episodes, seed), on_step, |episode, games| {
+    let has_opponent = envs.spaces().two_players && runner.seats_in_turn() > 0;
+    play(envs, runner, (episodes, seed), on_step, |episode, writers| {
         let side = if has_opponent && episode % 2 == 1 { -1.0 } else { 1.0 };
-        returns[episode] = side * mean(games.iter().map(|game| game.total_reward));
-        shaped += mean(games.iter().map(|game| game.total_shaped_reward));
-        steps += games.iter().map(|game| game.steps).max().unwrap_or(0);
+        returns[episode] = side * mean(writers.iter().map(|writer| writer.total_reward));
+        shaped += mean(writers.iter().map(|writer| writer.total_shaped_reward));
+        steps += writers.iter().map(|writer| writer.steps).max().unwrap_or(0);
     })?;
-    let (mean_return, seats) = (mean(returns.iter().copied()), player.seats_in_turn());
+    let (mean_return, seats) = (mean(returns.iter().copied()), runner.seats_in_turn());
     let from_seat = |seat: usize| mean(returns[seat..].iter().step_by(seats).copied());
     let results = |seat: usize| {
         let count = |order| {
@@ -65,13 +65,13 @@ pub fn evaluate(
 /// A history for each of the player's seats in each episode, in the order of their seeds.
 pub fn record(
     envs: &mut dyn Environments,
-    player: &mut Player,
+    runner: &mut PolicyRunner,
     episodes: usize,
     seed: u64,
 ) -> Result<Vec<History>, EnvError> {
-    let mut played: Vec<Vec<Game>> = (0..episodes).map(|_| Vec::new()).collect();
-    play(envs, player, (episodes, seed), || (), |episode, games| played[episode] = games)?;
-    Ok(played.into_iter().flatten().map(Game::into_history).collect())
+    let mut played: Vec<Vec<HistoryWriter>> = (0..episodes).map(|_| Vec::new()).collect();
+    play(envs, runner, (episodes, seed), || (), |episode, writers| played[episode] = writers)?;
+    Ok(played.into_iter().flatten().map(HistoryWriter::into_history).collect())
 }
 
 /// A history for each seat of one environment, from the actions of each step in turn.
@@ -82,30 +82,31 @@ pub fn play_back(
 ) -> Result<Vec<History>, EnvError> {
     env.reset(&[(0, seed)])?;
     let (blank, seats) = (History::new(env.spaces()), 0..env.spaces().seats);
-    let mut games: Vec<_> =
-        seats.map(|seat| Game::begin(&blank, env.timestep(), (seat, env.spaces()), seed)).collect();
+    let mut writers: Vec<_> = seats
+        .map(|seat| HistoryWriter::begin(&blank, env.timestep(), (seat, env.spaces()), seed))
+        .collect();
     for actions in steps {
         env.step(&actions)?;
         let decision = Decision { actions, ..Decision::default() };
-        games
-            .iter_mut()
-            .for_each(|game| _ = game.advance(&decision, env.timestep(), Storing::default()));
+        writers.iter_mut().for_each(|writer| {
+            _ = writer.advance(&decision, env.timestep(), StepOptions::default())
+        });
     }
-    Ok(games.into_iter().map(Game::into_history).collect())
+    Ok(writers.into_iter().map(HistoryWriter::into_history).collect())
 }
 
 fn play(
     envs: &mut dyn Environments,
-    player: &mut Player,
+    runner: &mut PolicyRunner,
     (episodes, seed): (usize, u64),
     mut on_step: impl FnMut(),
-    mut finished: impl FnMut(usize, Vec<Game>),
+    mut finished: impl FnMut(usize, Vec<HistoryWriter>),
 ) -> Result<(), EnvError> {
     let (blank, seats) = (History::new(envs.spaces()), envs.spaces().seats);
     let count = envs.timestep().dones.len() / seats;
     // Each environment's episode number and games. Once all are handed out, one that ends plays on
     // unwatched, since a batch steps as a whole.
-    let mut watched: Vec<Option<(usize, Vec<Game>)>> = (0..count).map(|_| None).collect();
+    let mut watched: Vec<Option<(usize, Vec<HistoryWriter>)>> = (0..count).map(|_| None).collect();
     let mut ended: Vec<usize> = (0..count).collect();
     let mut begun = 0;
     loop {
@@ -116,25 +117,30 @@ fn play(
             .collect();
         envs.reset(&starts)?;
         for ((&env, episode), &(_, seed)) in numbered.zip(&starts) {
-            let own = player.begin_episode(env, episode, seed).into_iter();
-            let games = own.map(|seat| {
-                Game::begin(&blank, envs.timestep(), (env * seats + seat, envs.spaces()), seed)
+            let own = runner.begin_episode(env, episode, seed).into_iter();
+            let writers = own.map(|seat| {
+                HistoryWriter::begin(
+                    &blank,
+                    envs.timestep(),
+                    (env * seats + seat, envs.spaces()),
+                    seed,
+                )
             });
-            watched[env] = (episode < episodes).then(|| (episode, games.collect()));
+            watched[env] = (episode < episodes).then(|| (episode, writers.collect()));
         }
         begun += ended.len();
         if watched.iter().all(Option::is_none) {
             return Ok(());
         }
         on_step();
-        let decision = player.decide(envs.timestep())?;
+        let decision = runner.decide(envs.timestep())?;
         envs.step(&decision.actions)?;
-        for game in watched.iter_mut().flatten().flat_map(|(_, games)| games) {
-            game.advance(&decision, envs.timestep(), Storing::default());
+        for writer in watched.iter_mut().flatten().flat_map(|(_, writers)| writers) {
+            writer.advance(&decision, envs.timestep(), StepOptions::default());
         }
         ended = envs.timestep().ended(seats).collect();
-        for (episode, games) in ended.iter().filter_map(|&env| watched[env].take()) {
-            finished(episode, games);
+        for (episode, writers) in ended.iter().filter_map(|&env| watched[env].take()) {
+            finished(episode, writers);
         }
     }
 }
@@ -155,8 +161,8 @@ mod tests {
         let play = |episodes, seed| {
             let mut envs =
                 Recipe::named("MountainCar-v0").open(parallel_episodes(episodes)).unwrap();
-            let mut player = Player::new(crate::Strategy::Random, None, envs.spaces());
-            record(&mut *envs, &mut player, episodes, seed).unwrap()
+            let mut runner = PolicyRunner::new(crate::AnyPolicy::Random, None, envs.spaces());
+            record(&mut *envs, &mut runner, episodes, seed).unwrap()
         };
         let many = play(150, 10);
         assert_eq!(many.len(), 150);

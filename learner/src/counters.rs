@@ -14,7 +14,7 @@ pub struct Limits {
 
 /// The counters that a checkpoint keeps.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct Counters {
     pub env_steps: u64,
     /// The demonstration steps that behaviour cloning has trained on, repeats included.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -31,7 +31,7 @@ pub struct Ledger {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Outcome {
     #[serde(flatten)]
-    pub ledger: Ledger,
+    pub ledger: Counters,
     pub stopped_by: StopReason,
 }
 
@@ -45,7 +45,7 @@ pub enum StopReason {
     Signal,
 }
 
-impl Ledger {
+impl Counters {
     /// What a step limit counts. A run has only one of the two kinds.
     pub fn steps(&self) -> u64 {
         self.env_steps.saturating_add(self.cloned_steps)
@@ -57,26 +57,27 @@ pub(crate) fn is_zero(count: &u64) -> bool {
 }
 
 impl Limits {
-    pub(crate) fn reached_by(&self, ledger: &Ledger) -> Option<StopReason> {
+    pub(crate) fn reached_by(&self, counters: &Counters) -> Option<StopReason> {
         if self
             .stop_at_return
-            .zip(ledger.eval_return)
+            .zip(counters.eval_return)
             .is_some_and(|(wanted, found)| found >= wanted)
         {
             Some(StopReason::Return)
-        } else if ledger.updates > 0 && self.steps.is_some_and(|steps| ledger.steps() >= steps) {
+        } else if counters.updates > 0 && self.steps.is_some_and(|steps| counters.steps() >= steps)
+        {
             Some(StopReason::Steps)
         } else {
             self.seconds
-                .is_some_and(|seconds| ledger.seconds >= seconds)
+                .is_some_and(|seconds| counters.seconds >= seconds)
                 .then_some(StopReason::Time)
         }
     }
 
     /// The share of the nearest limit that is used up.
-    pub(crate) fn share_used(&self, ledger: &Ledger) -> f64 {
-        let steps = self.steps.map_or(0.0, |steps| ledger.steps() as f64 / steps as f64);
-        steps.max(self.seconds.map_or(0.0, |seconds| ledger.seconds / seconds)).min(1.0)
+    pub(crate) fn share_used(&self, counters: &Counters) -> f64 {
+        let steps = self.steps.map_or(0.0, |steps| counters.steps() as f64 / steps as f64);
+        steps.max(self.seconds.map_or(0.0, |seconds| counters.seconds / seconds)).min(1.0)
     }
 }
 

@@ -3,12 +3,12 @@
 use understudy_common::Column;
 use understudy_envs::{EnvError, Timestep};
 
-use crate::policy::{Decision, Mind};
+use crate::policy::{ActorState, Decision};
 
 #[derive(Default)]
-pub(crate) struct Lineup {
+pub(crate) struct Seating {
     /// One for each row, so no two seats share a memory.
-    pub(crate) minds: Vec<Mind>,
+    pub(crate) states: Vec<ActorState>,
     sides: Vec<Side>,
 }
 
@@ -25,13 +25,13 @@ impl Side {
     }
 }
 
-impl Lineup {
-    pub(crate) fn seat(&mut self, row: usize, side: Side, mind: Mind) {
-        if row >= self.minds.len() {
-            self.minds.resize(row + 1, mind.clone());
+impl Seating {
+    pub(crate) fn seat(&mut self, row: usize, side: Side, state: ActorState) {
+        if row >= self.states.len() {
+            self.states.resize(row + 1, state.clone());
             self.sides.resize(row + 1, side);
         }
-        (self.minds[row], self.sides[row]) = (mind, side);
+        (self.states[row], self.sides[row]) = (state, side);
     }
 
     /// In a game of turns, hands each row to its other side.
@@ -45,11 +45,11 @@ impl Lineup {
     pub(crate) fn decide(
         &mut self,
         timestep: &Timestep,
-        mut ask: impl FnMut(Side, &Timestep, &mut [Mind]) -> Result<Decision, EnvError>,
+        mut ask: impl FnMut(Side, &Timestep, &mut [ActorState]) -> Result<Decision, EnvError>,
     ) -> Result<Decision, EnvError> {
         let count = timestep.dones.len();
         if !self.sides[..count].contains(&Side::Partner) {
-            return ask(Side::Own, timestep, &mut self.minds[..count]);
+            return ask(Side::Own, timestep, &mut self.states[..count]);
         }
         let mut whole: Option<Decision> = None;
         for side in [Side::Own, Side::Partner] {
@@ -57,9 +57,10 @@ impl Lineup {
             if rows.is_empty() {
                 continue;
             }
-            let mut minds: Vec<Mind> = rows.iter().map(|&row| self.minds[row].clone()).collect();
-            let part = ask(side, &timestep.seen_from(&rows), &mut minds)?;
-            rows.iter().zip(minds).for_each(|(&row, mind)| self.minds[row] = mind);
+            let mut states: Vec<ActorState> =
+                rows.iter().map(|&row| self.states[row].clone()).collect();
+            let part = ask(side, &timestep.seen_from(&rows), &mut states)?;
+            rows.iter().zip(states).for_each(|(&row, state)| self.states[row] = state);
             match &mut whole {
                 None => whole = Some(spread(part, &rows, count)),
                 Some(whole) => whole

@@ -12,7 +12,7 @@ use crate::curve::Curve;
 use crate::tensorboard::Summaries;
 use crate::{Claim, FolderError, Outcome, Progress};
 
-pub(crate) struct Journal {
+pub(crate) struct MetricsLog {
     metrics: AppendOnly,
     events: AppendOnly,
     summaries: Summaries,
@@ -25,7 +25,7 @@ pub(crate) enum Record<'a> {
     Progress(&'a Progress),
     Evaluation {
         env_steps: u64,
-        #[serde(skip_serializing_if = "crate::ledger::is_zero")]
+        #[serde(skip_serializing_if = "crate::counters::is_zero")]
         cloned_steps: u64,
         updates: u64,
         seconds: f64,
@@ -42,7 +42,7 @@ struct AppendOnly {
     failing: bool,
 }
 
-impl Journal {
+impl MetricsLog {
     pub(crate) fn open(folder: &Claim, steps: u64) -> Result<Self, FolderError> {
         let open = |name, file| AppendOnly { name, file, failing: false };
         let mut events = open("TensorBoard's events", folder.open_events()?);

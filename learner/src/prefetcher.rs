@@ -7,7 +7,7 @@ use understudy_common::message::{Draw, Errors, Request};
 use understudy_common::settings::Sampler;
 use understudy_common::{Batch, RunSpec, Window};
 
-use crate::shards::{Rota, Shards};
+use crate::shards::{Shards, WeightedRoundRobin};
 
 /// A draw asks for about this many windows, so small batches share a round trip.
 const WINDOWS_PER_DRAW: usize = 1_024;
@@ -15,7 +15,7 @@ const MAX_BATCHES_PER_DRAW: usize = 16;
 const DRAWS_AHEAD: usize = 3;
 const NORMALIZER_WINDOWS: usize = 2_048;
 
-pub(crate) struct Feed {
+pub(crate) struct Prefetcher {
     /// By `Purpose`.
     queues: [Queue; 3],
     beta: f64,
@@ -37,11 +37,11 @@ struct Queue {
     depth: usize,
     /// Each with the shard that it came from.
     ready: VecDeque<(usize, Batch)>,
-    draws_out: Vec<usize>,
-    rota: Rota,
+    draws_in_flight: Vec<usize>,
+    round_robin: WeightedRoundRobin,
 }
 
-impl Feed {
+impl Prefetcher {
     pub(crate) fn new(spec: &RunSpec, shards: usize) -> Self {
         let settings = &spec.settings;
         let draw = |purpose: Purpose, size: usize| Draw {
@@ -69,8 +69,8 @@ impl Feed {
             draw,
             depth: draws * draw.batches,
             ready: VecDeque::new(),
-            draws_out: vec![0; shards],
-            rota: Rota::new(shards),
+            draws_in_flight: vec![0; shards],
+            round_robin: WeightedRoundRobin::new(shards),
         };
         Self {
             queues: [
@@ -91,10 +91,10 @@ impl Feed {
     /// Whether a batch is in hand. Asks for more if the queue has room.
     pub(crate) fn poll(&mut self, purpose: Purpose, shards: &Shards) -> bool {
         let queue = &mut self.queues[purpose as usize];
-        while let Some(place) = queue.next_to_ask(shards)
-            && shards[place].send(Request::Sample(queue.draw))
+        while let Some(index) = queue.next_to_ask(shards)
+            && shards[index].send(Request::Sample(queue.draw))
         {
-            queue.draws_out[place] += 1;
+            queue.draws_in_flight[index] += 1;
         }
         !queue.ready.is_empty()
     }
@@ -118,14 +118,14 @@ impl Feed {
 
     pub(crate) fn receive(&mut self, shard: usize, tag: u32, batches: Vec<Batch>) {
         if let Some(queue) = self.queues.get_mut(tag as usize) {
-            queue.draws_out[shard] = queue.draws_out[shard].saturating_sub(1);
+            queue.draws_in_flight[shard] = queue.draws_in_flight[shard].saturating_sub(1);
             queue.ready.extend(batches.into_iter().map(|batch| (shard, batch)));
         }
     }
 
     /// Draws sent on an earlier connection will never be answered.
     pub(crate) fn forget(&mut self, shard: usize) {
-        self.queues.iter_mut().for_each(|queue| queue.draws_out[shard] = 0);
+        self.queues.iter_mut().for_each(|queue| queue.draws_in_flight[shard] = 0);
         self.unit_priorities[shard] = f64::INFINITY;
     }
 
@@ -150,17 +150,17 @@ impl Queue {
     fn next_to_ask(&mut self, shards: &Shards) -> Option<usize> {
         if self.draw.sampler == Sampler::Fifo {
             let is_idle =
-                |&place: &usize| self.draws_out[place] == 0 && shards[place].is_responsive();
-            return (0..self.draws_out.len()).find(is_idle).filter(|_| self.ready.len() <= 1);
+                |&index: &usize| self.draws_in_flight[index] == 0 && shards[index].is_responsive();
+            return (0..self.draws_in_flight.len()).find(is_idle).filter(|_| self.ready.len() <= 1);
         }
         let masses = || Vec::from_iter(shards.iter().map(|shard| shard.mass(self.draw.sampler)));
         let masses = self.has_room(shards).then(masses)?;
-        self.rota.next(&masses)
+        self.round_robin.next(&masses)
     }
 
     /// Draws that a silent shard owes take up no room, so that the others can stand in.
     fn has_room(&self, shards: &Shards) -> bool {
-        let owing = self.draws_out.iter().zip(shards.iter());
+        let owing = self.draws_in_flight.iter().zip(shards.iter());
         let awaited = owing.filter(|(draws, shard)| **draws > 0 && shard.is_responsive());
         let draws: usize = awaited.map(|(draws, _)| draws).sum();
         self.ready.len() + (draws + 1) * self.draw.batches <= self.depth
@@ -179,17 +179,17 @@ mod tests {
         let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2));
         let mut spec = RunSpec::new("test", spaces, Algorithm::Dqn, false);
         spec.settings.replay.beta = 0.5;
-        let mut feed = Feed::new(&spec, 2);
+        let mut prefetcher = Prefetcher::new(&spec, 2);
         let empty = Batch::new(&History::new(&spec.spaces), spec.window(), 0);
         let third = 3f32.powf(-0.5);
-        let weights = |feed: &mut Feed, shard, unit_priority| {
+        let weights = |prefetcher: &mut Prefetcher, shard, unit_priority| {
             let batch = Batch { weights: vec![1.0, third], unit_priority, ..empty.clone() };
-            feed.receive(shard, Purpose::Policy as u32, vec![batch]);
-            feed.take(Purpose::Policy).unwrap().1.weights
+            prefetcher.receive(shard, Purpose::Policy as u32, vec![batch]);
+            prefetcher.take(Purpose::Policy).unwrap().1.weights
         };
-        assert_eq!(weights(&mut feed, 0, 1.0), [1.0, third]);
-        assert_eq!(weights(&mut feed, 1, 4.0), [0.5, 0.5 * third]);
-        feed.forget(0);
-        assert_eq!(weights(&mut feed, 1, 4.0), [1.0, third]);
+        assert_eq!(weights(&mut prefetcher, 0, 1.0), [1.0, third]);
+        assert_eq!(weights(&mut prefetcher, 1, 4.0), [0.5, 0.5 * third]);
+        prefetcher.forget(0);
+        assert_eq!(weights(&mut prefetcher, 1, 4.0), [1.0, third]);
     }
 }

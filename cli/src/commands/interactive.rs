@@ -3,16 +3,17 @@
 use std::io;
 
 use anyhow::{Result, bail};
-use understudy_actor::{Player, Strategy};
+use understudy_actor::{AnyPolicy, PolicyRunner};
 use understudy_common::{BoxSpace, Column, DType, Done, Space};
 use understudy_envs::{Recipe, Timestep};
 
+use super::policies;
 use crate::arguments::PolicyFlags;
 use crate::output::print;
 
 pub(super) fn play(policy: &PolicyFlags, second: bool) -> Result<()> {
-    let agent = super::play::load(&policy.run, super::play::which(policy.best), policy.device)?;
-    let spec = agent.spec().clone();
+    let trained = policies::load(&policy.run, policies::which(policy.best), policy.device)?;
+    let spec = trained.spec().clone();
     let (columns, choices) = match (&spec.spaces.observation, &spec.spaces.action) {
         (Space::Box(BoxSpace { dtype: DType::F32, shape, .. }), &Space::Discrete(choices))
             if spec.spaces.two_players && shape.len() == 2 =>
@@ -23,27 +24,27 @@ pub(super) fn play(policy: &PolicyFlags, second: bool) -> Result<()> {
             bail!("{} is no board game for two players, such as TicTacToe or ConnectFour", spec.env)
         }
     };
-    let (mut game, seed) = (Recipe::of(&spec).open(1)?, rand::random());
-    let mut machine = Player::new(Strategy::usual(agent), None, game.spaces());
-    machine.begin_episode(0, 0, seed);
-    game.reset(&[(0, seed)])?;
+    let (mut env, seed) = (Recipe::of(&spec).open(1)?, rand::random());
+    let mut opponent = PolicyRunner::new(AnyPolicy::usual(trained), None, env.spaces());
+    opponent.begin_episode(0, 0, seed);
+    env.reset(&[(0, seed)])?;
     print("You are X. Type a move's number, or q to give up.")?;
     let (mut is_yours, mut your_score) = (!second, 0.0);
-    while game.timestep().dones[0] == Done::No {
+    while env.timestep().dones[0] == Done::No {
         let action = if is_yours {
-            print(picture(game.timestep(), (columns, choices), 1.0))?;
-            let Some(action) = ask(game.timestep(), choices)? else { return print("You gave up.") };
+            print(render_board(env.timestep(), (columns, choices), 1.0))?;
+            let Some(action) = ask(env.timestep(), choices)? else { return print("You gave up.") };
             action
         } else {
-            let action = machine.decide(game.timestep())?.actions[0].values::<i32>()[0];
+            let action = opponent.decide(env.timestep())?.actions[0].values::<i32>()[0];
             print(format_args!("O plays {}.", action + 1))?;
             action
         };
-        game.step(&[Column::new(1, vec![action])])?;
-        your_score += sign(is_yours) * game.timestep().rewards[0];
+        env.step(&[Column::new(1, vec![action])])?;
+        your_score += sign(is_yours) * env.timestep().rewards[0];
         is_yours = !is_yours;
     }
-    print(picture(game.timestep(), (columns, choices), sign(is_yours)))?;
+    print(render_board(env.timestep(), (columns, choices), sign(is_yours)))?;
     print(if your_score > 0.0 {
         "You win."
     } else if your_score < 0.0 {
@@ -59,7 +60,7 @@ fn sign(is_yours: bool) -> f32 {
 
 /// Moves are numbered from 1: in the free cells if each is one, and otherwise under the columns.
 /// `yours` is the value of the person's pieces.
-fn picture(now: &Timestep, (columns, choices): (usize, usize), yours: f32) -> String {
+fn render_board(now: &Timestep, (columns, choices): (usize, usize), yours: f32) -> String {
     let board = now.observations[0].values::<f32>();
     let mark = |(cell, value): (usize, &f32)| match value * yours {
         piece if piece > 0.0 => "X".to_owned(),

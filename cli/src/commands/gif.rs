@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use anyhow::{Result, anyhow, ensure};
 use gif::{Encoder, Frame, Repeat};
 use tracing::warn;
-use understudy_actor::Player;
+use understudy_actor::PolicyRunner;
 use understudy_common::Done;
 use understudy_envs::{Picture, Recipe};
 
@@ -16,15 +16,15 @@ const LAST_FRAME: u16 = 100;
 /// From 1 to 30. It matters only for pictures of more than 256 colours.
 const PALETTE_SPEED: i32 = 20;
 
-pub(super) fn film(
+pub(super) fn write_gif(
     recipe: &Recipe,
-    player: &mut Player,
+    runner: &mut PolicyRunner,
     seed: u64,
     file: impl Write,
 ) -> Result<()> {
     let mut env = recipe.open_filmed()?;
     env.reset(&[(0, seed)])?;
-    player.begin_episode(0, 0, seed);
+    runner.begin_episode(0, 0, seed);
     let mut picture = env.draw()?;
     let size = [picture.width, picture.height].map(u16::try_from);
     let [Ok(width), Ok(height)] = size else {
@@ -49,7 +49,7 @@ pub(super) fn film(
             show(&picture, unshown as u16)?;
             (frames, unshown) = (frames + 1, unshown.fract());
         }
-        env.step(&player.decide(env.timestep())?.actions)?;
+        env.step(&runner.decide(env.timestep())?.actions)?;
         picture = env.draw()?;
     }
     show(&picture, LAST_FRAME)?;

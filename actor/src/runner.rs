@@ -5,27 +5,27 @@ use understudy_common::settings::Opponent;
 use understudy_common::{Column, Space, Spaces, random_stream};
 use understudy_envs::{Controller, EnvError, Recipe, Timestep};
 
-use crate::lineup::{Lineup, Side};
-use crate::policy::{Decision, Mind, uniform};
-use crate::{Agent, Mode};
+use crate::policy::{ActorState, Decision, uniform};
+use crate::seating::{Seating, Side};
+use crate::{Mode, TrainedPolicy};
 
-pub struct Player {
-    strategy: Strategy,
+pub struct PolicyRunner {
+    policy: AnyPolicy,
     /// Takes all seats but one or, in a game of turns, every other turn. Without it, the strategy takes them all.
-    partner: Option<Strategy>,
+    partner: Option<AnyPolicy>,
     spaces: Spaces,
-    lineup: Lineup,
+    seating: Seating,
 }
 
-pub enum Strategy {
-    Trained(Box<Agent>, Mode),
+pub enum AnyPolicy {
+    Trained(Box<TrainedPolicy>, Mode),
     Random,
     BuiltIn(Box<dyn Controller>),
 }
 
-impl Player {
-    pub fn new(strategy: Strategy, partner: Option<Strategy>, spaces: &Spaces) -> Self {
-        Self { strategy, partner, spaces: spaces.clone(), lineup: Lineup::default() }
+impl PolicyRunner {
+    pub fn new(policy: AnyPolicy, partner: Option<AnyPolicy>, spaces: &Spaces) -> Self {
+        Self { policy, partner, spaces: spaces.clone(), seating: Seating::default() }
     }
 
     /// Gives one environment's seats fresh minds, and returns those that the strategy takes.
@@ -33,40 +33,40 @@ impl Player {
         let seats = self.spaces.seats;
         let own_seat = self.partner.as_ref().map(|_| episode % self.seats_in_turn());
         for seat in 0..seats {
-            let mind = Mind::typical(random_stream(&[seed, seat as u64]).random());
-            self.lineup.seat(env * seats + seat, Side::of(seat, own_seat), mind);
+            let state = ActorState::typical(random_stream(&[seed, seat as u64]).random());
+            self.seating.seat(env * seats + seat, Side::of(seat, own_seat), state);
         }
         own_seat.map_or_else(|| (0..seats).collect(), |seat| vec![seat % seats])
     }
 
     /// For every row. Each environment's episode must have begun.
     pub fn decide(&mut self, timestep: &Timestep) -> Result<Decision, EnvError> {
-        let decision = self.lineup.decide(timestep, |side, seen, minds| {
+        let decision = self.seating.decide(timestep, |side, timestep, states| {
             let partner = self.partner.as_mut().filter(|_| side == Side::Partner);
-            partner.unwrap_or(&mut self.strategy).decide(&self.spaces, seen, minds)
+            partner.unwrap_or(&mut self.policy).decide(&self.spaces, timestep, states)
         });
         if self.spaces.two_players && self.partner.is_some() {
-            self.lineup.pass_turns();
+            self.seating.pass_turns();
         }
         decision
     }
 
     /// For one seat of environment 0, whose view is the timestep's only row.
     pub fn decide_for(&mut self, seat: usize, timestep: &Timestep) -> Result<Decision, EnvError> {
-        self.strategy.decide(&self.spaces, timestep, &mut self.lineup.minds[seat..=seat])
+        self.policy.decide(&self.spaces, timestep, &mut self.seating.states[seat..=seat])
     }
 
     /// Clears one such seat's memory and noise. Its random stream goes on.
     pub fn reset(&mut self, seat: usize) {
-        self.lineup.minds[seat].begin_episode();
+        self.seating.states[seat].begin_episode();
     }
 
     /// What `ask` makes of this player, whose memories, random streams and noise are then put back.
     /// So it gives the action probabilities, and the action, that asking in earnest would.
     pub fn peek<T>(&mut self, ask: impl FnOnce(&mut Self) -> T) -> T {
-        let before = self.lineup.minds.clone();
+        let before = self.seating.states.clone();
         let answer = ask(self);
-        self.lineup.minds = before;
+        self.seating.states = before;
         answer
     }
 
@@ -78,11 +78,11 @@ impl Player {
     }
 }
 
-impl Strategy {
+impl AnyPolicy {
     /// An agent as its own run's evaluations play it.
-    pub fn usual(agent: Agent) -> Self {
-        let mode = agent.usual_mode();
-        Self::Trained(agent.into(), mode)
+    pub fn usual(policy: TrainedPolicy) -> Self {
+        let mode = policy.usual_mode();
+        Self::Trained(policy.into(), mode)
     }
 
     pub fn opponent(opponent: Opponent, recipe: &Recipe) -> Result<Self, EnvError> {
@@ -96,13 +96,13 @@ impl Strategy {
     fn decide(
         &mut self,
         spaces: &Spaces,
-        seen: &Timestep,
-        minds: &mut [Mind],
+        timestep: &Timestep,
+        states: &mut [ActorState],
     ) -> Result<Decision, EnvError> {
         Ok(match self {
-            Self::Trained(agent, mode) => agent.decide(seen, minds, *mode),
-            Self::Random => uniform(spaces, seen, minds),
-            Self::BuiltIn(controller) => follow(&mut **controller, spaces, seen, minds)?,
+            Self::Trained(policy, mode) => policy.decide(timestep, states, *mode),
+            Self::Random => uniform(spaces, timestep, states),
+            Self::BuiltIn(controller) => follow(&mut **controller, spaces, timestep, states)?,
         })
     }
 }
@@ -111,14 +111,15 @@ impl Strategy {
 fn follow(
     controller: &mut dyn Controller,
     spaces: &Spaces,
-    seen: &Timestep,
-    minds: &mut [Mind],
+    timestep: &Timestep,
+    states: &mut [ActorState],
 ) -> Result<Decision, EnvError> {
-    let mut ties: Vec<_> = (0..minds.len()).map(|row| controller.best_moves(seen, row)).collect();
-    let drawn = minds.iter_mut().zip(&ties).map(|(mind, ties)| Some(mind.choose(ties)? as i32));
+    let mut ties: Vec<_> =
+        (0..states.len()).map(|row| controller.best_moves(timestep, row)).collect();
+    let drawn = states.iter_mut().zip(&ties).map(|(state, ties)| Some(state.choose(ties)? as i32));
     let actions = match drawn.collect() {
         Some(drawn) => vec![Column::new(1, drawn)],
-        None => controller.act(seen)?,
+        None => controller.act(timestep)?,
     };
     let mut probabilities = Column::default();
     if let Space::Discrete(choices) = *spaces.action.parts()[0].1 {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
-use understudy_actor::{Agent, Mode, Player, Strategy, parallel_episodes};
+use understudy_actor::{AnyPolicy, Mode, PolicyRunner, TrainedPolicy, parallel_episodes};
 use understudy_common::message::Results;
 use understudy_common::settings::Opponent;
 use understudy_common::{Algorithm, RunSpec, Space, Spaces};
@@ -14,28 +14,28 @@ use understudy_envs::Recipe;
 use understudy_learner::{RunFolder, Which};
 use understudy_model::{Compute, DeviceChoice, to_onnx};
 
-use super::film::film;
+use super::gif::write_gif;
 use super::playback::play_back;
 use crate::arguments::{BuiltInPolicy, Common, EvalFlags, PlayerFlags, RecordFlags};
 use crate::config::{check_partner, recipe_from_flags};
 use crate::output::{prepare_file, write_file};
 
 /// A policy, and the spaces that it plays in.
-pub(super) struct Opened {
+pub(super) struct LoadedPolicy {
     pub(super) spaces: Spaces,
-    pub(super) strategy: Strategy,
+    pub(super) policy: AnyPolicy,
 }
 
 pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let EvalFlags { policy, partner, stochastic, deterministic, episodes, seed, gif } = flags;
-    let agent = load(&policy.run, which(policy.best), policy.device)?;
-    let (spec, usual) = (agent.spec().clone(), agent.usual_mode());
+    let trained = load(&policy.run, which(policy.best), policy.device)?;
+    let (spec, usual) = (trained.spec().clone(), trained.usual_mode());
     let defaults = &spec.settings.evaluation;
     let (episodes, seed) = (episodes.unwrap_or(defaults.episodes), seed.unwrap_or(defaults.seed));
     let partner = match partner {
         Some(name) => Some(named_partner(&name, &spec, policy.device)?),
         None if spec.spaces.two_players => {
-            Some(Strategy::opponent(defaults.opponent, &Recipe::of(&spec))?)
+            Some(AnyPolicy::opponent(defaults.opponent, &Recipe::of(&spec))?)
         }
         None => own_partner(&policy.run, policy.device)?,
     };
@@ -46,12 +46,12 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     } else {
         usual
     };
-    let (recipe, mut player) = (
+    let (recipe, mut runner) = (
         Recipe::of(&spec),
-        Player::new(Strategy::Trained(agent.into(), mode), partner, &spec.spaces),
+        PolicyRunner::new(AnyPolicy::Trained(trained.into(), mode), partner, &spec.spaces),
     );
     if let Some(path) = gif {
-        write_file(&path, "gif", |file| film(&recipe, &mut player, seed, file))?;
+        write_file(&path, "gif", |file| write_gif(&recipe, &mut runner, seed, file))?;
     }
     let mut envs = recipe.open(parallel_episodes(episodes))?;
     ensure!(
@@ -59,7 +59,7 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
         "{} has other spaces now than when the run was trained",
         spec.env
     );
-    let score = understudy_actor::evaluate(&mut *envs, &mut player, episodes, seed, || ())?;
+    let score = understudy_actor::evaluate(&mut *envs, &mut runner, episodes, seed, || ())?;
     let mut text = format!(
         "{}, {episodes} episodes from seed {seed}: mean return {:.1} (deviation {:.1}), mean length {:.1}",
         spec.env, score.mean_return, score.std_return, score.mean_length
@@ -88,10 +88,10 @@ pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
     } else {
         let partner =
             player.run.as_ref().map(|run| own_partner(run, player.device)).transpose()?.flatten();
-        let (recipe, strategy) = choose(player, Strategy::usual)?;
+        let (recipe, policy) = choose(player, AnyPolicy::usual)?;
         let mut envs = recipe.open(parallel_episodes(episodes))?;
-        let mut player = Player::new(strategy, partner, envs.spaces());
-        (envs.spaces().clone(), understudy_actor::record(&mut *envs, &mut player, episodes, seed)?)
+        let mut runner = PolicyRunner::new(policy, partner, envs.spaces());
+        (envs.spaces().clone(), understudy_actor::record(&mut *envs, &mut runner, episodes, seed)?)
     };
     understudy_demos::write(&out, &spaces, &played)?;
     super::demos::describe(&out, None, common)
@@ -117,25 +117,25 @@ pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Res
     common.report(&json!({ "onnx": onnx.to_string_lossy(), "bytes": bytes.len() }), text)
 }
 
-impl Opened {
+impl LoadedPolicy {
     /// A run's policy plays in this mode.
     pub(super) fn new(flags: PlayerFlags, mode: Mode) -> Result<Self> {
-        let (recipe, strategy) = choose(flags, |agent| Strategy::Trained(agent.into(), mode))?;
-        let spaces = match &strategy {
-            Strategy::Trained(agent, _) => agent.spec().spaces.clone(),
+        let (recipe, policy) = choose(flags, |trained| AnyPolicy::Trained(trained.into(), mode))?;
+        let spaces = match &policy {
+            AnyPolicy::Trained(trained, _) => trained.spec().spaces.clone(),
             _ => recipe.open(1)?.spaces().clone(),
         };
-        Ok(Self { spaces, strategy })
+        Ok(Self { spaces, policy })
     }
 
     /// The keys of the observation that the policy does not look at.
     pub(super) fn unread_parts(&self) -> Vec<String> {
-        let (Strategy::Trained(agent, _), Space::Dict(parts)) =
-            (&self.strategy, &self.spaces.observation)
+        let (AnyPolicy::Trained(trained, _), Space::Dict(parts)) =
+            (&self.policy, &self.spaces.observation)
         else {
             return Vec::new();
         };
-        let inputs = agent.spec().inputs();
+        let inputs = trained.spec().inputs();
         let is_read = |key: &String| {
             inputs.iter().any(|(_, suffix, _)| suffix.split('/').nth(1) == Some(key))
         };
@@ -146,24 +146,24 @@ impl Opened {
 /// `trained` says how to play a run's policy.
 fn choose(
     flags: PlayerFlags,
-    trained: impl FnOnce(Agent) -> Strategy,
-) -> Result<(Recipe, Strategy)> {
+    trained: impl FnOnce(TrainedPolicy) -> AnyPolicy,
+) -> Result<(Recipe, AnyPolicy)> {
     let PlayerFlags { run, best, env, set, policy, device } = flags;
     if let Some(run) = run {
-        let agent = load(&run, which(best), device)?;
-        return Ok((Recipe::of(agent.spec()), trained(agent)));
+        let trained = load(&run, which(best), device)?;
+        return Ok((Recipe::of(trained.spec()), trained(trained)));
     }
     let recipe = recipe_from_flags(&env.unwrap_or_default(), set)?;
-    let strategy = match policy {
-        BuiltInPolicy::Scripted => Strategy::BuiltIn(recipe.scripted()?),
-        BuiltInPolicy::Solver => Strategy::BuiltIn(recipe.solver()?),
-        BuiltInPolicy::Random => Strategy::Random,
+    let policy = match policy {
+        BuiltInPolicy::Scripted => AnyPolicy::BuiltIn(recipe.scripted()?),
+        BuiltInPolicy::Solver => AnyPolicy::BuiltIn(recipe.solver()?),
+        BuiltInPolicy::Random => AnyPolicy::Random,
     };
-    Ok((recipe, strategy))
+    Ok((recipe, policy))
 }
 
 /// A run's folder, or else the name of a built-in policy.
-fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<Strategy> {
+fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<AnyPolicy> {
     let built_in = match name.to_string_lossy().to_lowercase().as_str() {
         "perfect" if spec.env == "TicTacToe" => Ok(Opponent::Depth(9)),
         other => other.parse(),
@@ -173,18 +173,18 @@ fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<St
             anyhow!("{} holds no run; if it is a built-in player, {names}", name.display())
         })?;
         check_partner(name, spec, (&spec.env, &spec.spaces))?;
-        return Ok(Strategy::opponent(opponent, &Recipe::of(spec))?);
+        return Ok(AnyPolicy::opponent(opponent, &Recipe::of(spec))?);
     }
     let partner = load(name, Which::Latest, device)?;
     check_partner(name, partner.spec(), (&spec.env, &spec.spaces))?;
-    Ok(Strategy::usual(partner))
+    Ok(AnyPolicy::usual(partner))
 }
 
 /// The one that the run was trained beside, if any.
-fn own_partner(run: &Path, device: DeviceChoice) -> Result<Option<Strategy>> {
+fn own_partner(run: &Path, device: DeviceChoice) -> Result<Option<AnyPolicy>> {
     RunFolder::new(run)
         .has_partner()
-        .then(|| load(run, Which::Partner, device).map(Strategy::usual))
+        .then(|| load(run, Which::Partner, device).map(AnyPolicy::usual))
         .transpose()
 }
 
@@ -192,9 +192,9 @@ pub(super) fn which(best: bool) -> Which {
     if best { Which::Best } else { Which::Latest }
 }
 
-pub(super) fn load(run: &Path, which: Which, device: DeviceChoice) -> Result<Agent> {
+pub(super) fn load(run: &Path, which: Which, device: DeviceChoice) -> Result<TrainedPolicy> {
     let (spec, archive) = RunFolder::new(run).policy(which)?;
     let compute = Compute::open(device, &spec, 1)?.on_every_core();
-    Agent::load(spec.into(), &archive, &compute)
+    TrainedPolicy::load(spec.into(), &archive, &compute)
         .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))
 }

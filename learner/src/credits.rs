@@ -6,12 +6,12 @@ use crate::shards::Shards;
 
 const RESERVATIONS_AHEAD: usize = 3;
 
-pub(crate) struct Pace {
+pub(crate) struct Credits {
     /// Updates in one reservation.
-    lot: usize,
+    reservation_size: usize,
     accounts: Vec<Account>,
     /// The shard that paid last. They take turns, so that no shard's actors are starved.
-    payer: usize,
+    last_charged: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -20,18 +20,19 @@ struct Account {
     granted: usize,
 }
 
-impl Pace {
-    pub(crate) fn new(shards: usize, lot: usize) -> Self {
-        Self { lot, accounts: vec![Account::default(); shards], payer: 0 }
+impl Credits {
+    pub(crate) fn new(shards: usize, reservation_size: usize) -> Self {
+        Self { reservation_size, accounts: vec![Account::default(); shards], last_charged: 0 }
     }
 
     /// Whether an update may be made. Reserves more where there is room.
     pub(crate) fn allows_update(&mut self, shards: &Shards) -> bool {
         for (account, shard) in self.accounts.iter_mut().zip(shards.iter()) {
-            while account.awaited + account.granted + self.lot <= RESERVATIONS_AHEAD * self.lot
-                && shard.send(Request::Reserve { updates: self.lot })
+            while account.awaited + account.granted + self.reservation_size
+                <= RESERVATIONS_AHEAD * self.reservation_size
+                && shard.send(Request::Reserve { updates: self.reservation_size })
             {
-                account.awaited += self.lot;
+                account.awaited += self.reservation_size;
             }
         }
         self.accounts.iter().any(|account| account.granted > 0)
@@ -39,10 +40,10 @@ impl Pace {
 
     pub(crate) fn spend(&mut self) {
         let count = self.accounts.len();
-        let mut turns = (1..=count).map(|later| (self.payer + later) % count);
-        if let Some(payer) = turns.find(|&place| self.accounts[place].granted > 0) {
-            self.accounts[payer].granted -= 1;
-            self.payer = payer;
+        let mut turns = (1..=count).map(|later| (self.last_charged + later) % count);
+        if let Some(last_charged) = turns.find(|&index| self.accounts[index].granted > 0) {
+            self.accounts[last_charged].granted -= 1;
+            self.last_charged = last_charged;
         }
     }
 

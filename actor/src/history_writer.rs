@@ -5,7 +5,7 @@ use understudy_envs::Timestep;
 
 use crate::Decision;
 
-pub(crate) struct Game {
+pub(crate) struct HistoryWriter {
     /// The steps that a later slice still needs.
     history: History,
     /// This seat's row in each timestep.
@@ -35,7 +35,7 @@ pub(crate) struct Game {
 
 /// How a step is stored.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Storing<'a> {
+pub(crate) struct StepOptions<'a> {
     pub(crate) weights_version: u64,
     /// The weight of any shaped reward.
     pub(crate) shaping: f32,
@@ -46,9 +46,9 @@ pub(crate) struct Storing<'a> {
     pub(crate) env_state: &'a [u8],
 }
 
-/// How slices are cut.
+/// How slices are shape.
 #[derive(Clone, Copy)]
-pub(crate) struct Cut {
+pub(crate) struct SliceShape {
     /// New steps in each.
     pub(crate) steps: usize,
     pub(crate) window: Window,
@@ -57,7 +57,7 @@ pub(crate) struct Cut {
     pub(crate) memory_width: usize,
 }
 
-impl Game {
+impl HistoryWriter {
     /// `blank` has the columns to keep.
     pub(crate) fn begin(
         blank: &History,
@@ -65,7 +65,7 @@ impl Game {
         (row, spaces): (usize, &Spaces),
         episode_id: u64,
     ) -> Self {
-        let mut game = Self {
+        let mut writer = Self {
             history: blank.clone(),
             row,
             seat: row % spaces.seats,
@@ -82,8 +82,8 @@ impl Game {
             total_reward: 0.0,
             total_shaped_reward: 0.0,
         };
-        game.observe(timestep);
-        game
+        writer.observe(timestep);
+        writer
     }
 
     /// Adds the step that a decision led to. Says whether the seat was still playing.
@@ -91,7 +91,7 @@ impl Game {
         &mut self,
         decision: &Decision,
         timestep: &Timestep,
-        storing: Storing,
+        options: StepOptions,
     ) -> bool {
         if self.is_over {
             return false;
@@ -102,13 +102,13 @@ impl Game {
         }
         let (reward, shaped) =
             (timestep.rewards[row], timestep.shaped_rewards.get(row).copied().unwrap_or(0.0));
-        let stored = reward + storing.shaping * shaped;
-        history.rewards.push(&[if storing.clip_rewards && stored != 0.0 {
+        let stored = reward + options.shaping * shaped;
+        history.rewards.push(&[if options.clip_rewards && stored != 0.0 {
             stored.signum()
         } else {
             stored
         }]);
-        let has_lost_a_life = storing.episode_life && lives(timestep, row) < self.lives;
+        let has_lost_a_life = options.episode_life && lives(timestep, row) < self.lives;
         let done = if has_lost_a_life { Done::Terminated } else { timestep.dones[row] };
         history.dones.push(&[done as u8]);
 
@@ -120,12 +120,12 @@ impl Game {
         history.errors.push(&of_row(&decision.errors, 1.0));
         history.child_visits.extend_from(&decision.probabilities, row..row + 1);
         history.steps.push(&[self.steps as i32]);
-        history.env_states.push(storing.env_state);
+        history.env_states.push(options.env_state);
         history.to_play.push(&[self.to_play]);
         self.observe(timestep);
-        self.versions.push(storing.weights_version);
+        self.versions.push(options.weights_version);
         self.is_over = done != Done::No;
-        self.tally(timestep);
+        self.add_to_totals(timestep);
         true
     }
 
@@ -136,7 +136,7 @@ impl Game {
 
     /// Starts a new history after a step that belongs to none. The totals carry on.
     pub(crate) fn begin_next_life(&mut self, timestep: &Timestep) {
-        self.tally(timestep);
+        self.add_to_totals(timestep);
         (self.history, self.collect_from, self.context) =
             (self.history.empty_like(), self.steps, 0);
         self.versions.clear();
@@ -145,7 +145,7 @@ impl Game {
         self.observe(timestep);
     }
 
-    fn tally(&mut self, timestep: &Timestep) {
+    fn add_to_totals(&mut self, timestep: &Timestep) {
         self.total_reward += f64::from(self.to_play) * f64::from(timestep.rewards[self.row]);
         self.total_shaped_reward +=
             timestep.shaped_rewards.get(self.row).copied().map_or(0.0, f64::from);
@@ -157,14 +157,14 @@ impl Game {
 
     /// A slice, once the episode has ended or the windows of enough new steps are complete. `memory`
     /// is the policy's now, which is where the next slice starts if windows do not overlap.
-    pub(crate) fn cut(&mut self, cut: Cut, memory: &[f32]) -> Option<HistorySlice> {
-        let (steps, full) = (self.history.len(), self.context + cut.steps);
-        if !self.is_over && steps < full + cut.window.steps - cut.stride {
+    pub(crate) fn take_slice(&mut self, shape: SliceShape, memory: &[f32]) -> Option<HistorySlice> {
+        let (steps, full) = (self.history.len(), self.context + shape.steps);
+        if !self.is_over && steps < full + shape.window.steps - shape.stride {
             return None;
         }
         let end = if self.is_over { steps } else { full };
         let mut memory = std::mem::replace(&mut self.memory, memory.to_vec());
-        memory.resize(cut.memory_width, 0.0);
+        memory.resize(shape.memory_width, 0.0);
         let slice = HistorySlice {
             history: self.history.clone(),
             episode_id: self.episode_id,
@@ -174,11 +174,11 @@ impl Game {
             weights_version: self.versions[0],
             memory,
         };
-        self.context = cut.window.context.min(end);
-        let spent = end - self.context;
-        self.history.drop_first(spent);
-        self.versions.drain(..spent);
-        self.collect_from += spent;
+        self.context = shape.window.context.min(end);
+        let dropped = end - self.context;
+        self.history.drop_first(dropped);
+        self.versions.drain(..dropped);
+        self.collect_from += dropped;
         Some(slice)
     }
 
@@ -221,21 +221,23 @@ mod tests {
             ..Timestep::default()
         };
         let spaces = Spaces::new(Space::vector(&[0.0], &[1e4]), Space::Discrete(2));
-        let (mut game, mut slices) =
-            (Game::begin(&History::new(&spaces), &timestep(0), (0, &spaces), 7), Vec::new());
+        let (mut writer, mut slices) = (
+            HistoryWriter::begin(&History::new(&spaces), &timestep(0), (0, &spaces), 7),
+            Vec::new(),
+        );
         for step in 1..=steps {
             let decision =
                 Decision { actions: vec![Column::new(1, vec![1])], ..Decision::default() };
-            game.advance(
+            writer.advance(
                 &decision,
                 &timestep(step),
-                Storing { weights_version: step as u64, ..Storing::default() },
+                StepOptions { weights_version: step as u64, ..StepOptions::default() },
             );
             slices.extend(slice_steps.and_then(|steps| {
-                game.cut(Cut { steps, window, stride: 1, memory_width: 0 }, &[])
+                writer.take_slice(SliceShape { steps, window, stride: 1, memory_width: 0 }, &[])
             }));
         }
-        (slices, game.into_history())
+        (slices, writer.into_history())
     }
 
     #[test]
