@@ -1,4 +1,4 @@
-//! MuZero's search alone, with fresh weights.
+//! Times MuZero's search alone, with freshly initialised weights.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,8 @@ use understudy_model::{Archive, Compute, Encoder, POLICY, PolicyNetwork};
 use crate::policy::ActorState;
 use crate::{ActorError, Mode, TrainedPolicy};
 
-/// Simulations per second, from `roots` observations at once to their actions, with root noise.
+/// Returns the simulations per second of a search from `roots` observations at once, with root
+/// noise.
 pub fn benchmark_search(
     spec: &RunSpec,
     roots: usize,
@@ -26,9 +27,10 @@ pub fn benchmark_search(
     let policy =
         TrainedPolicy::load(spec.clone().into(), &archive, compute).map_err(ActorError::Weights)?;
     let mut states: Vec<ActorState> = (0..roots as u64).map(ActorState::new).collect();
-    // Untimed, because wgpu compiles each kernel on its first use.
+    // The first search is not timed, because wgpu compiles each kernel on its first use.
     policy.decide(envs.timestep(), &mut states, Mode::Stochastic);
-    let (start, mut simulations) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut simulations = 0;
     while start.elapsed() < duration {
         policy.decide(envs.timestep(), &mut states, Mode::Stochastic);
         simulations += roots * spec.settings.muzero.simulations;

@@ -1,4 +1,4 @@
-//! Whole episodes from fixed seeds, for evaluation and recording.
+//! Plays whole episodes from fixed seeds, for evaluation and recording.
 
 use std::cmp::Ordering;
 
@@ -11,13 +11,14 @@ use crate::{Decision, PolicyRunner};
 
 const MAX_PARALLEL_EPISODES: usize = 64;
 
-/// How many environments to open for this many episodes.
+/// Returns how many environments to open for this many episodes.
 pub fn parallel_episodes(episodes: usize) -> usize {
     episodes.min(MAX_PARALLEL_EPISODES)
 }
 
-/// Episode i starts from `seed + i`, and with a partner or an opponent the player takes the seats in turn. A return
-/// is the mean over the player's seats. `on_step` is told of each step.
+/// Scores a policy over `episodes`, and calls `on_step` at each step. Episode i starts from `seed +
+/// i`. With a partner or an opponent, the policy takes the seats in turn. An episode's return is
+/// the mean over the seats that the policy plays.
 pub fn evaluate(
     envs: &mut dyn Environments,
     runner: &mut PolicyRunner,
@@ -25,15 +26,18 @@ pub fn evaluate(
     seed: u64,
     on_step: impl FnMut(),
 ) -> Result<Score, EnvError> {
-    let (mut returns, mut shaped, mut steps) = (vec![0.0; episodes], 0.0, 0);
+    let mut returns = vec![0.0; episodes];
+    let mut shaped = 0.0;
+    let mut steps = 0;
     let has_opponent = envs.spaces().two_players && runner.seats_in_turn() > 0;
-    play(envs, runner, (episodes, seed), on_step, |episode, writers| {
+    play(envs, runner, episodes, seed, on_step, |episode, writers| {
         let side = if has_opponent && episode % 2 == 1 { -1.0 } else { 1.0 };
         returns[episode] = side * mean(writers.iter().map(|writer| writer.total_reward));
         shaped += mean(writers.iter().map(|writer| writer.total_shaped_reward));
         steps += writers.iter().map(|writer| writer.steps).max().unwrap_or(0);
     })?;
-    let (mean_return, seats) = (mean(returns.iter().copied()), runner.seats_in_turn());
+    let mean_return = mean(returns.iter().copied());
+    let seats = runner.seats_in_turn();
     let from_seat = |seat: usize| mean(returns[seat..].iter().step_by(seats).copied());
     let results = |seat: usize| {
         let count = |order| {
@@ -62,7 +66,7 @@ pub fn evaluate(
     })
 }
 
-/// A history for each of the player's seats in each episode, in the order of their seeds.
+/// Returns a history for each of the policy's seats in each episode, in the order of their seeds.
 pub fn record(
     envs: &mut dyn Environments,
     runner: &mut PolicyRunner,
@@ -70,42 +74,46 @@ pub fn record(
     seed: u64,
 ) -> Result<Vec<History>, EnvError> {
     let mut played: Vec<Vec<HistoryWriter>> = (0..episodes).map(|_| Vec::new()).collect();
-    play(envs, runner, (episodes, seed), || (), |episode, writers| played[episode] = writers)?;
+    play(envs, runner, episodes, seed, || (), |episode, writers| played[episode] = writers)?;
     Ok(played.into_iter().flatten().map(HistoryWriter::into_history).collect())
 }
 
-/// A history for each seat of one environment, from the actions of each step in turn.
+/// Replays the actions in `steps` in one environment, and returns a history for each seat.
 pub fn play_back(
     env: &mut dyn Environments,
     seed: u64,
     steps: Vec<Vec<Column>>,
 ) -> Result<Vec<History>, EnvError> {
     env.reset(&[(0, seed)])?;
-    let (blank, seats) = (History::new(env.spaces()), 0..env.spaces().seats);
+    let blank = History::new(env.spaces());
+    let seats = 0..env.spaces().seats;
     let mut writers: Vec<_> = seats
-        .map(|seat| HistoryWriter::begin(&blank, env.timestep(), (seat, env.spaces()), seed))
+        .map(|seat| HistoryWriter::begin(&blank, env.timestep(), seat, env.spaces(), seed))
         .collect();
     for actions in steps {
         env.step(&actions)?;
         let decision = Decision { actions, ..Decision::default() };
-        writers.iter_mut().for_each(|writer| {
-            _ = writer.advance(&decision, env.timestep(), StepOptions::default())
-        });
+        for writer in &mut writers {
+            writer.advance(&decision, env.timestep(), StepOptions::default());
+        }
     }
     Ok(writers.into_iter().map(HistoryWriter::into_history).collect())
 }
 
+/// Plays the episodes in a batch, and hands each one's number and writers to `finished`.
 fn play(
     envs: &mut dyn Environments,
     runner: &mut PolicyRunner,
-    (episodes, seed): (usize, u64),
+    episodes: usize,
+    seed: u64,
     mut on_step: impl FnMut(),
     mut finished: impl FnMut(usize, Vec<HistoryWriter>),
 ) -> Result<(), EnvError> {
-    let (blank, seats) = (History::new(envs.spaces()), envs.spaces().seats);
+    let blank = History::new(envs.spaces());
+    let seats = envs.spaces().seats;
     let count = envs.timestep().dones.len() / seats;
-    // Each environment's episode number and games. Once all are handed out, one that ends plays on
-    // unwatched, since a batch steps as a whole.
+    // Each environment has an episode number and its writers. Once every episode has begun, an
+    // environment that ends plays on unrecorded, because a batch steps as a whole.
     let mut watched: Vec<Option<(usize, Vec<HistoryWriter>)>> = (0..count).map(|_| None).collect();
     let mut ended: Vec<usize> = (0..count).collect();
     let mut begun = 0;
@@ -122,7 +130,8 @@ fn play(
                 HistoryWriter::begin(
                     &blank,
                     envs.timestep(),
-                    (env * seats + seat, envs.spaces()),
+                    env * seats + seat,
+                    envs.spaces(),
                     seed,
                 )
             });

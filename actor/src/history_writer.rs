@@ -1,39 +1,42 @@
-//! The episode under way for one seat, and the slices cut from it.
+//! Records one seat's episode, and cuts it into slices for replay. A seat is one player's place in
+//! an environment. A window is the run of steps that one training sample reads, and a slice is a
+//! piece of an episode that holds its windows whole.
 
 use understudy_common::{Done, History, HistorySlice, Spaces, Window};
 use understudy_envs::Timestep;
 
 use crate::Decision;
 
+/// Writes the steps of one seat's current episode into a [`History`].
 pub(crate) struct HistoryWriter {
     /// The steps that a later slice still needs.
     history: History,
-    /// This seat's row in each timestep.
+    /// The row that this seat has in each timestep.
     row: usize,
     seat: usize,
     episode_id: u64,
     /// The step of the episode that the history starts at.
     collect_from: usize,
-    /// Rows at the start that an earlier slice made sampleable, kept as context.
+    /// The number of leading rows that an earlier slice made sampleable, kept as context.
     context: usize,
     /// The version of the weights that chose each row's action.
     versions: Vec<u64>,
-    /// What the policy remembered where the next slice's sampleable steps start.
+    /// The policy's recurrent state at the first sampleable step of the next slice.
     memory: Vec<f32>,
     is_over: bool,
-    /// Since the environment's reset, over all lives.
+    /// The steps taken since the environment's reset, over all lives.
     pub(crate) steps: usize,
-    /// The mover: +1, unless two players alternate.
+    /// The player to move, which is +1 unless two players alternate.
     to_play: i32,
     two_players: bool,
-    /// Those left after the last step, if the environment has lives.
+    /// The lives left after the last step, if the environment has lives.
     lives: Option<i32>,
-    /// Unclipped, over all lives, and from the side of the first mover.
+    /// The unclipped return over all lives, from the side of the first mover.
     pub(crate) total_reward: f64,
     pub(crate) total_shaped_reward: f64,
 }
 
-/// How a step is stored.
+/// Says how a step's reward and ending are stored, and what is stored beside them.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct StepOptions<'a> {
     pub(crate) weights_version: u64,
@@ -46,23 +49,25 @@ pub(crate) struct StepOptions<'a> {
     pub(crate) env_state: &'a [u8],
 }
 
-/// How slices are shape.
+/// The lengths that decide where an episode is cut into slices.
 #[derive(Clone, Copy)]
 pub(crate) struct SliceShape {
-    /// New steps in each.
+    /// The number of newly sampleable steps in each slice.
     pub(crate) steps: usize,
     pub(crate) window: Window,
-    /// From one window's start to the next.
+    /// The number of steps from one window's start to the next.
     pub(crate) stride: usize,
     pub(crate) memory_width: usize,
 }
 
 impl HistoryWriter {
-    /// `blank` has the columns to keep.
+    /// Starts an episode at `row` of the timestep. `blank` is an empty history with the columns to
+    /// record.
     pub(crate) fn begin(
         blank: &History,
         timestep: &Timestep,
-        (row, spaces): (usize, &Spaces),
+        row: usize,
+        spaces: &Spaces,
         episode_id: u64,
     ) -> Self {
         let mut writer = Self {
@@ -86,7 +91,7 @@ impl HistoryWriter {
         writer
     }
 
-    /// Adds the step that a decision led to. Says whether the seat was still playing.
+    /// Appends the step that `decision` led to. Returns false if the history had already ended.
     pub(crate) fn advance(
         &mut self,
         decision: &Decision,
@@ -96,23 +101,21 @@ impl HistoryWriter {
         if self.is_over {
             return false;
         }
-        let (row, history) = (self.row, &mut self.history);
+        let row = self.row;
+        let history = &mut self.history;
         for (column, source) in history.actions.iter_mut().zip(&decision.actions) {
             column.extend_from(source, row..row + 1);
         }
-        let (reward, shaped) =
-            (timestep.rewards[row], timestep.shaped_rewards.get(row).copied().unwrap_or(0.0));
+        let reward = timestep.rewards[row];
+        let shaped = timestep.shaped_rewards.get(row).copied().unwrap_or(0.0);
         let stored = reward + options.shaping * shaped;
-        history.rewards.push(&[if options.clip_rewards && stored != 0.0 {
-            stored.signum()
-        } else {
-            stored
-        }]);
+        let is_clipped = options.clip_rewards && stored != 0.0;
+        history.rewards.push(&[if is_clipped { stored.signum() } else { stored }]);
         let has_lost_a_life = options.episode_life && lives(timestep, row) < self.lives;
         let done = if has_lost_a_life { Done::Terminated } else { timestep.dones[row] };
         history.dones.push(&[done as u8]);
 
-        // The warm-up has no search, so its steps count as worth nothing and as surprising.
+        // The warm-up has no search, so its steps get a root value of 0 and an error of 1.
         let of_row =
             |values: &[f32], otherwise: f32| [values.get(row).copied().unwrap_or(otherwise)];
         history.log_probs.push(&of_row(&decision.log_probs, 0.0));
@@ -129,16 +132,17 @@ impl HistoryWriter {
         true
     }
 
-    /// Whether its history has ended at a lost life, and the environment goes on.
+    /// Returns whether the history has ended at a lost life while the environment goes on.
     pub(crate) fn awaits_next_life(&self, timestep: &Timestep) -> bool {
         self.is_over && timestep.dones[self.row] == Done::No
     }
 
-    /// Starts a new history after a step that belongs to none. The totals carry on.
+    /// Starts a new history after the no-op that follows a lost life. The totals carry on.
     pub(crate) fn begin_next_life(&mut self, timestep: &Timestep) {
         self.add_to_totals(timestep);
-        (self.history, self.collect_from, self.context) =
-            (self.history.empty_like(), self.steps, 0);
+        self.history = self.history.empty_like();
+        self.collect_from = self.steps;
+        self.context = 0;
         self.versions.clear();
         self.memory.clear();
         self.is_over = timestep.dones[self.row] != Done::No;
@@ -155,10 +159,12 @@ impl HistoryWriter {
         }
     }
 
-    /// A slice, once the episode has ended or the windows of enough new steps are complete. `memory`
-    /// is the policy's now, which is where the next slice starts if windows do not overlap.
+    /// Returns a slice once the episode has ended or enough new steps have complete windows.
+    /// `memory` is the policy's current recurrent state, which the next slice starts from if
+    /// windows do not overlap.
     pub(crate) fn take_slice(&mut self, shape: SliceShape, memory: &[f32]) -> Option<HistorySlice> {
-        let (steps, full) = (self.history.len(), self.context + shape.steps);
+        let steps = self.history.len();
+        let full = self.context + shape.steps;
         if !self.is_over && steps < full + shape.window.steps - shape.stride {
             return None;
         }
@@ -182,7 +188,7 @@ impl HistoryWriter {
         Some(slice)
     }
 
-    /// The whole episode, if no slice was cut from it.
+    /// Returns the history, which is the whole episode if no slice was taken from it.
     pub(crate) fn into_history(self) -> History {
         self.history
     }
@@ -221,10 +227,8 @@ mod tests {
             ..Timestep::default()
         };
         let spaces = Spaces::new(Space::vector(&[0.0], &[1e4]), Space::Discrete(2));
-        let (mut writer, mut slices) = (
-            HistoryWriter::begin(&History::new(&spaces), &timestep(0), (0, &spaces), 7),
-            Vec::new(),
-        );
+        let mut writer = HistoryWriter::begin(&History::new(&spaces), &timestep(0), 0, &spaces, 7);
+        let mut slices = Vec::new();
         for step in 1..=steps {
             let decision =
                 Decision { actions: vec![Column::new(1, vec![1])], ..Decision::default() };
@@ -259,8 +263,8 @@ mod tests {
                 Window { context: random.random_range(0..12), steps: random.random_range(1..8) };
             let steps = random.random_range(1..60);
             let (_, whole) = play(steps, None, window);
-            let (mut expected, mut found) =
-                (Batch::new(&whole, window, 0), Batch::new(&whole, window, 0));
+            let mut expected = Batch::new(&whole, window, 0);
+            let mut found = Batch::new(&whole, window, 0);
             (0..steps).for_each(|start| expected.push(&whole, start, 1.0));
             for slice in play(steps, Some(random.random_range(1..10)), window).0 {
                 slice.sampleable.for_each(|start| found.push(&slice.history, start, 1.0));

@@ -27,6 +27,7 @@ use understudy_common::settings::SettingError;
 use understudy_envs::EnvError;
 use understudy_model::{ArchiveError, DeviceError};
 
+/// A failure that ends an actor.
 #[derive(Debug, thiserror::Error)]
 pub enum ActorError {
     #[error(transparent)]
@@ -60,7 +61,7 @@ pub enum ActorError {
 }
 
 impl ActorError {
-    /// Whether a new process may well do better.
+    /// Returns whether a restart of the process may cure the failure.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Crashed { .. } | Self::Stuck { .. })
     }

@@ -10,9 +10,10 @@ use understudy_envs::{EnvError, Environments, Recipe};
 use crate::ActorError;
 use crate::watchdog::Activity;
 
-/// Failures are forgotten after this long without one.
+/// The count of failures starts again after this long without one.
 const FAILURE_MEMORY: Duration = Duration::from_secs(600);
 
+/// Opens a batch of environments. Tests pass their own function to inject faults.
 pub(crate) type Open = fn(&Recipe, usize) -> Result<Box<dyn Environments>, EnvError>;
 
 /// Holds some `Work` that is built around a batch of environments, and is lost with them.
@@ -37,7 +38,8 @@ impl<Work> Restarts<Work> {
         }
     }
 
-    /// The result of the first attempt in which the `count` environments do not break.
+    /// Calls `run` until the `count` environments get through it without breaking. Each time they
+    /// are opened, `build` makes the work around them.
     pub(crate) fn attempt<T>(
         &mut self,
         count: usize,
@@ -66,13 +68,16 @@ impl<Work> Restarts<Work> {
         }
     }
 
+    /// Counts a failure, and returns an error if it is permanent or one too many.
     fn count_failure(&mut self, cause: EnvError) -> Result<(), ActorError> {
         if !cause.is_transient() {
             return Err(cause.into());
         }
         let earlier = if self.failed_at.elapsed() < FAILURE_MEMORY { self.failures } else { 0 };
-        (self.failures, self.failed_at) = (earlier + 1, Instant::now());
-        let (actor, max_restarts) = (self.actor.clone(), self.spec.settings.actor.max_restarts);
+        self.failures = earlier + 1;
+        self.failed_at = Instant::now();
+        let actor = self.actor.clone();
+        let max_restarts = self.spec.settings.actor.max_restarts;
         if self.failures > max_restarts {
             return Err(ActorError::KeepsFailing { actor, restarts: max_restarts, cause });
         }

@@ -20,7 +20,8 @@ use crate::{Mode, TrainedPolicy};
 const STEPS_PER_PUSH: usize = 256;
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
-/// The weights to act with. Without an agent, the run is warming up on random actions.
+/// One published version of the weights, ready to act. While `policy` is absent, the run is warming
+/// up on random actions.
 #[derive(Default)]
 pub(crate) struct ActingWeights {
     pub(crate) version: u64,
@@ -29,11 +30,13 @@ pub(crate) struct ActingWeights {
     pub(crate) partner: Option<TrainedPolicy>,
 }
 
+/// Plays a batch of environments without end, and records the learning policy's steps.
 pub(crate) struct Rollout {
     spec: Arc<RunSpec>,
     envs: Box<dyn Environments>,
+    /// An empty history with the columns that this run stores.
     blank: History,
-    /// One for each row of the timestep that the learning policy plays.
+    /// Each row of the timestep has a writer, unless the partner plays it.
     writers: Vec<Option<HistoryWriter>>,
     seating: Seating,
     random: Random,
@@ -48,8 +51,9 @@ impl Rollout {
     ) -> Result<Self, EnvError> {
         let rows = envs.timestep().dones.len();
         let all: Vec<usize> = (0..rows / spec.spaces.seats).collect();
-        let (mut blank, writers) = (spec.blank_history(), (0..rows).map(|_| None).collect());
-        // A search gives errors as it goes.
+        let mut blank = spec.blank_history();
+        let writers = (0..rows).map(|_| None).collect();
+        // A search yields an error with each root value, so the two columns are kept together.
         blank.errors = blank.root_values.clone();
         let mut rollout = Self { spec, envs, blank, writers, seating: Seating::default(), random };
         rollout.restart(&all, acting)?;
@@ -82,7 +86,8 @@ impl Rollout {
         push: &mut Push,
         activity: &Activity,
     ) -> Result<(), EnvError> {
-        let (spec, actor) = (&self.spec, &self.spec.settings.actor);
+        let spec = &self.spec;
+        let actor = &self.spec.settings.actor;
         let decision = self.seating.decide(self.envs.timestep(), |side, timestep, states| {
             Ok(match (side, &acting.policy, &acting.partner) {
                 (Side::Own, Some(policy), _) => policy.decide(timestep, states, Mode::Stochastic),
@@ -125,10 +130,8 @@ impl Rollout {
         push.env_steps += (self.writers.len() / seats) as u64;
         for env in &ended {
             let writers = self.writers[env * seats..][..seats].iter().flatten();
-            push.returns.push(
-                writers.clone().map(|writer| writer.total_reward).sum::<f64>()
-                    / writers.count() as f64,
-            );
+            let total: f64 = writers.clone().map(|writer| writer.total_reward).sum();
+            push.returns.push(total / writers.count() as f64);
         }
         self.restart(&ended, acting)
     }
@@ -177,7 +180,8 @@ impl Rollout {
                     HistoryWriter::begin(
                         &self.blank,
                         self.envs.timestep(),
-                        (row, &self.spec.spaces),
+                        row,
+                        &self.spec.spaces,
                         seed,
                     )
                 };

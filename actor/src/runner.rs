@@ -1,4 +1,4 @@
-//! Any policy outside training: trained, random, scripted or a solver.
+//! Runs any policy outside training: trained, random, scripted or a solver.
 
 use rand::RngExt;
 use understudy_common::settings::Opponent;
@@ -9,14 +9,18 @@ use crate::policy::{ActorState, Decision, uniform};
 use crate::seating::{Seating, Side};
 use crate::{Mode, TrainedPolicy};
 
+/// Runs a policy, and its partner if it has one, over a batch of environments. It keeps each seat's
+/// actor state from step to step.
 pub struct PolicyRunner {
     policy: AnyPolicy,
-    /// Takes all seats but one or, in a game of turns, every other turn. Without it, the strategy takes them all.
+    /// The partner takes all seats but one or, in a turn-based game, every other turn. Without a
+    /// partner, `policy` takes them all.
     partner: Option<AnyPolicy>,
     spaces: Spaces,
     seating: Seating,
 }
 
+/// A source of actions: trained weights, uniform random choice, or an environment's own controller.
 pub enum AnyPolicy {
     Trained(Box<TrainedPolicy>, Mode),
     Random,
@@ -28,7 +32,8 @@ impl PolicyRunner {
         Self { policy, partner, spaces: spaces.clone(), seating: Seating::default() }
     }
 
-    /// Gives one environment's seats fresh minds, and returns those that the strategy takes.
+    /// Gives one environment's seats fresh actor states, and returns the seats that the policy
+    /// takes.
     pub fn begin_episode(&mut self, env: usize, episode: usize, seed: u64) -> Vec<usize> {
         let seats = self.spaces.seats;
         let own_seat = self.partner.as_ref().map(|_| episode % self.seats_in_turn());
@@ -39,7 +44,7 @@ impl PolicyRunner {
         own_seat.map_or_else(|| (0..seats).collect(), |seat| vec![seat % seats])
     }
 
-    /// For every row. Each environment's episode must have begun.
+    /// Chooses an action for every row. Each environment's episode must have begun.
     pub fn decide(&mut self, timestep: &Timestep) -> Result<Decision, EnvError> {
         let decision = self.seating.decide(timestep, |side, timestep, states| {
             let partner = self.partner.as_mut().filter(|_| side == Side::Partner);
@@ -51,18 +56,18 @@ impl PolicyRunner {
         decision
     }
 
-    /// For one seat of environment 0, whose view is the timestep's only row.
+    /// Chooses an action for one seat of environment 0, whose view is the timestep's only row.
     pub fn decide_for(&mut self, seat: usize, timestep: &Timestep) -> Result<Decision, EnvError> {
         self.policy.decide(&self.spaces, timestep, &mut self.seating.states[seat..=seat])
     }
 
-    /// Clears one such seat's memory and noise. Its random stream goes on.
+    /// Clears the memory and noise of one seat of environment 0. Its random stream goes on.
     pub fn reset(&mut self, seat: usize) {
         self.seating.states[seat].begin_episode();
     }
 
-    /// What `ask` makes of this player, whose memories, random streams and noise are then put back.
-    /// So it gives the action probabilities, and the action, that asking in earnest would.
+    /// Calls `ask` and then restores every actor state, so the next real call gives the same action
+    /// and probabilities.
     pub fn peek<T>(&mut self, ask: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.seating.states.clone();
         let answer = ask(self);
@@ -70,7 +75,7 @@ impl PolicyRunner {
         answer
     }
 
-    /// The number of seats that it takes in turn, or 0 without a partner.
+    /// Returns the number of seats that the policy takes in turn, or 0 without a partner.
     pub(crate) fn seats_in_turn(&self) -> usize {
         self.partner
             .as_ref()
@@ -79,12 +84,13 @@ impl PolicyRunner {
 }
 
 impl AnyPolicy {
-    /// An agent as its own run's evaluations play it.
+    /// Wraps a trained policy in the mode that its own run's evaluations use.
     pub fn usual(policy: TrainedPolicy) -> Self {
         let mode = policy.usual_mode();
         Self::Trained(policy.into(), mode)
     }
 
+    /// Builds the built-in policy that `opponent` names.
     pub fn opponent(opponent: Opponent, recipe: &Recipe) -> Result<Self, EnvError> {
         Ok(match opponent {
             Opponent::Random => Self::Random,
@@ -107,7 +113,7 @@ impl AnyPolicy {
     }
 }
 
-/// A controller's actions, with any ties broken at random.
+/// Returns a controller's decision, with ties between its best moves broken at random.
 fn follow(
     controller: &mut dyn Controller,
     spaces: &Spaces,

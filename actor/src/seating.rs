@@ -1,17 +1,19 @@
-//! Who plays each row of a batch of environments, and with what in mind.
+//! Assigns each row of a batch of environments to a policy, and keeps each row's actor state.
 
 use understudy_common::Column;
 use understudy_envs::{EnvError, Timestep};
 
 use crate::policy::{ActorState, Decision};
 
+/// Records which policy plays each row of a timestep. A row is one seat of one environment.
 #[derive(Default)]
 pub(crate) struct Seating {
-    /// One for each row, so no two seats share a memory.
+    /// Each row has its own state, so that no two seats share a recurrent memory.
     pub(crate) states: Vec<ActorState>,
     sides: Vec<Side>,
 }
 
+/// Tells the policy that is being trained or evaluated from its partner or opponent.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
     Own,
@@ -19,7 +21,7 @@ pub(crate) enum Side {
 }
 
 impl Side {
-    /// Without a seat of its own, a policy has them all.
+    /// Returns the side that plays `seat`. With no `own_seat`, the own policy plays every seat.
     pub(crate) fn of(seat: usize, own_seat: Option<usize>) -> Self {
         if own_seat.is_none_or(|own| own == seat) { Self::Own } else { Self::Partner }
     }
@@ -31,17 +33,19 @@ impl Seating {
             self.states.resize(row + 1, state.clone());
             self.sides.resize(row + 1, side);
         }
-        (self.states[row], self.sides[row]) = (state, side);
+        self.states[row] = state;
+        self.sides[row] = side;
     }
 
-    /// In a game of turns, hands each row to its other side.
+    /// Hands each row to the other side, as a turn-based game needs after every move.
     pub(crate) fn pass_turns(&mut self) {
         self.sides
             .iter_mut()
             .for_each(|side| *side = if *side == Side::Own { Side::Partner } else { Side::Own });
     }
 
-    /// Asks each side about its own rows. Of a partner's decision, only the actions are kept.
+    /// Asks each side about its own rows, and merges the answers. Only the actions of the partner
+    /// are kept, because its steps are not trained on.
     pub(crate) fn decide(
         &mut self,
         timestep: &Timestep,
@@ -63,18 +67,18 @@ impl Seating {
             rows.iter().zip(states).for_each(|(&row, state)| self.states[row] = state);
             match &mut whole {
                 None => whole = Some(spread(part, &rows, count)),
-                Some(whole) => whole
-                    .actions
-                    .iter_mut()
-                    .zip(&part.actions)
-                    .for_each(|(all, own)| all.place(&rows, own)),
+                Some(whole) => {
+                    for (all, own) in whole.actions.iter_mut().zip(&part.actions) {
+                        all.place(&rows, own);
+                    }
+                }
             }
         }
         Ok(whole.unwrap_or_default())
     }
 }
 
-/// The decision for these rows, among `count` rows of zeros.
+/// Widens a decision to `count` rows, with its own values at `rows` and zeros elsewhere.
 fn spread(decision: Decision, rows: &[usize], count: usize) -> Decision {
     let column = |own: Column| {
         let mut all = own.zeros_like(count);

@@ -1,4 +1,4 @@
-//! An actor's side of the conversation with replay.
+//! Runs an actor: it joins replay, pushes experience, and takes weights and evaluation jobs.
 
 use std::time::{Duration, Instant};
 
@@ -18,12 +18,14 @@ use crate::restarts::Open;
 use crate::workers::{EVALUATION, ROLLOUT, Workers};
 
 const STOP_POLL: Duration = Duration::from_millis(100);
-/// An environment in another process can be killed and restarted, which this leaves time for.
+/// The watchdog waits this much longer than the step timeout, so that an environment in another
+/// process can be killed and restarted first.
 const WATCHDOG_GRACE: Duration = Duration::from_secs(3);
 
+/// Says where an actor finds replay, and what it may use on its own machine.
 pub struct Options {
     pub replay: Servers,
-    /// Overrides the run's `actor.envs`.
+    /// The number of environments to step at once, in place of the run's `actor.envs`.
     pub envs: Option<usize>,
     pub device: DeviceChoice,
     /// The Python modules that a run may have this actor import.
@@ -63,6 +65,7 @@ fn serve(options: &Options, open: Open, stop: &CancellationToken) -> Result<(), 
     Ok(())
 }
 
+/// The state of the main thread, which passes messages between replay and the workers.
 struct Actor<'a> {
     name: String,
     options: &'a Options,
@@ -72,12 +75,14 @@ struct Actor<'a> {
     outbox: Outbox,
     /// Whether this connection has named its run. A restarted server has none, and would drop pushes.
     welcomed: bool,
+    /// The last push is kept until replay acknowledges it, so that a new connection can resend it.
     unacknowledged: Option<Push>,
     sequence: u64,
     throughput: Throughput,
     finished: bool,
 }
 
+/// Counts the steps that replay has acknowledged since the last log line.
 struct Throughput {
     since: Instant,
     steps: u64,
@@ -85,6 +90,7 @@ struct Throughput {
 }
 
 impl Actor<'_> {
+    /// Handles one event, push or evaluation, and then checks that no worker is stuck.
     fn poll(&mut self, link: &Link) -> Result<(), ActorError> {
         let ready = self.workers.as_ref().filter(|_| self.welcomed);
         let evaluations = ready.map_or_else(never, |workers| workers.evaluations.clone());
@@ -106,7 +112,8 @@ impl Actor<'_> {
         }
         pulse::beat();
         let Some(workers) = &mut self.workers else { return Ok(()) };
-        let ((work, time), actor) = (workers.slowest(), &self.name);
+        let (work, time) = workers.slowest();
+        let actor = &self.name;
         let seconds = workers.spec.settings.actor.step_timeout_seconds;
         if time.saturating_sub(WATCHDOG_GRACE).as_secs_f64() > seconds {
             return Err(ActorError::Stuck { actor: actor.clone(), work, seconds });
@@ -156,6 +163,7 @@ impl Actor<'_> {
         Ok(())
     }
 
+    /// Starts workers for `spec` unless they are running, and resends any unacknowledged push.
     fn join(&mut self, spec: RunSpec) -> Result<(), ActorError> {
         self.unacknowledged.take_if(|push| push.run_id != spec.id);
         if self.workers.as_ref().is_none_or(|workers| *workers.spec != spec) {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-/// A longer gap between two looks means that the whole process was paused, which is no hang.
+/// A longer gap between two checks means that the whole process was paused, which is not a hang.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 
-/// The working thread's side. The count is odd while there is work in hand.
+/// A counter that a worker thread raises to show progress. It is odd while the thread is working.
 #[derive(Clone, Default)]
 pub(crate) struct Activity(Arc<AtomicU64>);
 
+/// Measures how long a working thread's [`Activity`] has stood still.
 pub(crate) struct Watchdog {
     activity: Activity,
     seen: u64,
@@ -37,14 +38,15 @@ impl Watchdog {
         Self { activity, seen: 0, checked_at: Instant::now(), stuck_for: Duration::ZERO }
     }
 
-    /// How long the current step has taken.
+    /// Returns how long the current step has taken.
     pub(crate) fn check(&mut self, now: Instant) -> Duration {
         let count = self.activity.0.load(Ordering::Relaxed);
         self.stuck_for = match count == self.seen && count % 2 == 1 {
             true => self.stuck_for + LONGEST_GAP.min(now - self.checked_at),
             false => Duration::ZERO,
         };
-        (self.seen, self.checked_at) = (count, now);
+        self.seen = count;
+        self.checked_at = now;
         self.stuck_for
     }
 }
@@ -55,7 +57,8 @@ mod tests {
 
     #[test]
     fn only_time_spent_running_within_one_step_counts() {
-        let (activity, mut now) = (Activity::default(), Instant::now());
+        let activity = Activity::default();
+        let mut now = Instant::now();
         let mut watchdog = Watchdog::new(activity.clone());
         let mut after = |millis| {
             now += Duration::from_millis(millis);

@@ -23,26 +23,31 @@ use crate::{
 pub(crate) const ROLLOUT: &str = "rollout";
 pub(crate) const EVALUATION: &str = "evaluation";
 
-/// Dropping this ends both threads, each after the push or job in hand.
+/// A handle on the rollout and evaluation threads. Dropping it ends both, each after its current
+/// push or job.
 pub(crate) struct Workers {
     pub(crate) spec: Arc<RunSpec>,
-    /// Has no buffer, so a throttled actor holds one push back and no more.
+    /// This channel has no buffer, so a throttled actor holds one push back and no more.
     pub(crate) pushes: Receiver<Result<Push, ActorError>>,
     pub(crate) evaluations: Receiver<Result<Evaluation, ActorError>>,
     acting: Arc<ArcSwap<ActingWeights>>,
-    /// Sent on when the first weights are in place, if the run needs experience.
+    /// The rollout thread waits on this for the first weights. A run that needs no experience never
+    /// sends.
     start_collecting: Sender<()>,
-    jobs: (Sender<EvaluationJob>, Receiver<EvaluationJob>),
+    jobs: Sender<EvaluationJob>,
+    /// A second receiver lets a newer job displace one that has not begun.
+    queued_jobs: Receiver<EvaluationJob>,
     loader: Loader,
     watchdogs: [(&'static str, Watchdog); 2],
 }
 
-/// Turns the learner's weights into agents.
+/// Decodes the learner's weights into policies.
 #[derive(Clone)]
 struct Loader {
     spec: Arc<RunSpec>,
     compute: Compute,
-    /// The last partner and its file, which comes with every version.
+    /// The partner's weights come with every version, so they are cached and decoded only when they
+    /// change.
     partner: Option<(Weights, TrainedPolicy)>,
 }
 
@@ -62,10 +67,13 @@ impl Workers {
         }
         let count = options.envs.unwrap_or(spec.settings.actor.envs);
         let compute = Compute::open(options.device, &spec, count)?;
-        let (spec, acting) = (Arc::new(spec), Arc::new(ArcSwap::<ActingWeights>::default()));
+        let spec = Arc::new(spec);
+        let acting = Arc::new(ArcSwap::<ActingWeights>::default());
 
-        let ((start_collecting, first_weights), (collected, pushes)) = (bounded(1), bounded(0));
-        let (newest, run) = (acting.clone(), spec.clone());
+        let (start_collecting, first_weights) = bounded(1);
+        let (collected, pushes) = bounded(0);
+        let newest = acting.clone();
+        let run = spec.clone();
         let mut seeds = random_stream(&[spec.seed, random.random()]);
         let mut rollouts = Restarts::new(actor, spec.clone(), open);
         let collecting = spawn(ROLLOUT, move |activity| {
@@ -86,19 +94,31 @@ impl Workers {
             }
         })?;
 
-        let (jobs, (scored, evaluations)) = (bounded(1), bounded(1));
+        let (jobs, queued_jobs) = bounded(1);
+        let (scored, evaluations) = bounded(1);
         let loader = Loader { spec: spec.clone(), compute, partner: None };
-        let (waiting, mut job_loader) = (jobs.1.clone(), loader.clone());
+        let waiting = queued_jobs.clone();
+        let mut job_loader = loader.clone();
         let mut evaluation_envs = Restarts::new(actor, spec.clone(), open);
         let evaluating = spawn(EVALUATION, move |activity| {
             let mut score = |job| score(&job, &mut job_loader, &mut evaluation_envs, activity);
             let _ = waiting.iter().try_for_each(|job| scored.send(score(job)).ok());
         })?;
         let watchdogs = [(ROLLOUT, collecting), (EVALUATION, evaluating)];
-        Ok(Self { spec, pushes, evaluations, acting, start_collecting, jobs, loader, watchdogs })
+        Ok(Self {
+            spec,
+            pushes,
+            evaluations,
+            acting,
+            start_collecting,
+            jobs,
+            queued_jobs,
+            loader,
+            watchdogs,
+        })
     }
 
-    /// The thread that has been longest in one step, and for how long.
+    /// Returns the name of the thread that has been longest in one step, and that time.
     pub(crate) fn slowest(&mut self) -> (&'static str, Duration) {
         let now = Instant::now();
         let [first, second] =
@@ -115,10 +135,10 @@ impl Workers {
         Ok(())
     }
 
-    /// Replaces a job that has not begun.
+    /// Queues an evaluation job, in place of any that has not begun.
     pub(crate) fn evaluate(&self, job: EvaluationJob) {
-        let _ = self.jobs.1.try_recv();
-        let _ = self.jobs.0.try_send(job);
+        let _ = self.queued_jobs.try_recv();
+        let _ = self.jobs.try_send(job);
     }
 }
 
@@ -150,6 +170,7 @@ impl Loader {
     }
 }
 
+/// Plays an evaluation job's episodes with the weights that it carries.
 fn score(
     job: &EvaluationJob,
     loader: &mut Loader,
@@ -164,11 +185,8 @@ fn score(
         .spaces
         .two_players
         .then(|| AnyPolicy::opponent(spec.settings.evaluation.opponent, &Recipe::of(spec)));
-    let mut runner = PolicyRunner::new(
-        policy,
-        opponent.transpose()?.or(partner.map(AnyPolicy::usual)),
-        &spec.spaces,
-    );
+    let partner = opponent.transpose()?.or(partner.map(AnyPolicy::usual));
+    let mut runner = PolicyRunner::new(policy, partner, &spec.spaces);
     let play = |envs: &mut Box<dyn Environments>| {
         let started = Instant::now();
         let score =
@@ -179,6 +197,7 @@ fn score(
     evaluation_envs.attempt(parallel_episodes(job.episodes), activity, Ok, play)
 }
 
+/// Starts a named thread, and returns the watchdog for it.
 fn spawn(
     name: &str,
     work: impl FnOnce(&Activity) + Send + 'static,

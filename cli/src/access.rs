@@ -1,4 +1,4 @@
-//! The cluster's token, and what a client needs to reach replay.
+//! Reads and creates the cluster's token, and gathers what a client needs to reach replay.
 
 use std::fmt::Write as _;
 use std::io::{ErrorKind, Write};
@@ -13,7 +13,7 @@ use crate::arguments::ClientFlags;
 use crate::output::print;
 
 const MAX_SHARDS: usize = 256;
-/// It must fit in a hello.
+/// A token must fit in the hello message that opens a connection.
 const MAX_TOKEN_BYTES: usize = 1_024;
 
 impl ClientFlags {
@@ -28,7 +28,8 @@ impl ClientFlags {
     }
 }
 
-/// The secret has no flag, because any user can read a process's arguments.
+/// Reads the token from the environment. It has no flag, because any user can read a process's
+/// arguments.
 pub(crate) fn token() -> Result<Option<String>> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
     match (variable("UNDERSTUDY_TOKEN"), variable("UNDERSTUDY_TOKEN_FILE")) {
@@ -43,7 +44,7 @@ pub(crate) fn token() -> Result<Option<String>> {
 
 pub(crate) fn create_token(file: &Path, join: &[Address]) -> Result<()> {
     let create = || {
-        // Only its owner can read it, and it appears whole or not at all.
+        // A temporary file is readable only by its owner, and appears whole or not at all.
         let mut new = NamedTempFile::new_in(std::path::absolute(file)?.with_file_name(""))?;
         writeln!(new, "{:032x}", rand::random::<u128>())?;
         new.as_file().sync_all()?;
@@ -59,7 +60,8 @@ pub(crate) fn create_token(file: &Path, join: &[Address]) -> Result<()> {
     let Some((first, others)) = join.split_first() else { return Ok(()) };
     let mut addresses = first.to_string();
     others.iter().try_for_each(|address| write!(addresses, ",{address}"))?;
-    let (token, addresses) = (shlex::try_quote(&token)?, shlex::try_quote(&addresses)?);
+    let token = shlex::try_quote(&token)?;
+    let addresses = shlex::try_quote(&addresses)?;
     print(format_args!("UNDERSTUDY_TOKEN={token} understudy actor --replay {addresses}"))
 }
 

@@ -1,4 +1,4 @@
-//! The command line. `docs/cli.md` has the same with examples.
+//! Defines the command line. `docs/cli.md` describes it with examples.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -407,7 +407,7 @@ pub(crate) enum Bench {
 }
 
 impl Command {
-    /// The name that starts this process's log lines, if it is part of a cluster.
+    /// Returns the name that starts this process's log lines, if it is part of a cluster.
     pub(crate) fn role(&self) -> Option<&'static str> {
         match self {
             Self::Train { .. } => Some("train"),

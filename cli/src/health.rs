@@ -1,4 +1,4 @@
-//! A file that a role keeps fresh while its main loop turns, for a container's health check.
+//! Keeps a file fresh while a role's main loop runs, for a container's health check.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ const VARIABLE: &str = "UNDERSTUDY_HEALTH_FILE";
 const TOUCH_EVERY: Duration = Duration::from_millis(500);
 const STALE: Duration = Duration::from_secs(30);
 
-/// Does nothing unless the variable is set.
+/// Starts a thread that touches the health file after each heartbeat, if the variable names one.
 pub(crate) fn report() -> Result<()> {
     let Some(path) = path() else { return Ok(()) };
     let open = || {
@@ -25,7 +25,7 @@ pub(crate) fn report() -> Result<()> {
         loop {
             thread::sleep(TOUCH_EVERY);
             if pulse::take() {
-                // A failure shows as ill health.
+                // A failure needs no handling, because the stale file fails the health check.
                 let _ = file.set_modified(SystemTime::now());
             }
         }
@@ -33,6 +33,7 @@ pub(crate) fn report() -> Result<()> {
     Ok(())
 }
 
+/// Fails unless the health file was touched recently.
 pub(crate) fn check() -> Result<()> {
     let path =
         path().ok_or_else(|| anyhow!("set {VARIABLE} to the file that the role was given"))?;

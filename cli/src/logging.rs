@@ -1,4 +1,4 @@
-//! One line on standard error for each event, as text or JSON.
+//! Logs one line on standard error for each event, as text or JSON.
 
 use std::fmt;
 use std::io::{self, IsTerminal};
@@ -16,8 +16,8 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::arguments::{Common, LogFormat};
 
-/// The error that ends a process is shown at every level. A process without a role does one short
-/// job, so it leaves out routine events.
+/// Installs the logger. The error that ends a process is shown at every level. A process without a
+/// role does one short job, so it leaves out routine events.
 pub(crate) fn start(role: Option<&'static str>, Common { log, log_format, .. }: Common) {
     let level = if role.is_none() && log == LevelFilter::INFO { LevelFilter::WARN } else { log };
     let ours = Targets::new().with_target("understudy", level.max(LevelFilter::ERROR));
@@ -28,6 +28,7 @@ pub(crate) fn start(role: Option<&'static str>, Common { log, log_format, .. }: 
     tracing_subscriber::registry().with(lines).with(ours).init();
 }
 
+/// Formats an event as one log line.
 struct Line {
     role: Option<&'static str>,
     format: LogFormat,
@@ -49,7 +50,8 @@ where
             // This wipes the progress bar, which another process may be drawing.
             line.write_str("\r\x1b[2K")?;
         }
-        let (mut time, level) = (String::new(), *event.metadata().level());
+        let mut time = String::new();
+        let level = *event.metadata().level();
         SystemTime.format_time(&mut Writer::new(&mut time))?;
         let mut fields = json!(event.field_map());
         if self.format == LogFormat::Json {

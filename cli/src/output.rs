@@ -1,4 +1,4 @@
-//! Results, on standard output and in files.
+//! Writes results to standard output and to files.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::arguments::Common;
 
-/// Whatever read standard output has closed it, as `head` does. That is no failure.
+/// The reader of standard output has closed it, as `head` does. The process then ends successfully.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
 pub(crate) struct Unread;

@@ -14,13 +14,13 @@ use crate::arguments::{Common, LogFormat};
 use crate::config::Config;
 
 const POLL: Duration = Duration::from_millis(5);
-/// Long enough for a run's ordinary end, where actors exit first, to restart nothing.
+/// Actors exit first at a run's ordinary end, and this pause keeps them from being restarted then.
 const RESTART_PAUSE: Duration = Duration::from_millis(500);
 const MAX_RESTARTS: usize = 20;
 const RESTART_PERIOD: Duration = Duration::from_secs(60);
 /// How long a child that was asked to stop has before it is killed.
 const GRACE: Duration = Duration::from_secs(2);
-/// The same for the learner, which has a checkpoint to write.
+/// The learner has longer to stop than other children, because it has a checkpoint to write.
 const LEARNER_GRACE: Duration = Duration::from_secs(60);
 /// The exit code of a process that has explained its failure. Starting it again would not help.
 const REPORTED_FAILURE: i32 = 1;
@@ -30,7 +30,7 @@ const REPORTED_FAILURE: i32 = 1;
 #[error("a child process has failed")]
 pub(crate) struct Reported;
 
-/// Returns when the learner, which prints the result, has ended.
+/// Runs a cluster until `stop`, or until the learner has ended. The learner prints the result.
 pub(crate) fn supervise(
     config: &Config,
     metrics: Option<String>,
@@ -73,13 +73,14 @@ pub(crate) fn supervise(
     }
 }
 
-/// Replay stops last, so that the others have nothing to complain of.
+/// The children of one run. Replay is dropped last, so that the others log no lost connection.
 struct Cluster {
     learner: Role,
     actors: Vec<Role>,
     replay: Role,
 }
 
+/// One child process, with what is needed to start it again.
 struct Role {
     name: &'static str,
     flags: Vec<String>,
@@ -120,6 +121,7 @@ impl Role {
         }
     }
 
+    /// Restarts the child if it has ended, unless it reported a failure or keeps crashing.
     fn keep_running(&mut self) -> Result<()> {
         let Some(status) = self.child.try_wait()? else { return Ok(()) };
         if status.code() == Some(REPORTED_FAILURE) {
@@ -137,10 +139,12 @@ impl Role {
         }
         warn!("the {} has stopped ({status}); starting it again", self.name);
         self.restarts.push_back(Instant::now());
-        (self.child, self.ended_at) = (spawn(self.name, &self.flags, self.common)?, None);
+        self.child = spawn(self.name, &self.flags, self.common)?;
+        self.ended_at = None;
         Ok(())
     }
 
+    /// Closes the child's standard input to ask it to stop, and kills it after `grace`.
     fn stop(&mut self, grace: Duration) -> Result<ExitStatus> {
         drop(self.child.stdin.take());
         let asked = Instant::now();

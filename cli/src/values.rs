@@ -1,10 +1,10 @@
-//! Observations, actions and masks, to and from JSON.
+//! Converts observations, actions and masks to and from JSON.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use understudy_common::{ABSENT, BoxSpace, Column, DType, Space, Spaces};
 
-/// A column of one row for each part of `space`.
+/// Reads a value as a column of one row for each part of `space`. Errors call the value `name`.
 pub(crate) fn read(value: &Value, space: &Space, name: &str) -> Result<Vec<Column>> {
     match space {
         Space::Box(array) => Ok(vec![read_array(value, array).ok_or_else(|| {
@@ -48,7 +48,7 @@ pub(crate) fn read(value: &Value, space: &Space, name: &str) -> Result<Vec<Colum
     }
 }
 
-/// The same for an action, which leaves out the arguments that its function does not take.
+/// Reads an action, which may leave out the arguments that its function does not take.
 pub(crate) fn read_action(value: &Value, spaces: &Spaces) -> Result<Vec<Column>> {
     if spaces.functions.is_empty() {
         return read(value, &spaces.action, "action");
@@ -68,7 +68,7 @@ fn leaves(value: &Value) -> Vec<&Value> {
     value.as_array().map_or(vec![value], |items| items.iter().flat_map(leaves).collect())
 }
 
-/// Takes the numbers flat or nested by the space's shape.
+/// Reads an array whose numbers are flat, or nested by the space's shape.
 fn read_array(value: &Value, array: &BoxSpace) -> Option<Column> {
     let width = array.low.len();
     let numbers = numbers(value, &array.shape).or_else(|| numbers(value, &[width]))?.into_iter();
@@ -99,7 +99,7 @@ fn numbers(value: &Value, shape: &[usize]) -> Option<Vec<f64>> {
     Some(items.iter().map(|item| numbers(item, inner)).collect::<Option<Vec<_>>>()?.concat())
 }
 
-/// Takes 0 and 1 too, which is how Gymnasium writes masks.
+/// Reads an action mask of booleans, or of 0 and 1 as Gymnasium writes them.
 pub(crate) fn read_mask(flags: &[Value], action: &Space) -> Result<Column> {
     let &Space::Discrete(choices) = action.parts()[0].1 else {
         bail!("`mask` applies only to discrete actions")
@@ -115,6 +115,7 @@ pub(crate) fn read_mask(flags: &[Value], action: &Space) -> Result<Column> {
     Ok(Column::new(choices, flags))
 }
 
+/// Writes a value of `space` as JSON, and takes a column for each of its parts.
 pub(crate) fn write<'a>(columns: &mut impl Iterator<Item = &'a Column>, space: &Space) -> Value {
     match space {
         Space::Box(array) => {

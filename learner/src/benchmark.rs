@@ -1,4 +1,4 @@
-//! The learner's update alone, on random data.
+//! Times the learner's update alone, on random data.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,10 +14,10 @@ use crate::trainer::Trainer;
 
 const EPISODE_STEPS: usize = 200;
 const BATCHES: usize = 16;
-/// Untimed, because wgpu compiles each kernel on its first use.
+/// The first updates are not timed, because wgpu compiles each kernel on its first use.
 const FIRST_UPDATES: usize = 4;
 
-/// Updates per second, from a sampled batch to new errors.
+/// Returns the updates per second, each timed from a sampled batch to its new errors.
 pub fn benchmark(
     spec: &RunSpec,
     compute: &Compute,
@@ -26,7 +26,8 @@ pub fn benchmark(
     let data = Synthetic::new(spec);
     let mut trainer = data.trainer(compute);
     (0..FIRST_UPDATES).try_for_each(|_| data.update(&mut trainer))?;
-    let (start, mut updates) = (Instant::now(), 0.0);
+    let start = Instant::now();
+    let mut updates = 0.0;
     while start.elapsed() < duration {
         data.update(&mut trainer)?;
         updates += 1.0;
@@ -34,17 +35,20 @@ pub fn benchmark(
     Ok(updates / start.elapsed().as_secs_f64())
 }
 
+/// Random demonstrations and batches in a run's shapes, which stand in for replay.
 pub(crate) struct Synthetic {
     pub(crate) spec: RunSpec,
     pub(crate) demos: Arc<[History]>,
     pub(crate) batches: Vec<Batch>,
+    /// Uniformly sampled single steps, for the normaliser and the discriminator.
     pub(crate) uniform: Vec<Batch>,
 }
 
 impl Synthetic {
     pub(crate) fn new(spec: &RunSpec) -> Self {
         let random = &mut random_stream(&[spec.seed]);
-        let (demonstration, experience) = (episode(spec, random), episode(spec, random));
+        let demonstration = episode(spec, random);
+        let experience = episode(spec, random);
         let mut batches = |window: Window, size: usize| {
             let batch = |_| {
                 let mut batch = Batch::new(&experience, window, size);
@@ -55,8 +59,8 @@ impl Synthetic {
             };
             (0..BATCHES).map(batch).collect()
         };
-        let (imitation, cloning) =
-            (spec.settings.imitation.as_ref(), !spec.algo.needs_experience());
+        let imitation = spec.settings.imitation.as_ref();
+        let cloning = !spec.algo.needs_experience();
         Self {
             spec: spec.clone(),
             demos: (imitation.is_some() || cloning).then_some(demonstration).into_iter().collect(),

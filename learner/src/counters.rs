@@ -1,10 +1,10 @@
-//! How far a run has come, and whether that ends it.
+//! Counts how far a run has come, and decides whether that ends it.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Each counts the whole run, across restarts.
+/// The conditions that end a run. Each applies to the whole run, across restarts.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
     pub steps: Option<u64>,
@@ -12,7 +12,7 @@ pub struct Limits {
     pub stop_at_return: Option<f64>,
 }
 
-/// The counters that a checkpoint keeps.
+/// A run's totals and latest scores, which a checkpoint keeps.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     pub env_steps: u64,
@@ -28,6 +28,7 @@ pub struct Counters {
     pub held_out_loss: Option<f64>,
 }
 
+/// Says how far a run came and why its learner stopped.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Outcome {
     #[serde(flatten)]
@@ -35,6 +36,7 @@ pub struct Outcome {
     pub stopped_by: StopReason,
 }
 
+/// The limit or signal that stopped a learner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
@@ -46,7 +48,8 @@ pub enum StopReason {
 }
 
 impl Counters {
-    /// What a step limit counts. A run has only one of the two kinds.
+    /// Returns the steps that a step limit counts. A run has environment steps or cloned steps,
+    /// never both.
     pub fn steps(&self) -> u64 {
         self.env_steps.saturating_add(self.cloned_steps)
     }
@@ -74,7 +77,7 @@ impl Limits {
         }
     }
 
-    /// The share of the nearest limit that is used up.
+    /// Returns the share of the nearest limit that is used up.
     pub(crate) fn share_used(&self, counters: &Counters) -> f64 {
         let steps = self.steps.map_or(0.0, |steps| counters.steps() as f64 / steps as f64);
         steps.max(self.seconds.map_or(0.0, |seconds| counters.seconds / seconds)).min(1.0)

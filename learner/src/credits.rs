@@ -1,4 +1,4 @@
-//! Updates reserved from the shards' rate limiters, ahead of their use.
+//! Reserves updates from the shards' rate limiters, ahead of their use.
 
 use understudy_common::message::Request;
 
@@ -6,14 +6,16 @@ use crate::shards::Shards;
 
 const RESERVATIONS_AHEAD: usize = 3;
 
+/// Counts the updates that the rate limiters have granted. Each update spends one credit.
 pub(crate) struct Credits {
-    /// Updates in one reservation.
+    /// The number of updates in one reservation.
     reservation_size: usize,
     accounts: Vec<Account>,
-    /// The shard that paid last. They take turns, so that no shard's actors are starved.
+    /// The shard whose credit was spent last. Shards take turns, so that none's actors are starved.
     last_charged: usize,
 }
 
+/// The credits that one shard has been asked for, and those that it has granted.
 #[derive(Clone, Copy, Default)]
 struct Account {
     awaited: usize,
@@ -25,7 +27,7 @@ impl Credits {
         Self { reservation_size, accounts: vec![Account::default(); shards], last_charged: 0 }
     }
 
-    /// Whether an update may be made. Reserves more where there is room.
+    /// Reserves more credits where there is room, and returns whether one is available.
     pub(crate) fn allows_update(&mut self, shards: &Shards) -> bool {
         for (account, shard) in self.accounts.iter_mut().zip(shards.iter()) {
             while account.awaited + account.granted + self.reservation_size
@@ -50,10 +52,11 @@ impl Credits {
     pub(crate) fn receive(&mut self, shard: usize, updates: usize) {
         let account = &mut self.accounts[shard];
         let granted = updates.min(account.awaited);
-        (account.awaited, account.granted) = (account.awaited - granted, account.granted + granted);
+        account.awaited = account.awaited - granted;
+        account.granted = account.granted + granted;
     }
 
-    /// Reservations made on an earlier connection will never be granted.
+    /// Writes off a lost shard's reservations, because a new connection will never grant them.
     pub(crate) fn forget(&mut self, shard: usize) {
         self.accounts[shard].awaited = 0;
     }

@@ -1,4 +1,4 @@
-//! The picture of a run's returns.
+//! Draws a run's learning curve as SVG.
 
 use std::error::Error;
 use std::io::BufRead;
@@ -11,13 +11,14 @@ const SPACING: f64 = 1.0 / 300.0;
 const COLOURS: [RGBColor; 3] =
     [RGBColor(170, 190, 215), RGBColor(20, 80, 170), RGBColor(210, 110, 0)];
 
-/// Each point is a count of steps and a return.
+/// A run's returns over time. Each point is a count of steps and a mean return.
 #[derive(Default)]
 pub(crate) struct Curve {
     training: Vec<(f64, f64)>,
     evaluation: Vec<(f64, f64)>,
 }
 
+/// The fields that the curve needs from a line of `metrics.jsonl`.
 #[derive(Deserialize)]
 struct Line {
     env_steps: f64,
@@ -28,7 +29,7 @@ struct Line {
 }
 
 impl Curve {
-    /// From `metrics.jsonl`. A line that a crash cut short has no point.
+    /// Rebuilds the curve from `metrics.jsonl`. A line that a crash cut short adds no point.
     pub(crate) fn read(metrics: impl BufRead) -> Self {
         let mut curve = Self::default();
         metrics.split(b'\n').map_while(Result::ok).for_each(|line| curve.add(&line));

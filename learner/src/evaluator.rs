@@ -17,18 +17,22 @@ const REST_FACTOR: u32 = 8;
 const QUICK: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
+/// Schedules evaluations, and keeps at most one job out with the actors.
 pub(crate) struct Evaluator {
     settings: EvaluationSettings,
     pending: Option<(EvaluationJob, Candidate)>,
     /// The shard that has the pending job.
     shard: Option<usize>,
+    /// The count of updates at which the last job was submitted.
     last_sent_at: u64,
+    /// The earliest time for the next job.
     rested_at: Instant,
 }
 
+/// A policy under evaluation, kept so that the weights that earned a score can be saved.
 pub(crate) struct Candidate {
     pub(crate) policy: Archive,
-    /// As it stood for this policy.
+    /// The run's counters when this policy was submitted.
     pub(crate) counters: Counters,
 }
 
@@ -52,7 +56,8 @@ impl Evaluator {
         self.last_sent_at = candidate.counters.updates;
         let job =
             EvaluationJob { weights, episodes: self.settings.episodes, seed: self.settings.seed };
-        (self.pending, self.shard) = (Some((job, candidate)), None);
+        self.pending = Some((job, candidate));
+        self.shard = None;
     }
 
     /// Sends the pending job out, and again if its shard falls silent or has no actors to do it.
@@ -68,12 +73,12 @@ impl Evaluator {
         }
     }
 
-    /// A job sent on an earlier connection may be lost.
+    /// Marks the job as unsent if `shard` had it, because it may be lost with the connection.
     pub(crate) fn forget(&mut self, shard: usize) {
         self.shard.take_if(|current| *current == shard);
     }
 
-    /// The weights that earned this score, unless their job was replaced.
+    /// Returns the candidate that earned this score, unless its job was replaced.
     pub(crate) fn complete_evaluation(&mut self, evaluation: &Evaluation) -> Option<Candidate> {
         let completed =
             self.pending.take_if(|(job, _)| job.weights.version == evaluation.weights_version);

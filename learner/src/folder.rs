@@ -1,4 +1,4 @@
-//! The files of a run. `docs/formats.md` describes each.
+//! Reads and writes the files of a run. `docs/formats.md` describes each.
 
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
@@ -25,6 +25,7 @@ const LATEST_POLICY: &str = "policy.safetensors";
 const BEST_POLICY: &str = "best.safetensors";
 const PARTNER: &str = "partner.safetensors";
 
+/// Read access to a run's folder. Writing needs a [`Claim`].
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
 
@@ -35,6 +36,7 @@ pub struct Claim {
     _lock: File,
 }
 
+/// Selects one of the policies that a run folder holds.
 #[derive(Clone, Copy, Debug)]
 pub enum Which {
     Latest,
@@ -43,6 +45,7 @@ pub enum Which {
     Partner,
 }
 
+/// A failure to read, write or lock a run folder.
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
     #[error("cannot read {}: {cause}", path.display())]
@@ -63,11 +66,12 @@ pub enum FolderError {
     Foreign(PathBuf),
 }
 
+/// The contents of `run.json`.
 #[derive(Serialize, Deserialize)]
 struct Identity {
     format_version: u32,
     id: String,
-    /// Rises with each start of a learner.
+    /// The epoch rises with each start of a learner, so that replay can tell the newest.
     epoch: u64,
 }
 
@@ -88,7 +92,7 @@ impl RunFolder {
         self.0.join(PARTNER).exists()
     }
 
-    /// The resolved config of the run, if there is one.
+    /// Returns the path of the run's resolved config, if there is one.
     pub fn config(&self) -> Option<PathBuf> {
         Some(self.0.join(CONFIG)).filter(|path| self.holds_run() && path.exists())
     }
@@ -171,19 +175,21 @@ impl Claim {
         open_to_append(&self.path(METRICS))
     }
 
-    /// A file for each epoch. TensorBoard reads them in the order of their names.
+    /// Opens this epoch's event file. TensorBoard reads the files in the order of their names.
     pub(crate) fn open_events(&self) -> Result<File, FolderError> {
         let folder = self.path(EVENTS);
         fs::create_dir_all(&folder).map_err(writing(&folder))?;
         open_to_append(&folder.join(format!("events.out.tfevents.{:010}", self.identity.epoch)))
     }
 
-    /// What `restore` makes of the newest checkpoint that can be read.
+    /// Passes the newest readable checkpoint to `restore`. Returns `None` for a run that has saved
+    /// nothing.
     pub(crate) fn load_checkpoint<T, E: Display>(
         &self,
         restore: impl FnOnce(&Archive) -> Result<T, E>,
     ) -> Result<Option<T>, FolderError> {
-        let (newest, previous) = (self.path(CHECKPOINT), self.path(PREVIOUS_CHECKPOINT));
+        let newest = self.path(CHECKPOINT);
+        let previous = self.path(PREVIOUS_CHECKPOINT);
         let (path, (_, archive)) =
             match (newest.exists().then(|| read_archive(&newest)), previous.exists()) {
                 (None, false) if self.path(LATEST_POLICY).exists() => {
@@ -238,7 +244,8 @@ impl Claim {
         )
     }
 
-    /// Keeps a copy, so that the run outlives its partner's folder. Returns the file's bytes.
+    /// Copies the partner in, so that the run outlives the partner's folder. Returns the file's
+    /// bytes.
     pub(crate) fn save_partner(&self, partner: &Archive) -> Result<Vec<u8>, FolderError> {
         let bytes = partner.to_bytes().map_err(writing(&self.path(PARTNER)))?;
         self.replace(PARTNER, &bytes).map(|()| bytes)
@@ -268,6 +275,7 @@ fn open_to_append(path: &Path) -> Result<File, FolderError> {
     File::options().create(true).read(true).append(true).open(path).map_err(writing(path))
 }
 
+/// Writes a temporary file, which replaces `path` only when it is committed.
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<AtomicWriteFile> {
     let mut file = AtomicWriteFile::open(path)?;
     file.write_all(bytes)?;

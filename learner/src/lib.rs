@@ -28,6 +28,7 @@ pub use service::{Options, run};
 use understudy_common::link::LinkError;
 use understudy_model::{ArchiveError, DeviceError};
 
+/// A failure that ends a learner.
 #[derive(Debug, thiserror::Error)]
 pub enum LearnerError {
     #[error(transparent)]

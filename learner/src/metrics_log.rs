@@ -1,4 +1,4 @@
-//! What a run writes down as it goes: `metrics.jsonl`, TensorBoard's events and its curve.
+//! Writes a run's metrics to `metrics.jsonl`, TensorBoard's events and the learning curve.
 
 use std::fs::File;
 use std::io::{BufReader, Read, Write};
@@ -12,6 +12,7 @@ use crate::curve::Curve;
 use crate::tensorboard::Summaries;
 use crate::{Claim, FolderError, Outcome, Progress};
 
+/// The open metrics files of a run, and the curve that is drawn from them.
 pub(crate) struct MetricsLog {
     metrics: AppendOnly,
     events: AppendOnly,
@@ -19,6 +20,7 @@ pub(crate) struct MetricsLog {
     pub(crate) curve: Curve,
 }
 
+/// One line of `metrics.jsonl`.
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Record<'a> {
@@ -35,10 +37,12 @@ pub(crate) enum Record<'a> {
     End(Outcome),
 }
 
-/// Metrics are not worth a run, so a record that cannot be written is dropped whole.
+/// A file that drops a whole record if it cannot be written, because a lost metric is no reason to
+/// end a run.
 struct AppendOnly {
     name: &'static str,
     file: File,
+    /// Whether the last write failed, so that a streak of failures warns only once.
     failing: bool,
 }
 

@@ -15,15 +15,19 @@ const MAX_BATCHES_PER_DRAW: usize = 16;
 const DRAWS_AHEAD: usize = 3;
 const NORMALIZER_WINDOWS: usize = 2_048;
 
+/// Requests batches ahead of their use, so that an update does not wait for the network.
 pub(crate) struct Prefetcher {
-    /// By `Purpose`.
+    /// The queues are indexed by [`Purpose`].
     queues: [Queue; 3],
+    /// The exponent β of prioritized replay's importance weights.
     beta: f64,
-    /// For each shard, as is `errors`: that of its latest batch for the policy.
+    /// For each shard, the priority that had a weight of 1 in its latest policy batch.
     unit_priorities: Vec<f64>,
+    /// For each shard, the new errors that have not been sent yet.
     errors: Vec<Errors>,
 }
 
+/// Names what a batch will train. It is also the tag that pairs a reply with its draw.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
     Normalizer,
@@ -31,12 +35,14 @@ pub(crate) enum Purpose {
     Discriminator,
 }
 
+/// The batches for one purpose that have arrived or been requested.
 struct Queue {
     draw: Draw,
     /// The number of batches to have in hand or on their way.
     depth: usize,
-    /// Each with the shard that it came from.
+    /// The batches that have arrived, each with the shard that it came from.
     ready: VecDeque<(usize, Batch)>,
+    /// The number of unanswered draws at each shard.
     draws_in_flight: Vec<usize>,
     round_robin: WeightedRoundRobin,
 }
@@ -88,7 +94,7 @@ impl Prefetcher {
         self.queues[Purpose::Policy as usize].draw.batches
     }
 
-    /// Whether a batch is in hand. Asks for more if the queue has room.
+    /// Requests more batches if the queue has room, and returns whether one is ready.
     pub(crate) fn poll(&mut self, purpose: Purpose, shards: &Shards) -> bool {
         let queue = &mut self.queues[purpose as usize];
         while let Some(index) = queue.next_to_ask(shards)
@@ -99,9 +105,9 @@ impl Prefetcher {
         !queue.ready.is_empty()
     }
 
-    /// A batch and its shard.
+    /// Returns the next batch, with the shard that it came from.
     ///
-    /// Shards are chosen by mass, so a window's chance is its priority over the total of all, and
+    /// Shards are chosen by mass, so a window's probability is its share of all priority, and
     /// its weight must depend on nothing else. Each shard scales weights by its own batch's lowest
     /// priority, which is exchanged here for the lowest of all.
     pub(crate) fn take(&mut self, purpose: Purpose) -> Option<(usize, Batch)> {
@@ -123,14 +129,16 @@ impl Prefetcher {
         }
     }
 
-    /// Draws sent on an earlier connection will never be answered.
+    /// Writes off a lost shard's draws, because a new connection will never answer them.
     pub(crate) fn forget(&mut self, shard: usize) {
         self.queues.iter_mut().for_each(|queue| queue.draws_in_flight[shard] = 0);
         self.unit_priorities[shard] = f64::INFINITY;
     }
 
+    /// Buffers a batch's new errors, and sends them to their shard once they cover a whole draw.
     pub(crate) fn prioritize(&mut self, shard: usize, new: Errors, shards: &Shards) {
-        let (draw, errors) = (self.queues[Purpose::Policy as usize].draw, &mut self.errors[shard]);
+        let draw = self.queues[Purpose::Policy as usize].draw;
+        let errors = &mut self.errors[shard];
         if draw.sampler != Sampler::Prioritized {
             return;
         }
@@ -146,7 +154,8 @@ impl Prefetcher {
 }
 
 impl Queue {
-    /// Every shard's queue is drained alike, and little is fetched ahead, as it would grow stale.
+    /// Picks the shard for the next draw, if there is room for one. FIFO shards are drained alike
+    /// and little is fetched ahead, because their data would grow stale.
     fn next_to_ask(&mut self, shards: &Shards) -> Option<usize> {
         if self.draw.sampler == Sampler::Fifo {
             let is_idle =

@@ -1,4 +1,4 @@
-//! The throughput line.
+//! Reports the progress of training to the log and to replay.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use understudy_common::status::{Bottleneck, Status};
 
 use crate::counters::Counters;
 
-/// A moment of training. It displays as the learner's log line.
+/// A snapshot of training's counters and throughput. It displays as the learner's log line.
 #[derive(Clone, Debug, Serialize)]
 pub struct Progress {
     #[serde(flatten)]
@@ -25,7 +25,7 @@ pub struct Progress {
     weight_lag: Option<f64>,
     train_return: Option<f64>,
     bottleneck: Bottleneck,
-    /// The trainer's, each a mean over about a second.
+    /// The trainer's metrics, each a mean over about a second.
     #[serde(flatten)]
     pub(crate) metrics: BTreeMap<&'static str, f64>,
 }
@@ -63,7 +63,7 @@ impl Progress {
         }
     }
 
-    /// What replay passes on to `status` and Prometheus.
+    /// Returns the part that replay passes on to `status` and Prometheus.
     pub(crate) fn for_replay(&self) -> message::Progress {
         let Counters { updates, env_steps, eval_return, best_return, held_out_loss, .. } =
             self.ledger;

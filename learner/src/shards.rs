@@ -1,4 +1,4 @@
-//! The replay servers as the learner knows them, and which to turn to next.
+//! Tracks the replay servers, or shards, and chooses which to sample from next.
 
 use std::ops::{Index, IndexMut};
 use std::time::{Duration, Instant};
@@ -8,13 +8,14 @@ use understudy_common::message::{Request, Supply};
 use understudy_common::settings::Sampler;
 use understudy_common::status::Status;
 
-/// A server speaks four times a second. After this long the learner turns to the others, well
-/// before the connection counts as lost.
+/// A server reports four times a second. After this much silence the learner turns to the others,
+/// well before the connection counts as lost.
 const SILENCE_LIMIT: Duration = Duration::from_secs(1);
 
-/// In the order of their addresses.
+/// All of a run's replay servers, in the order of their addresses.
 pub(crate) struct Shards(Vec<Shard>);
 
+/// The connection to one replay server, and what it last reported.
 #[derive(Default)]
 pub(crate) struct Shard {
     outbox: Outbox,
@@ -71,7 +72,8 @@ impl Shard {
         self.heard_at = Some(Instant::now());
     }
 
-    /// Says whether it was sent. A server that is not reading must not hold the learner up.
+    /// Sends a request only if the outbox has room, and returns whether it did. A server that is
+    /// not reading must not hold the learner up.
     pub(crate) fn send(&self, request: Request) -> bool {
         let has_room = self.outbox.has_room();
         if has_room {
@@ -88,7 +90,7 @@ impl Shard {
         self.status.as_ref().is_some_and(|status| status.actors > 0)
     }
 
-    /// Its weight among the shards, for draws of this kind.
+    /// Returns this shard's weight among the shards, for draws by `sampler`.
     pub(crate) fn mass(&self, sampler: Sampler) -> f64 {
         match sampler {
             _ if !self.is_responsive() => 0.0,
@@ -103,7 +105,7 @@ impl WeightedRoundRobin {
         Self { owed: vec![0.0; shards] }
     }
 
-    /// `None` if no shard has any mass.
+    /// Returns the shard whose turn it is, or `None` if no shard has any mass.
     pub(crate) fn next(&mut self, masses: &[f64]) -> Option<usize> {
         let total: f64 = masses.iter().sum();
         let eligible = (0..masses.len()).filter(|&index| masses[index] > 0.0);
@@ -123,7 +125,8 @@ mod tests {
 
     #[test]
     fn turns_follow_masses_as_they_change() {
-        let (mut round_robin, mut random) = (WeightedRoundRobin::new(4), random_stream(&[1]));
+        let mut round_robin = WeightedRoundRobin::new(4);
+        let mut random = random_stream(&[1]);
         assert_eq!(round_robin.next(&[0.0; 4]), None);
         for _ in 0..100 {
             let mut masses = [0.0, 1.0, 10.0, 1e3].map(|most| most * random.random::<f64>());

@@ -1,4 +1,5 @@
-//! TensorBoard's event records. Field numbers are those of its `event.proto` and `summary.proto`.
+//! Encodes TensorBoard's event records. Field numbers are those of its `event.proto` and
+//! `summary.proto`.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -70,7 +71,8 @@ struct Histogram {
 }
 
 impl Summaries {
-    /// The start of a file. It has TensorBoard drop what a crashed learner wrote after `step`.
+    /// Returns the first records of a file, which make TensorBoard drop what a crashed learner
+    /// wrote after `step`.
     pub(crate) fn opening(step: u64) -> Vec<u8> {
         let version = Event { file_version: Some("brain.Event:2".to_owned()), ..Event::default() };
         let session_log = Some(SessionLog { status: SESSION_START });
@@ -114,7 +116,8 @@ impl Summaries {
 impl Histogram {
     fn of(values: &[f64]) -> Option<Self> {
         let each = || values.iter().copied();
-        let (min, max) = (each().reduce(f64::min)?, each().reduce(f64::max)?);
+        let min = each().reduce(f64::min)?;
+        let max = each().reduce(f64::max)?;
         let count = if min == max { 1 } else { BUCKETS };
         let width = (max - min) / count as f64;
         let mut bucket = vec![0.0; count];
@@ -135,7 +138,7 @@ fn scalar(tag: String, value: f64) -> Value {
     Value { tag, simple_value: Some(value as f32), histo: None }
 }
 
-/// A TFRecord: the length and the data, each followed by its masked checksum.
+/// Frames an event as a TFRecord: the length and the data, each followed by its masked checksum.
 fn record(event: Event) -> Vec<u8> {
     let wall_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
     let data = Event { wall_time, ..event }.encode_to_vec();

@@ -73,7 +73,7 @@ impl TrainedPolicy {
         Some(Discriminator { settings, networks, encoder: &self.encoder })
     }
 
-    /// Takes a mind for each row, and advances its memory.
+    /// Takes an actor state for each row, and advances its memory.
     pub(crate) fn decide(
         &self,
         timestep: &Timestep,

@@ -33,18 +33,18 @@ impl Policy for Discrete {
             LegalValues::new(output.scores.clone(), inputs.masks()).rows().enumerate()
         {
             let state = states.as_deref_mut().map(|states| &mut states[row]);
-            let probabilities = match (&self.rule, &state) {
+            let row_probabilities = match (&self.rule, &state) {
                 (Rule::Softmax(temperature), _) => choices.softmax(*temperature),
                 (Rule::EpsilonGreedy(_), None) => choices.epsilon_greedy(0.0),
                 (Rule::EpsilonGreedy(settings), Some(state)) => {
                     choices.epsilon_greedy(settings.epsilon(state.rung, env_steps) as f32)
                 }
             };
-            let drawn = state.and_then(|state| state.draw(probabilities.iter().copied()));
+            let drawn = state.and_then(|state| state.draw(row_probabilities.iter().copied()));
             let action = drawn.unwrap_or_else(|| choices.best());
             actions.push(action as i32);
-            log_probs.push(probabilities[action].ln());
-            probabilities.extend(probabilities);
+            log_probs.push(row_probabilities[action].ln());
+            probabilities.extend(row_probabilities);
         }
         Decision {
             actions: vec![Column::new(1, actions)],

@@ -25,7 +25,7 @@ use self::searching::Searching;
 pub(crate) use random::uniform;
 
 pub(crate) trait Policy: Send + Sync {
-    /// Acts on what the network made of its inputs: with a mind for each row as in training, and
+    /// Acts on what the network made of its inputs: with a state for each row as in training, and
     /// otherwise with its best action. Schedules follow the run's `env_steps`.
     fn decide(
         &self,

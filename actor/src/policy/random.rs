@@ -45,9 +45,9 @@ pub(crate) fn uniform(spaces: &Spaces, timestep: &Timestep, states: &mut [ActorS
                 actions[index].push(&[legal.choose(random).unwrap_or(0) as i32]);
                 *log_prob += probability.ln();
                 if is_first {
-                    let probabilities =
+                    let row_probabilities =
                         (0..count).map(|action| f32::from(is_legal(&action)) * probability);
-                    probabilities.push(&probabilities.collect::<Vec<_>>());
+                    probabilities.push(&row_probabilities.collect::<Vec<_>>());
                 }
             }
         }

@@ -9,6 +9,7 @@ use understudy_model::{
 
 use super::*;
 
+/// The slices of a rollout, with the networks that chose their actions.
 struct Played {
     spec: Arc<RunSpec>,
     networks: Networks,
@@ -16,12 +17,15 @@ struct Played {
     slices: Vec<HistorySlice>,
 }
 
-/// Four environments, with an LSTM of random weights and slices of 7 steps.
+/// Plays four environments with an LSTM of random weights, in slices of 7 steps.
 fn play(env: &str, steps: u64, with_partner: bool) -> Played {
-    let (envs, compute) = (Recipe::named(env).open(4).unwrap(), Compute::cpu());
+    let envs = Recipe::named(env).open(4).unwrap();
+    let compute = Compute::cpu();
     let mut spec = RunSpec::new(env, envs.spaces().clone(), Algorithm::Vtrace, false);
-    (spec.settings.network.lstm_width, spec.settings.actor.slice_steps) = (9, 7);
-    let (spec, mut archive) = (Arc::new(spec), Archive::default());
+    spec.settings.network.lstm_width = 9;
+    spec.settings.actor.slice_steps = 7;
+    let spec = Arc::new(spec);
+    let mut archive = Archive::default();
     let networks = PolicyNetwork::blueprint(&spec).init(&mut random_stream(&[1]), &compute);
     let encoder = {
         let mut sample = Recipe::named(env).open(2).unwrap();
@@ -45,7 +49,8 @@ fn play(env: &str, steps: u64, with_partner: bool) -> Played {
 }
 
 impl Played {
-    /// The largest gap between an actor's log-probability and the learner's, from these memories.
+    /// Returns the largest gap between the actor's log-probabilities and the learner's, when the
+    /// learner starts each slice from `memory`.
     fn disagreement(&self, memory: impl Fn(&HistorySlice) -> Vec<f32>) -> f32 {
         let Self { spec, networks, encoder, slices } = self;
         let starts: Vec<_> = slices.iter().map(|slice| (&slice.history, 0)).collect();
@@ -78,10 +83,8 @@ fn actor_and_learner_agree_across_slices_and_episodes() {
             starts().count() >= 8
                 && starts().all(|slice| slice.memory.iter().all(|&value| value == 0.0))
         );
-        let (stored, forgotten) = (
-            played.disagreement(|slice| slice.memory.clone()),
-            played.disagreement(|slice| vec![0.0; slice.memory.len()]),
-        );
+        let stored = played.disagreement(|slice| slice.memory.clone());
+        let forgotten = played.disagreement(|slice| vec![0.0; slice.memory.len()]);
         assert!(stored < 1e-5 && forgotten > 1e-3, "{env}: {stored}, and {forgotten} from zeros");
     }
 }
@@ -110,7 +113,7 @@ fn a_partners_steps_are_not_sent_and_either_seat_is_taken() {
     assert!(played.disagreement(|slice| slice.memory.clone()) < 1e-5);
 }
 
-/// Random play in three environments, with every column that a search fills.
+/// Plays three environments at random, and stores every column that a search fills.
 fn play_at_random(
     env: &str,
     steps: usize,
@@ -123,8 +126,9 @@ fn play_at_random(
         false,
     );
     adjust(&mut spec.settings);
-    let (envs, spec, acting) =
-        (Recipe::of(&spec).open(3).unwrap(), Arc::new(spec), ActingWeights::default());
+    let envs = Recipe::of(&spec).open(3).unwrap();
+    let spec = Arc::new(spec);
+    let acting = ActingWeights::default();
     let mut rollout =
         Rollout::start(spec.clone(), envs, random_stream(&[steps as u64]), &acting).unwrap();
     let mut push = Push::default();
@@ -145,10 +149,10 @@ fn every_step_is_sampleable_once_with_its_whole_window_however_the_slices_fall()
     for round in 0..60 {
         let env = ["ConnectFour", "CartPole-v1", "Breakout"][round % 3];
         let (spec, push) = play_at_random(env, 100 + round, |settings| {
-            (settings.actor.slice_steps, settings.learner.n_step) =
-                (random.random_range(1..20), random.random_range(1..12));
-            (settings.muzero.unroll_steps, settings.game.episode_life) =
-                (random.random_range(1..6), env == "Breakout");
+            settings.actor.slice_steps = random.random_range(1..20);
+            settings.learner.n_step = random.random_range(1..12);
+            settings.muzero.unroll_steps = random.random_range(1..6);
+            settings.game.episode_life = env == "Breakout";
         });
         for slices in by_episode(&push).into_values() {
             let mut expected = 0;
@@ -179,7 +183,8 @@ fn a_stored_state_and_the_actions_after_it_give_the_same_observations() {
         let (spec, push) = play_at_random(env, 300, |settings| {
             settings.game.env_states = true;
             if sticky {
-                (settings.game.sticky_prob, settings.game.sticky_actions) = (0.4, 2);
+                settings.game.sticky_prob = 0.4;
+                settings.game.sticky_actions = 2;
             }
         });
         let mut again = Recipe::of(&spec).open(1).unwrap();
@@ -205,7 +210,8 @@ fn a_stored_state_and_the_actions_after_it_give_the_same_observations() {
 #[test]
 fn a_lost_life_ends_a_history_but_not_the_game() {
     let (_, push) = play_at_random("Breakout", 500, |settings| {
-        (settings.game.episode_life, settings.actor.slice_steps) = (true, 2_500)
+        settings.game.episode_life = true;
+        settings.actor.slice_steps = 2_500;
     });
     let whole: Vec<_> = by_episode(&push).into_values().filter(|lives| lives.len() == 3).collect();
     assert!(whole.len() == push.returns.len() && whole.len() > 20);
@@ -217,7 +223,8 @@ fn a_lost_life_ends_a_history_but_not_the_game() {
 #[test]
 fn repeats_are_summed_and_then_clipped_but_reported_whole() {
     let (_, push) = play_at_random("MountainCar-v0", 67, |settings| {
-        (settings.game.sticky_actions, settings.game.clip_rewards) = (3, true)
+        settings.game.sticky_actions = 3;
+        settings.game.clip_rewards = true;
     });
     assert_eq!(push.returns, [-200.0; 3]);
     assert!(

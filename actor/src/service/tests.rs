@@ -7,7 +7,7 @@ use understudy_replay::Server;
 
 use super::*;
 
-/// At its hundredth step it panics, or never returns.
+/// An environment that panics, or never returns, at its hundredth step.
 struct Faulty<const PANICS: bool> {
     inner: Box<dyn Environments>,
     steps: usize,
@@ -51,8 +51,10 @@ impl<const PANICS: bool> Environments for Faulty<PANICS> {
 #[test]
 fn a_crashed_and_a_hung_environment_name_their_actors_and_the_rest_go_on() {
     let server = Server::bind("127.0.0.1:0", understudy_replay::Options::default()).unwrap();
-    let (replay, stop) = (Servers::at(server.address()), CancellationToken::new());
-    let (serving, _stop_at_the_end) = (stop.clone(), stop.clone().drop_guard());
+    let replay = Servers::at(server.address());
+    let stop = CancellationToken::new();
+    let serving = stop.clone();
+    let _stop_at_the_end = stop.clone().drop_guard();
     thread::spawn(move || server.run(serving));
     let opens: [Open; 3] = [Faulty::<true>::open, Faulty::<false>::open, Recipe::open];
     let [crashing, hanging, _healthy] = opens.map(|open| {
@@ -69,8 +71,8 @@ fn a_crashed_and_a_hung_environment_name_their_actors_and_the_rest_go_on() {
     let spaces = understudy_envs::Recipe::named("CartPole-v1").open(1).unwrap().spaces().clone();
     let mut spec = RunSpec::new("CartPole-v1", spaces, Algorithm::Dqn, false);
     spec.settings.replay.slack_steps = 1 << 40;
-    (spec.settings.actor.step_delay_seconds, spec.settings.actor.step_timeout_seconds) =
-        (1e-3, 1.0);
+    spec.settings.actor.step_delay_seconds = 1e-3;
+    spec.settings.actor.step_timeout_seconds = 1.0;
     let learner = Link::open(replay, Role::Learner).unwrap();
     let next = || learner.next(Duration::from_secs(60)).unwrap().unwrap();
     let Event::Connected(outbox) = next() else { panic!("no connection") };

@@ -1,4 +1,4 @@
-//! `act`: a policy behind a pipe, one JSON line each way.
+//! `act` serves a policy over a pipe, with one JSON line each way.
 
 use std::io::{self, BufRead, Read};
 
@@ -16,14 +16,16 @@ use crate::values::{read, read_mask, write};
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 
-/// A bad line gets an error for its answer, so that the caller stays in step, and fails the command
-/// at the end.
+/// Answers each line of standard input. A bad line gets an error for its answer, so that the caller
+/// stays in step, and fails the command at the end.
 pub(super) fn serve(loaded: LoadedPolicy, seed: u64) -> Result<()> {
     let unread = loaded.unread_parts();
     let LoadedPolicy { spaces, policy, .. } = loaded;
     let mut runner = PolicyRunner::new(policy, None, &spaces);
     runner.begin_episode(0, 0, seed);
-    let (mut input, mut line, mut refused) = (io::stdin().lock(), Vec::new(), 0);
+    let mut input = io::stdin().lock();
+    let mut line = Vec::new();
+    let mut refused = 0;
     for number in 1u64.. {
         line.clear();
         if input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
@@ -49,6 +51,7 @@ pub(super) fn serve(loaded: LoadedPolicy, seed: u64) -> Result<()> {
     Ok(())
 }
 
+/// One line of input: an observation, and how to act on it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Query {
@@ -59,15 +62,17 @@ struct Query {
     reset: Option<bool>,
 }
 
+/// One line of output: the action, and how likely the policy was to take it.
 #[derive(Serialize)]
 struct Answer {
     action: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     action_probs: Vec<f32>,
     log_prob: f32,
-    /// Of a search, as is the value.
+    /// The visit count of each action, if the policy searches.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     visits: Vec<u32>,
+    /// The value of the search's root, if the policy searches.
     #[serde(skip_serializing_if = "Option::is_none")]
     value: Option<f32>,
 }
@@ -126,12 +131,12 @@ fn answer(
     );
     let action = write(&mut decision.actions.iter(), &spaces.action);
     let visits = decision.visits.values::<f32>().iter().map(|&visits| visits as u32).collect();
-    let (action_probs, value) =
-        (decision.probabilities.into_values(), decision.root_values.first().copied());
+    let action_probs = decision.probabilities.into_values();
+    let value = decision.root_values.first().copied();
     Ok(Answer { action, action_probs, log_prob, visits, value })
 }
 
-/// The `unread` parts of a dictionary may be left out.
+/// Reads an observation. The `unread` parts of a dictionary may be left out, and become zeros.
 fn read_observation(value: &Value, space: &Space, unread: &[String]) -> Result<Vec<Column>> {
     let (Space::Dict(entries), [_, ..]) = (space, unread) else {
         return read(value, space, "observation");

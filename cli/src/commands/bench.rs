@@ -1,4 +1,4 @@
-//! `bench`: one part of the system, timed alone.
+//! `bench` times one part of the system alone.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -44,7 +44,8 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
         Bench::Search { hidden, batch, simulations, puct, device, seconds } => {
             let mut spec = spec(Algorithm::Muzero, hidden, false)?;
             let search = if puct { SearchKind::Puct } else { SearchKind::Gumbel };
-            (spec.settings.muzero.search, spec.settings.muzero.simulations) = (search, simulations);
+            spec.settings.muzero.search = search;
+            spec.settings.muzero.simulations = simulations;
             spec.settings.validate()?;
             let compute = Compute::open(device, &spec, batch)?.on_every_core();
             let rate = understudy_actor::benchmark_search(
@@ -71,7 +72,7 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
     }
 }
 
-/// On CartPole or, for an algorithm with only continuous actions, on Pendulum.
+/// Describes a run on CartPole or, for an algorithm with only continuous actions, on Pendulum.
 fn spec(algo: Algorithm, hidden: usize, imitate: bool) -> Result<RunSpec> {
     let env = if matches!(algo, Algorithm::Sac | Algorithm::Ddpg) {
         "Pendulum-v1"
@@ -79,8 +80,8 @@ fn spec(algo: Algorithm, hidden: usize, imitate: bool) -> Result<RunSpec> {
         "CartPole-v1"
     };
     let mut spec = RunSpec::new(env, Recipe::named(env).open(1)?.spaces().clone(), algo, imitate);
-    (spec.settings.network.hidden, spec.settings.muzero.state_width) =
-        (vec![hidden; 2], hidden.max(2));
+    spec.settings.network.hidden = vec![hidden; 2];
+    spec.settings.muzero.state_width = hidden.max(2);
     Ok(spec)
 }
 
@@ -116,8 +117,8 @@ fn pipeline(hidden: &[usize], seconds: usize) -> Result<f64> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
-    // It stops when this closes.
-    let _lifeline = train.stdin.take();
+    // The child stops when its standard input closes, so the pipe is held open until it ends.
+    let _stdin = train.stdin.take();
     let output = train.wait_with_output()?;
     ensure!(output.status.success(), Reported);
     let Trained { env_steps, seconds } = serde_json::from_slice(&output.stdout)?;

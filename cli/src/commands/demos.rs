@@ -1,4 +1,4 @@
-//! `demos`: what a file of demonstrations holds.
+//! `demos` describes a file of demonstrations, and checks that it fits an environment.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::output::print;
 pub(super) fn describe(path: &Path, env: Option<Recipe>, common: Common) -> Result<()> {
     let demos = understudy_demos::read(path)?;
     let summary = demos.summary();
-    // It comes before any mismatch, which it helps to explain.
+    // The summary is printed before any mismatch, which it helps to explain.
     common
         .report(&summary, format_args!("{}: {}", path.display(), summary.to_string().trim_end()))?;
     let Some(env) = env else { return Ok(()) };

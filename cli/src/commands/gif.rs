@@ -1,4 +1,4 @@
-//! `eval --gif`: one episode, as an animation.
+//! `eval --gif` renders one episode as an animation.
 
 use std::io::{BufWriter, Write};
 
@@ -10,10 +10,10 @@ use understudy_common::Done;
 use understudy_envs::{Picture, Recipe};
 
 const MAX_FRAMES: usize = 3_000;
-/// In hundredths of a second, as are all of GIF's times. Browsers slow anything shorter down.
+/// GIF counts time in hundredths of a second. Browsers slow down any frame shorter than this.
 const SHORTEST_FRAME: f64 = 2.0;
 const LAST_FRAME: u16 = 100;
-/// From 1 to 30. It matters only for pictures of more than 256 colours.
+/// The quantiser's speed, from 1 to 30. It matters only for pictures of more than 256 colours.
 const PALETTE_SPEED: i32 = 20;
 
 pub(super) fn write_gif(
@@ -38,7 +38,8 @@ pub(super) fn write_gif(
         let frame = Frame::from_rgb_speed(width, height, &picture.rgb, PALETTE_SPEED);
         Ok(encoder.write_frame(&Frame { delay, ..frame })?)
     };
-    let (mut frames, mut unshown) = (0, 0.0);
+    let mut frames = 0;
+    let mut unshown = 0.0;
     while env.timestep().dones.contains(&Done::No) {
         if frames == MAX_FRAMES {
             warn!("the GIF shows only the first {MAX_FRAMES} frames");
@@ -47,7 +48,8 @@ pub(super) fn write_gif(
         unshown += 100.0 * picture.seconds;
         if unshown >= SHORTEST_FRAME {
             show(&picture, unshown as u16)?;
-            (frames, unshown) = (frames + 1, unshown.fract());
+            frames = frames + 1;
+            unshown = unshown.fract();
         }
         env.step(&runner.decide(env.timestep())?.actions)?;
         picture = env.draw()?;

@@ -1,4 +1,4 @@
-//! `play`: a person against a run, at a board in the terminal.
+//! `play` lets a person play a board game against a trained policy, in the terminal.
 
 use std::io;
 
@@ -24,15 +24,17 @@ pub(super) fn play(policy: &PolicyFlags, second: bool) -> Result<()> {
             bail!("{} is no board game for two players, such as TicTacToe or ConnectFour", spec.env)
         }
     };
-    let (mut env, seed) = (Recipe::of(&spec).open(1)?, rand::random());
+    let mut env = Recipe::of(&spec).open(1)?;
+    let seed = rand::random();
     let mut opponent = PolicyRunner::new(AnyPolicy::usual(trained), None, env.spaces());
     opponent.begin_episode(0, 0, seed);
     env.reset(&[(0, seed)])?;
     print("You are X. Type a move's number, or q to give up.")?;
-    let (mut is_yours, mut your_score) = (!second, 0.0);
+    let mut is_yours = !second;
+    let mut your_score = 0.0;
     while env.timestep().dones[0] == Done::No {
         let action = if is_yours {
-            print(render_board(env.timestep(), (columns, choices), 1.0))?;
+            print(render_board(env.timestep(), columns, choices, 1.0))?;
             let Some(action) = ask(env.timestep(), choices)? else { return print("You gave up.") };
             action
         } else {
@@ -44,7 +46,7 @@ pub(super) fn play(policy: &PolicyFlags, second: bool) -> Result<()> {
         your_score += sign(is_yours) * env.timestep().rewards[0];
         is_yours = !is_yours;
     }
-    print(render_board(env.timestep(), (columns, choices), sign(is_yours)))?;
+    print(render_board(env.timestep(), columns, choices, sign(is_yours)))?;
     print(if your_score > 0.0 {
         "You win."
     } else if your_score < 0.0 {
@@ -58,9 +60,9 @@ fn sign(is_yours: bool) -> f32 {
     if is_yours { 1.0 } else { -1.0 }
 }
 
-/// Moves are numbered from 1: in the free cells if each is one, and otherwise under the columns.
-/// `yours` is the value of the person's pieces.
-fn render_board(now: &Timestep, (columns, choices): (usize, usize), yours: f32) -> String {
+/// Draws the board as text. Moves are numbered from 1: in the free cells if each cell is a move,
+/// and otherwise under the columns. `yours` is the value of the person's pieces.
+fn render_board(now: &Timestep, columns: usize, choices: usize, yours: f32) -> String {
     let board = now.observations[0].values::<f32>();
     let mark = |(cell, value): (usize, &f32)| match value * yours {
         piece if piece > 0.0 => "X".to_owned(),
@@ -79,7 +81,7 @@ fn render_board(now: &Timestep, (columns, choices): (usize, usize), yours: f32) 
     marks.chunks(columns).map(|row| format!("\n{}", row.concat())).collect()
 }
 
-/// A legal move, unless the person gives up or the input ends.
+/// Reads lines until one is a legal move. Returns `None` if the person gives up or the input ends.
 fn ask(now: &Timestep, choices: usize) -> Result<Option<i32>> {
     let is_legal = |&action: &usize| now.masks.is_absent() || now.masks.values::<u8>()[action] != 0;
     let legal: Vec<usize> = (0..choices).filter(is_legal).map(|action| action + 1).collect();

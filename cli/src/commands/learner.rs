@@ -1,4 +1,4 @@
-//! `learner`: trains under a progress bar, and reports the result.
+//! `learner` trains under a progress bar, and reports the result.
 
 use std::fmt;
 use std::path::Path;
@@ -40,7 +40,7 @@ pub(super) fn run(
         device: config.device()?,
         replay,
     };
-    // It draws only on a terminal.
+    // The bar draws only on a terminal.
     let bar = ProgressBar::new(BAR_LENGTH)
         .with_style(ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}")?)
         .with_finish(ProgressFinish::AndClear);
@@ -56,6 +56,7 @@ pub(super) fn run(
     common.report(&report, &report)
 }
 
+/// The result of training, which is printed as text or JSON.
 #[derive(Serialize)]
 struct Report<'a> {
     #[serde(flatten)]

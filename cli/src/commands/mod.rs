@@ -1,4 +1,4 @@
-//! What each command does.
+//! Dispatches each command to the code that runs it.
 
 mod act;
 mod bench;
@@ -28,7 +28,7 @@ use crate::{access, config, health, output};
 
 pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
     let stop = || stop_token(common.supervised);
-    // `train` only waits, so its pulse would say nothing.
+    // `train` only waits for its children, so its heartbeat would say nothing about their health.
     if command.role().is_some_and(|role| role != "train") {
         health::report()?;
     }
@@ -89,7 +89,7 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
 }
 
 fn print_completions(shell: Shell) -> Result<()> {
-    // It would panic if it wrote to a closed pipe itself.
+    // The script is buffered because `generate` would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "understudy", &mut script);
     output::print(String::from_utf8(script)?.trim_end())
@@ -99,10 +99,11 @@ fn list_environments(common: Common) -> Result<()> {
     let row = |[id, seats, steps, action, observation]: [&str; 5]| {
         format!("{id:34}{seats:7}{steps:11}{action:13} {observation}")
     };
-    let (mut entries, mut lines) =
-        (Vec::new(), vec![row(["ID", "SEATS", "MAX STEPS", "ACTION", "OBSERVATION"])]);
+    let mut entries = Vec::new();
+    let mut lines = vec![row(["ID", "SEATS", "MAX STEPS", "ACTION", "OBSERVATION"])];
     for Entry { id, spaces, max_steps } in understudy_envs::catalog() {
-        let (observation, action) = (spaces.observation.to_string(), spaces.action.to_string());
+        let observation = spaces.observation.to_string();
+        let action = spaces.action.to_string();
         let brief = if spaces.functions.is_empty() {
             action.clone()
         } else {

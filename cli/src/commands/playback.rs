@@ -1,4 +1,4 @@
-//! `record --actions`: episodes rebuilt from a log of their actions.
+//! `record --actions` rebuilds episodes from a log of their actions.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -13,7 +13,7 @@ use crate::values::read_action;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// Each line of the file is an episode, and episode i starts from `seed + i`.
+/// Replays each line of the file as an episode. Episode i starts from `seed + i`.
 pub(super) fn play_back(
     env: &mut dyn Environments,
     path: &Path,
@@ -58,7 +58,7 @@ fn play_line(env: &mut dyn Environments, line: &str, seed: u64) -> Result<Vec<Hi
     }
 }
 
-/// One action or, with several seats, a list that has one for each.
+/// Reads one step: an action or, with several seats, a list that has an action for each.
 fn read_step(value: &Value, spaces: &Spaces) -> Result<Vec<Column>> {
     let seats = match value {
         _ if spaces.seats == 1 => std::slice::from_ref(value),

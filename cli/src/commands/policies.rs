@@ -1,4 +1,4 @@
-//! `eval`, `record` and `export`: a policy put to use in this process.
+//! Loads trained and built-in policies, and runs `eval`, `record` and `export` on them.
 
 use std::fmt::Write as _;
 use std::io::Write;
@@ -20,7 +20,7 @@ use crate::arguments::{BuiltInPolicy, Common, EvalFlags, PlayerFlags, RecordFlag
 use crate::config::{check_partner, recipe_from_flags};
 use crate::output::{prepare_file, write_file};
 
-/// A policy, and the spaces that it plays in.
+/// A policy that is ready to act, with the spaces that it acts in.
 pub(super) struct LoadedPolicy {
     pub(super) spaces: Spaces,
     pub(super) policy: AnyPolicy,
@@ -29,9 +29,11 @@ pub(super) struct LoadedPolicy {
 pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let EvalFlags { policy, partner, stochastic, deterministic, episodes, seed, gif } = flags;
     let trained = load(&policy.run, which(policy.best), policy.device)?;
-    let (spec, usual) = (trained.spec().clone(), trained.usual_mode());
+    let spec = trained.spec().clone();
+    let usual = trained.usual_mode();
     let defaults = &spec.settings.evaluation;
-    let (episodes, seed) = (episodes.unwrap_or(defaults.episodes), seed.unwrap_or(defaults.seed));
+    let episodes = episodes.unwrap_or(defaults.episodes);
+    let seed = seed.unwrap_or(defaults.seed);
     let partner = match partner {
         Some(name) => Some(named_partner(&name, &spec, policy.device)?),
         None if spec.spaces.two_players => {
@@ -46,10 +48,9 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     } else {
         usual
     };
-    let (recipe, mut runner) = (
-        Recipe::of(&spec),
-        PolicyRunner::new(AnyPolicy::Trained(trained.into(), mode), partner, &spec.spaces),
-    );
+    let recipe = Recipe::of(&spec);
+    let mut runner =
+        PolicyRunner::new(AnyPolicy::Trained(trained.into(), mode), partner, &spec.spaces);
     if let Some(path) = gif {
         write_file(&path, "gif", |file| write_gif(&recipe, &mut runner, seed, file))?;
     }
@@ -91,7 +92,8 @@ pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
         let (recipe, policy) = choose(player, AnyPolicy::usual)?;
         let mut envs = recipe.open(parallel_episodes(episodes))?;
         let mut runner = PolicyRunner::new(policy, partner, envs.spaces());
-        (envs.spaces().clone(), understudy_actor::record(&mut *envs, &mut runner, episodes, seed)?)
+        let played = understudy_actor::record(&mut *envs, &mut runner, episodes, seed)?;
+        (envs.spaces().clone(), played)
     };
     understudy_demos::write(&out, &spaces, &played)?;
     super::demos::describe(&out, None, common)
@@ -112,13 +114,14 @@ pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Res
     let bytes = to_onnx(&spec, &archive)
         .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))?;
     write_file(onnx, "onnx", |file| Ok(file.write_all(&bytes)?))?;
-    let (observation, action) = (&spec.spaces.observation, &spec.spaces.action);
+    let observation = &spec.spaces.observation;
+    let action = &spec.spaces.action;
     let text = format!("Wrote {}: from {observation} to {action}", onnx.display());
     common.report(&json!({ "onnx": onnx.to_string_lossy(), "bytes": bytes.len() }), text)
 }
 
 impl LoadedPolicy {
-    /// A run's policy plays in this mode.
+    /// Loads the policy that the flags name. `mode` applies only to a trained policy.
     pub(super) fn new(flags: PlayerFlags, mode: Mode) -> Result<Self> {
         let (recipe, policy) = choose(flags, |trained| AnyPolicy::Trained(trained.into(), mode))?;
         let spaces = match &policy {
@@ -128,7 +131,7 @@ impl LoadedPolicy {
         Ok(Self { spaces, policy })
     }
 
-    /// The keys of the observation that the policy does not look at.
+    /// Returns the keys of the observation that the policy does not read.
     pub(super) fn unread_parts(&self) -> Vec<String> {
         let (AnyPolicy::Trained(trained, _), Space::Dict(parts)) =
             (&self.policy, &self.spaces.observation)
@@ -143,26 +146,27 @@ impl LoadedPolicy {
     }
 }
 
-/// `trained` says how to play a run's policy.
+/// Returns the environment and the policy that the flags name. `wrap` gives a trained policy its
+/// mode.
 fn choose(
     flags: PlayerFlags,
-    trained: impl FnOnce(TrainedPolicy) -> AnyPolicy,
+    wrap: impl FnOnce(TrainedPolicy) -> AnyPolicy,
 ) -> Result<(Recipe, AnyPolicy)> {
     let PlayerFlags { run, best, env, set, policy, device } = flags;
     if let Some(run) = run {
         let trained = load(&run, which(best), device)?;
-        return Ok((Recipe::of(trained.spec()), trained(trained)));
+        return Ok((Recipe::of(trained.spec()), wrap(trained)));
     }
     let recipe = recipe_from_flags(&env.unwrap_or_default(), set)?;
-    let policy = match policy {
+    let built_in = match policy {
         BuiltInPolicy::Scripted => AnyPolicy::BuiltIn(recipe.scripted()?),
         BuiltInPolicy::Solver => AnyPolicy::BuiltIn(recipe.solver()?),
         BuiltInPolicy::Random => AnyPolicy::Random,
     };
-    Ok((recipe, policy))
+    Ok((recipe, built_in))
 }
 
-/// A run's folder, or else the name of a built-in policy.
+/// Loads the partner that `name` stands for: a run's folder, or else a built-in policy.
 fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<AnyPolicy> {
     let built_in = match name.to_string_lossy().to_lowercase().as_str() {
         "perfect" if spec.env == "TicTacToe" => Ok(Opponent::Depth(9)),
@@ -180,7 +184,7 @@ fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<An
     Ok(AnyPolicy::usual(partner))
 }
 
-/// The one that the run was trained beside, if any.
+/// Loads the partner that the run was trained beside, if it had one.
 fn own_partner(run: &Path, device: DeviceChoice) -> Result<Option<AnyPolicy>> {
     RunFolder::new(run)
         .has_partner()

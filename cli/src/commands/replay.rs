@@ -1,4 +1,4 @@
-//! `replay`: serves until it is stopped.
+//! `replay` runs a replay server until it is stopped.
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;

@@ -1,4 +1,4 @@
-//! `score`: how much each episode of a file looks like a run's demonstrations.
+//! `score` rates how much each episode of a file looks like a run's demonstrations.
 
 use std::path::Path;
 
@@ -22,7 +22,8 @@ pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result
          --set imitation.discriminator=state-only and no halved actions",
         path.display()
     );
-    let (mut rewards, mut lines) = (Vec::new(), vec!["EPISODE     STEPS  MEAN REWARD".to_owned()]);
+    let mut rewards = Vec::new();
+    let mut lines = vec!["EPISODE     STEPS  MEAN REWARD".to_owned()];
     for (index, episode) in file.fit_each(&spec.spaces)?.iter().enumerate() {
         let steps = episode.iter().flat_map(|episode| discriminator.score(episode)).map(f64::from);
         let count = episode.as_ref().map_or(0, |episode| episode.len());

@@ -1,4 +1,4 @@
-//! `status`: the cluster as its replay servers see it.
+//! `status` shows the cluster as its replay servers see it.
 
 use std::fmt;
 use std::io::{self, IsTerminal};
@@ -16,10 +16,11 @@ use crate::arguments::Common;
 
 const POLL: Duration = Duration::from_millis(100);
 const WATCH_EVERY: Duration = Duration::from_secs(1);
-/// A server speaks four times a second.
+/// A server reports four times a second, so this much silence means that it is not answering.
 const SILENCE_LIMIT: Duration = Duration::from_secs(3);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
+/// The JSON report: the totals over all shards, and then each shard.
 #[derive(Serialize)]
 struct Cluster<'a> {
     #[serde(flatten)]
@@ -27,10 +28,11 @@ struct Cluster<'a> {
     shards: &'a [Shard],
 }
 
+/// The latest status of one replay server. It has neither a status nor an error at first.
 #[derive(Serialize)]
 struct Shard {
     address: String,
-    /// Why there is no status.
+    /// The reason that there is no status.
     error: Option<String>,
     #[serde(flatten)]
     status: Option<Status>,
@@ -38,7 +40,7 @@ struct Shard {
     heard_at: Instant,
 }
 
-/// A row for each shard and actor.
+/// Displays a row for each shard and each actor.
 struct Rows<'a>(&'a [Shard]);
 
 pub(super) fn show(replay: &Servers, common: Common) -> Result<()> {
@@ -132,7 +134,8 @@ impl Shard {
 
     fn record(&mut self, news: Result<Status, String>) {
         self.error = news.as_ref().err().cloned();
-        (self.status, self.heard_at) = (news.ok(), Instant::now());
+        self.status = news.ok();
+        self.heard_at = Instant::now();
     }
 }
 
@@ -155,7 +158,8 @@ impl fmt::Display for Rows<'_> {
             for row in &status.actor_rows {
                 let ActorRow { env_steps, env_steps_per_s, weights_version, idle_seconds, .. } =
                     row;
-                let (id, from) = (row.id.escape_debug(), row.address.escape_debug().to_string());
+                let id = row.id.escape_debug();
+                let from = row.address.escape_debug().to_string();
                 write!(
                     f,
                     "  actor {id} {from:21} {env_steps_per_s:7.0} steps/s {env_steps:11} steps"

@@ -1,4 +1,4 @@
-//! Config values by dotted key, read from a file or from flags.
+//! Reads config values by dotted key, from a file or from flags.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,16 +12,18 @@ use crate::arguments::RunFlags;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const PATHS: [&str; 4] = ["demos", "start_from", "partner", "out"];
-/// The section whose keys are the environment's, and not ours to check or respell.
+/// The keys in this section belong to the environment, so they are not checked or normalised.
 pub(super) const KWARGS: &str = "env_kwargs";
-/// Below this Jaro-Winkler likeness, a suggestion would mislead.
+/// Below this Jaro-Winkler similarity, a suggestion would mislead.
 const LIKELY_TYPO: f64 = 0.8;
 
+/// A flat map of config values, by dotted key such as `learner.discount`.
 #[derive(Clone, Default)]
 pub(super) struct Keys(BTreeMap<String, Value>);
 
 impl Keys {
-    /// Relative paths start at the file's own folder.
+    /// Reads a TOML file, whose keys and types must be those of `template`. Relative paths start at
+    /// the file's own folder.
     pub(super) fn from_file(path: &Path, template: &Self) -> Result<Self> {
         let read = || {
             let file = File::open(path)?;
@@ -117,7 +119,8 @@ impl Keys {
     }
 
     pub(super) fn to_table(&self) -> Table {
-        let (mut table, mut sections) = (Table::new(), BTreeMap::<&str, Table>::new());
+        let mut table = Table::new();
+        let mut sections = BTreeMap::<&str, Table>::new();
         for (key, value) in self.iter() {
             match key.split_once('.') {
                 Some((section, name)) => {
@@ -130,7 +133,8 @@ impl Keys {
         table
     }
 
-    /// The key that a user's spelling stands for, and its value.
+    /// Returns the key that a user's spelling stands for, and its value. An error suggests the
+    /// nearest key.
     fn look_up(&self, spelling: &str) -> Result<(&str, &Value)> {
         let wanted = normalize(spelling);
         if let Some((key, value)) = self.0.get_key_value(&wanted) {
@@ -179,7 +183,7 @@ fn normalize(spelling: &str) -> String {
     spelling.trim().to_lowercase().replace('-', "_")
 }
 
-/// The key, if it is that of a keyword argument.
+/// Returns the normalised key if `spelling` names one of the environment's keyword arguments.
 fn kwarg_key(spelling: &str) -> Result<Option<String>> {
     let found = spelling.trim().split_once('.').filter(|(section, _)| normalize(section) == KWARGS);
     let Some((_, name)) = found else { return Ok(None) };
@@ -189,14 +193,15 @@ fn kwarg_key(spelling: &str) -> Result<Option<String>> {
     Ok(Some(format!("{KWARGS}.{name}")))
 }
 
-/// Python's `False` and `.5` are taken as meant: as text, both would be true.
+/// Parses a keyword argument. Python's `False` and `.5` keep their meaning, because as text both
+/// would be true.
 fn parse_kwarg(text: &str) -> Value {
     let boolean = || text.to_lowercase().parse().ok().map(Value::Boolean);
     let number = || text.parse().ok().map(Value::Float);
     text.parse().ok().or_else(boolean).or_else(number).unwrap_or_else(|| text.into())
 }
 
-/// A value from the command line, where text needs no quotes and a list no brackets.
+/// Parses a value from the command line, where text needs no quotes and a list no brackets.
 fn parse(key: &str, text: &str, example: &Value) -> Result<Value> {
     let value = match (text.parse::<Value>(), example) {
         (Ok(value @ Value::String(_)), _) | (Ok(value @ Value::Array(_)), Value::Array(_)) => {

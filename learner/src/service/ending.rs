@@ -1,4 +1,4 @@
-//! The end of a run: its last evaluation, and telling the cluster.
+//! Ends a run: evaluates its last policy, and tells the cluster.
 
 use std::time::{Duration, Instant};
 
@@ -14,20 +14,22 @@ use crate::shards::Shard;
 
 /// How long the end of a run waits for an actor to evaluate it, or for a shard to hear of it.
 pub(super) const END_TIMEOUT: Duration = Duration::from_secs(3);
-/// The same while no shard answers at all. Without the news, actors would never exit.
+/// How long the end of a run waits while no shard answers at all. It is long because actors never
+/// exit unless they hear of the end.
 pub(super) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Learner {
-    /// Makes the reported return that of the saved policy.
+    /// Evaluates the final weights, so that the reported return is that of the saved policy.
     pub(super) fn evaluate_last_policy(
         &mut self,
         stop: &CancellationToken,
     ) -> Result<(), LearnerError> {
         self.submit_evaluation()?;
         self.counters.eval_return = None;
-        let (mut actorless, mut notice) =
-            (Duration::ZERO, Timer { period: LOG_EVERY, last: Instant::now() });
-        let (mut answered_at, mut saved) = (Instant::now(), false);
+        let mut actorless = Duration::ZERO;
+        let mut notice = Timer { period: LOG_EVERY, last: Instant::now() };
+        let mut answered_at = Instant::now();
+        let mut saved = false;
         while self.evaluator.is_waiting() && !stop.is_cancelled() {
             let before = Instant::now();
             self.listen(IDLE_WAIT)?;
@@ -48,11 +50,14 @@ impl Learner {
         Ok(())
     }
 
-    /// Lets actors and replay exit. The run is saved by now, so failing to costs nothing else.
+    /// Tells every shard that the run is over, so that actors and replay can exit. A failure only
+    /// warns, because the run is saved by now.
     pub(super) fn announce_end(&mut self, outage_timeout: Duration, stop: &CancellationToken) {
         let addresses = self.options.replay.addresses.clone();
-        let (mut told, mut heard) = (vec![false; addresses.len()], vec![false; addresses.len()]);
-        let (progress, started) = (self.progress().for_replay(), Instant::now());
+        let mut told = vec![false; addresses.len()];
+        let mut heard = vec![false; addresses.len()];
+        let progress = self.progress().for_replay();
+        let started = Instant::now();
         while heard.contains(&false) && !stop.is_cancelled() {
             pulse::beat();
             if started.elapsed() > if heard.contains(&true) { END_TIMEOUT } else { outage_timeout }

@@ -1,4 +1,4 @@
-//! The training loop: the learner's side of the conversation with replay, from start to end.
+//! Runs the training loop: takes batches from replay, publishes weights, and saves checkpoints.
 
 mod ending;
 mod updating;
@@ -26,16 +26,19 @@ use crate::shards::{Shard, Shards};
 use crate::trainer::Trainer;
 use crate::{Claim, FolderError, LearnerError, Limits, Outcome, Progress, StopReason, Which};
 
+/// The name under which a checkpoint stores its [`Counters`].
 const COUNTERS_NOTE: &str = "ledger";
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 const METRICS_EVERY: Duration = Duration::from_secs(1);
 
+/// Says what a learner trains, from what, and until when.
 pub struct Options {
-    /// Its id is replaced by the one that the folder holds.
+    /// The run to train. Its id is replaced by the one that the folder holds.
     pub spec: RunSpec,
-    /// Not empty if the run imitates or clones.
+    /// The demonstrations, which are empty unless the run imitates or clones.
     pub demos: Arc<[History]>,
+    /// The demonstrations' mean return, which the learning curve shows for comparison.
     pub demo_return: Option<f64>,
     /// The policy to begin with, if the folder has no checkpoint.
     pub start_from: Option<Archive>,
@@ -75,6 +78,7 @@ pub fn run(
     Ok(Outcome { ledger: learner.counters, stopped_by })
 }
 
+/// The state of the training loop.
 struct Learner {
     options: Options,
     folder: Claim,
@@ -84,7 +88,7 @@ struct Learner {
     shards: Shards,
     credits: Credits,
     prefetcher: Prefetcher,
-    /// Absent until the warm-up is in.
+    /// The trainer is absent until the warm-up's experience has arrived.
     trainer: Option<Trainer>,
     evaluator: Evaluator,
     counters: Counters,
@@ -95,12 +99,13 @@ struct Learner {
     best: Option<Archive>,
     /// The policy that reached the target return.
     target_policy: Option<Archive>,
+    /// The earliest time to measure the held-out loss again.
     held_out_due: Instant,
-    /// Those for the warm-up, which carry any partner.
+    /// The weights that actors get during the warm-up. They carry the partner, if there is one.
     first_weights: Weights,
 }
 
-/// Says yes once in each period.
+/// Falls due once in each period.
 struct Timer {
     period: Duration,
     last: Instant,
@@ -317,13 +322,15 @@ impl Learner {
         }
     }
 
-    /// The checkpoint follows the policies, so that it never speaks of ones that were not saved.
+    /// Saves the policies and then the checkpoint, so that a checkpoint never refers to a policy
+    /// that was not saved.
     fn save(&mut self) -> Result<(), FolderError> {
         let Some(trainer) = &self.trainer else {
             warn!("the warm-up is not complete, so there is no policy to save");
             return Ok(());
         };
-        let (spec, mut checkpoint) = (&self.options.spec, trainer.checkpoint());
+        let spec = &self.options.spec;
+        let mut checkpoint = trainer.checkpoint();
         checkpoint.set_note(COUNTERS_NOTE, serde_json::json!(self.counters));
         if !self.folder.has_checkpoint() {
             // A policy with no checkpoint beside it is taken for one that the user has kept.
@@ -345,7 +352,8 @@ impl Learner {
     }
 
     fn measure_held_out_loss(&mut self) {
-        /// Leaves most of the time for training, however large the network.
+        /// Waiting this many times as long as a measurement took leaves most of the time for
+        /// training, however large the network.
         const REST_FACTOR: u32 = 10;
         let started = Instant::now();
         self.counters.held_out_loss = self.trainer.as_ref().and_then(Trainer::held_out_loss);
