@@ -52,8 +52,8 @@ impl Credits {
     pub(crate) fn receive(&mut self, shard: usize, updates: usize) {
         let account = &mut self.accounts[shard];
         let granted = updates.min(account.awaited);
-        account.awaited = account.awaited - granted;
-        account.granted = account.granted + granted;
+        account.awaited -= granted;
+        account.granted += granted;
     }
 
     /// Writes off a lost shard's reservations, because a new connection will never grant them.

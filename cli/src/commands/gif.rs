@@ -48,7 +48,7 @@ pub(super) fn write_gif(
         unshown += 100.0 * picture.seconds;
         if unshown >= SHORTEST_FRAME {
             show(&picture, unshown as u16)?;
-            frames = frames + 1;
+            frames += 1;
             unshown = unshown.fract();
         }
         env.step(&runner.decide(env.timestep())?.actions)?;
