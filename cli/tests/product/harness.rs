@@ -1,3 +1,5 @@
+//! Runs the binary in temporary folders, and waits for what it does.
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
@@ -11,8 +13,13 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(900);
+/// Every role exits within this time of SIGTERM or SIGINT.
+const STOP_LIMIT: Duration = Duration::from_secs(5);
+/// No run trains, records or evaluates on the episodes that start from this seed.
+const UNSEEN_SEED: u64 = 700_000;
 const PYTHON: &str = "UNDERSTUDY_PYTHON";
+const RELEASED_BINARY: &str = "UNDERSTUDY_RELEASED_BINARY";
 const BINARY: &str = env!("CARGO_BIN_EXE_understudy");
 pub(crate) const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 
@@ -56,7 +63,18 @@ impl Sandbox {
         self.spawn(Command::new(BINARY), line)
     }
 
-    /// Writes fail where they would take a file past this size.
+    /// Starts the binary of release 5cfe955, which `./test` builds.
+    pub(crate) fn start_released(&self, line: &str) -> Process {
+        let binary = std::env::var_os(RELEASED_BINARY).and_then(|path| fs::canonicalize(path).ok());
+        let Some(binary) = binary else {
+            panic!(
+                "{RELEASED_BINARY} names no binary of release 5cfe955; run the tests with ./test"
+            )
+        };
+        self.spawn(Command::new(binary), line)
+    }
+
+    /// Starts a process whose writes fail where they would take a file past this size.
     pub(crate) fn start_with_file_limit(&self, bytes: usize, line: &str) -> Process {
         let mut shell = Command::new("sh");
         let script = format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" \"$@\"", bytes / 512);
@@ -84,18 +102,49 @@ impl Sandbox {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        Process { child, stdout: Captured::new(stdout), stderr: Captured::new(stderr) }
+        let stdout = Captured::new(child.stdout.take().unwrap());
+        let stderr = Captured::new(child.stderr.take().unwrap());
+        Process { child, stdout, stderr }
     }
 
     pub(crate) fn json(&self, line: &str) -> Value {
         self.start(&format!("{line} --json")).result()
     }
 
-    /// The one message of a command that must fail.
+    /// Runs `train` until an evaluation reaches `target`. The step limit is one that only a run
+    /// that has failed to learn meets.
+    pub(crate) fn train_to(&self, target: f64, flags: &str) -> Value {
+        let result = self.json(&format!("train {flags} --stop-at-return {target} --steps 2e7"));
+        assert_eq!(result["stopped_by"], "return", "{flags}: {result}");
+        result
+    }
+
+    /// Evaluates a run on episodes that had no part in training it or in stopping it.
+    pub(crate) fn eval_unseen(&self, run: &str, episodes: usize) -> Value {
+        self.json(&format!("eval {run} --episodes {episodes} --seed {UNSEEN_SEED}"))
+    }
+
+    /// Asserts that a run's mean return on unseen episodes is above `floor`. The evaluation that
+    /// stops a run is a lucky one, so a floor belongs well below the run's target, and well above
+    /// random play.
+    #[track_caller]
+    pub(crate) fn assert_learned(&self, run: &str, episodes: usize, floor: f64) {
+        let found = number(&self.eval_unseen(run, episodes)["mean_return"]);
+        println!("{run} returns {found}, and its floor is {floor}");
+        assert!(found > floor, "{run} returns {found}, which is not above {floor}");
+    }
+
+    /// Returns the mean reward that a run's discriminator gives each episode of a file.
+    pub(crate) fn scores(&self, run: &str, file: &str) -> Vec<f64> {
+        let result = self.json(&format!("score {run} {file}"));
+        result["episode_rewards"].as_array().unwrap().iter().map(number).collect()
+    }
+
+    /// Returns the one message of a command that must fail.
     pub(crate) fn refusal(&self, line: &str) -> String {
         let mut process = self.start(line);
-        let (status, log) = (process.wait(), process.log());
+        let status = process.wait();
+        let log = process.log();
         assert_eq!(status.code(), Some(1), "{line}: {log}");
         assert!(log.starts_with("error: ") && log.matches("error: ").count() == 1, "{line}: {log}");
         log
@@ -127,7 +176,7 @@ impl Process {
         self.stderr.text.lock().unwrap().clone()
     }
 
-    /// The lines of a log in JSON.
+    /// Parses the lines of a log in JSON.
     pub(crate) fn events(&self) -> Vec<Value> {
         self.log().lines().map(|line| serde_json::from_str(line).expect(line)).collect()
     }
@@ -140,9 +189,20 @@ impl Process {
         self.until(|process| process.output().lines().nth(index).map(str::to_owned))
     }
 
-    /// The rest of the first log line that holds `text`.
+    /// Waits for a log line that holds `text`, and returns the rest of it.
     pub(crate) fn logged(&mut self, text: &str) -> String {
         self.until(|process| Some(process.log().split_once(text)?.1.lines().next()?.to_owned()))
+    }
+
+    /// Waits for a log line that holds all of `parts`.
+    pub(crate) fn logged_together(&mut self, parts: &[&str]) {
+        let holds_all = |line: &str| parts.iter().all(|part| line.contains(part));
+        self.until(|process| process.log().lines().any(holds_all).then_some(()));
+    }
+
+    /// Waits until standard output holds `text`.
+    pub(crate) fn printed(&mut self, text: &str) {
+        self.until(|process| process.output().contains(text).then_some(()));
     }
 
     pub(crate) fn ask(&mut self, question: &str) -> Value {
@@ -159,7 +219,7 @@ impl Process {
         signal(self.id(), name);
     }
 
-    /// Also waits for whatever else holds its output open, such as its children.
+    /// Waits for the process and for whatever else holds its output open, such as its children.
     pub(crate) fn wait(&mut self) -> ExitStatus {
         drop(self.child.stdin.take());
         self.until(Self::ended)
@@ -174,12 +234,21 @@ impl Process {
         serde_json::from_str(self.output().lines().last().unwrap()).unwrap()
     }
 
-    pub(crate) fn terminate(&mut self) {
-        self.signal("TERM");
-        self.succeeds();
+    /// Sends a signal, and asserts that the process and its children exit in time.
+    pub(crate) fn stop_with(&mut self, signal: &str) -> ExitStatus {
+        self.signal(signal);
+        let sent = Instant::now();
+        let status = self.wait();
+        let taken = sent.elapsed();
+        assert!(taken < STOP_LIMIT, "exiting on SIG{signal} took {taken:?}:\n{}", self.log());
+        status
     }
 
-    /// Kibibytes.
+    pub(crate) fn terminate(&mut self) {
+        assert!(self.stop_with("TERM").success(), "{}", self.log());
+    }
+
+    /// Returns the resident memory of the process in KiB.
     pub(crate) fn memory(&self) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
@@ -242,8 +311,8 @@ pub(crate) fn signal(id: u32, name: &str) {
     );
 }
 
-/// An address that nothing listens on yet. It has a loopback host to itself, so no other test's
-/// socket can take the port meanwhile.
+/// Returns an address that nothing listens on yet. It has a loopback host to itself, so no other
+/// test's socket can take the port meanwhile.
 pub(crate) fn free_address() -> String {
     let [a, b, c]: [u8; 3] = rand::random();
     let host = format!("127.{}.{b}.{}", a.clamp(1, 254), c.clamp(1, 254));
@@ -256,4 +325,13 @@ pub(crate) fn number(value: &Value) -> f64 {
 
 pub(crate) fn assert_says(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "`{wanted}` is not in: {text}");
+}
+
+/// Asserts that a good episode outscores a bad one in at least 80% of pairs. Chance gives 50%.
+#[track_caller]
+pub(crate) fn assert_ranked_above(good: &[f64], bad: &[f64]) {
+    let ordered: usize = good.iter().map(|good| bad.iter().filter(|bad| good > bad).count()).sum();
+    let share = ordered as f64 / (good.len() * bad.len()) as f64;
+    println!("{share} of pairs are in order");
+    assert!(share >= 0.8, "{share} of pairs are in order: {good:?} against {bad:?}");
 }

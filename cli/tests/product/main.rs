@@ -14,6 +14,7 @@ mod learning;
 mod mock;
 mod monitoring;
 mod python;
+mod released;
 mod search;
 mod seats;
 mod sequences;
