@@ -52,7 +52,9 @@ fn goes_right(slice: &HistorySlice) -> bool {
 
 #[test]
 fn new_weights_reach_the_actions_of_running_and_late_actors() {
-    let (sandbox, replay, spec) = (Sandbox::new(), MockReplay::new(), spec());
+    let sandbox = Sandbox::new();
+    let replay = MockReplay::new();
+    let spec = spec();
     let command = format!("actor --replay {}", replay.address());
     let _early = sandbox.start(&command);
     let mut early = join(&replay, &spec, Weights::warm_up());
@@ -71,7 +73,9 @@ fn new_weights_reach_the_actions_of_running_and_late_actors() {
 
 #[test]
 fn identical_commands_give_different_actors() {
-    let (sandbox, replay, spec) = (Sandbox::new(), MockReplay::new(), spec());
+    let sandbox = Sandbox::new();
+    let replay = MockReplay::new();
+    let spec = spec();
     let _processes =
         [(); 4].map(|()| sandbox.start(&format!("actor --replay {}", replay.address())));
     let mut actors = [(); 4].map(|()| join(&replay, &spec, always_right(&spec)));
@@ -85,7 +89,9 @@ fn identical_commands_give_different_actors() {
 
 #[test]
 fn a_push_that_was_not_acknowledged_is_sent_again() {
-    let (sandbox, replay, spec) = (Sandbox::new(), MockReplay::new(), spec());
+    let sandbox = Sandbox::new();
+    let replay = MockReplay::new();
+    let spec = spec();
     let _process = sandbox.start(&format!("actor --replay {}", replay.address()));
     let [first, second] =
         [(); 2].map(|()| next_push(&mut join(&replay, &spec, Weights::warm_up())));
@@ -94,8 +100,11 @@ fn a_push_that_was_not_acknowledged_is_sent_again() {
 
 #[test]
 fn a_step_that_never_returns_ends_the_actor_for_a_restart() {
-    let (sandbox, replay, mut spec) = (Sandbox::new(), MockReplay::new(), spec());
-    (spec.settings.actor.step_delay_seconds, spec.settings.actor.step_timeout_seconds) = (1e4, 1.0);
+    let sandbox = Sandbox::new();
+    let replay = MockReplay::new();
+    let mut spec = spec();
+    spec.settings.actor.step_delay_seconds = 1e4;
+    spec.settings.actor.step_timeout_seconds = 1.0;
     let mut process = sandbox.start(&format!("actor --replay {}", replay.address()));
     let actor = join(&replay, &spec, Weights::warm_up());
     process.logged(&format!("error: {} is stuck in its rollout", actor.role));
@@ -104,7 +113,8 @@ fn a_step_that_never_returns_ends_the_actor_for_a_restart() {
 
 #[test]
 fn an_actor_refuses_a_run_whose_spaces_differ_from_its_own() {
-    let (sandbox, replay) = (Sandbox::new(), MockReplay::new());
+    let sandbox = Sandbox::new();
+    let replay = MockReplay::new();
     let mut process = sandbox.start(&format!("actor --replay {}", replay.address()));
     let _actor =
         join(&replay, &RunSpec { env: "Acrobot-v1".to_owned(), ..spec() }, Weights::warm_up());

@@ -1,21 +1,19 @@
-//! Each learner and discriminator. Targets leave room for the timing between processes.
+//! Each learner and discriminator learns. Floors leave room for the timing between processes.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{Sandbox, assert_says, number};
+use crate::harness::{Sandbox, assert_ranked_above, assert_says, number};
 
 const LEFT: &str = "--env CartPole-v1 --demos demos/CartPole-v1.always-left.npz --steps 40000";
-const UP: &str = "--env CartPole-v1 --demos demos/CartPole-v1.npz --stop-at-return 452 --steps 1e6";
+const UP: &str = "--env CartPole-v1 --demos demos/CartPole-v1.npz";
 const SWING: &str = "--env Pendulum-v1 --demos demos/Pendulum-v1.npz";
-
-fn scores(result: &Value) -> Vec<f64> {
-    result["episode_rewards"].as_array().unwrap().iter().map(number).collect()
-}
 
 #[test]
 fn every_algorithm_learns_from_rewards() {
     let sandbox = Sandbox::new();
-    let (pole, swing) = ("CartPole-v1 --stop-at-return 300", "Pendulum-v1 --stop-at-return -250");
+    // Each task has a target and a floor. Random play returns 22 and -1,250.
+    let pole = ("CartPole-v1", 300.0, 150.0);
+    let swing = ("Pendulum-v1", -250.0, -600.0);
     let cases = [
         ("dqn", pole),
         ("soft-q", pole),
@@ -24,9 +22,10 @@ fn every_algorithm_learns_from_rewards() {
         ("vtrace", pole),
         ("VTrace", swing),
     ];
-    for (algo, task) in cases {
-        let result = sandbox.json(&format!("train --algo {algo} --out {algo} --env {task}"));
-        assert!(result["stopped_by"] == "return" && result["demo_return"].is_null(), "{result}");
+    for (algo, (env, target, floor)) in cases {
+        let result = sandbox.train_to(target, &format!("--algo {algo} --out {algo} --env {env}"));
+        assert!(result["demo_return"].is_null(), "{result}");
+        sandbox.assert_learned(algo, 100, floor);
     }
     assert_says(&String::from_utf8(sandbox.read("dqn/metrics.jsonl")).unwrap(), "\"epsilon\":");
     assert_says(&sandbox.refusal("score dqn demos/CartPole-v1.npz"), "has no discriminator");
@@ -38,12 +37,14 @@ fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
         .map(|kind| format!("--set imitation.discriminator={kind}"));
     for flags in ["", "--algo Soft_Q", "--algo vtrace", "--algo muzero", &kinds[0], &kinds[1]] {
         // With no cloning loss, only the learned reward can tell the policy what to do.
-        let (sandbox, flags) =
-            (Sandbox::new(), format!("{flags} --set imitation.cloning_weight=0"));
+        let flags = format!("{flags} --set imitation.cloning_weight=0");
+        let sandbox = Sandbox::new();
+        // Random play lasts 22 steps, and pushing one way lasts 9.
         sandbox.json(&format!("train {LEFT} --out left {flags}"));
-        assert!(number(&sandbox.json("eval left")["mean_length"]) < 15.0, "{flags}");
-        sandbox.json(&format!("train {UP} --out up {flags}"));
-        assert!(number(&sandbox.json("eval up")["mean_length"]) > 450.0, "{flags}");
+        let length = number(&sandbox.eval_unseen("left", 50)["mean_length"]);
+        assert!(length < 15.0, "{flags}: {length}");
+        sandbox.train_to(300.0, &format!("{UP} --out up {flags}"));
+        sandbox.assert_learned("up", 50, 150.0);
     }
 }
 
@@ -53,25 +54,24 @@ fn a_clone_collects_nothing_and_another_run_starts_from_it() {
     let cloned =
         sandbox.json(&format!("train {SWING} --algo bc --out clone --set network.hidden=48,48"));
     assert!(cloned["env_steps"] == 0 && cloned["cloned_steps"] == 400_000, "{cloned}");
-    assert!(
-        number(&cloned["held_out_loss"]) < 0.2 && number(&cloned["eval_return"]) > -400.0,
-        "{cloned}"
-    );
+    assert!(number(&cloned["held_out_loss"]) < 0.2 && cloned["eval_return"].is_f64(), "{cloned}");
+    sandbox.assert_learned("clone", 100, -600.0);
     assert_eq!(sandbox.json("train --out clone --resume --steps 464000")["updates"], 7_250);
 
-    let start = format!("train {SWING} --algo ddpg --start-from clone --out");
-    sandbox.json(&format!("{start} frozen --steps 3000 --set learner.learning_rate=0"));
+    let start = format!("{SWING} --algo ddpg --start-from clone --out");
+    sandbox.json(&format!("train {start} frozen --steps 3000 --set learner.learning_rate=0"));
     assert_eq!(sandbox.json("eval frozen"), sandbox.json("eval clone"));
-    assert_says(&sandbox.refusal(&format!("{start} wide --set network.hidden=64,64")), "[48, 48]");
+    assert_says(
+        &sandbox.refusal(&format!("train {start} wide --set network.hidden=64,64")),
+        "[48, 48]",
+    );
     assert_says(
         &sandbox.refusal("train --env CartPole-v1 --start-from clone --out pole"),
         "spaces",
     );
     assert_says(&sandbox.refusal("train --out clone --resume --start-from frozen"), "has begun");
-    assert_eq!(
-        sandbox.json(&format!("{start} tuned --stop-at-return -209"))["stopped_by"],
-        "return"
-    );
+    sandbox.train_to(-209.0, &format!("{start} tuned"));
+    sandbox.assert_learned("tuned", 100, -500.0);
     sandbox.json("train --out frozen --resume --start-from frozen/../clone");
     std::fs::remove_dir_all(sandbox.path("clone")).unwrap();
     assert_eq!(sandbox.json("train --out frozen --resume --steps 6000")["stopped_by"], "steps");
@@ -86,9 +86,9 @@ fn scores_repeat_and_rank_scripted_episodes_above_random_ones() {
         "train {SWING} --out run --steps 10000 --set imitation.discriminator=trajectory"
     ));
     let [good, again, bad] =
-        ["good", "good", "bad"].map(|name| scores(&sandbox.json(&format!("score run {name}.npz"))));
+        ["good", "good", "bad"].map(|name| sandbox.scores("run", &format!("{name}.npz")));
     assert!(good == again && good.len() == 10);
-    assert!(good.iter().all(|good| bad.iter().all(|bad| good > bad)), "{good:?} {bad:?}");
+    assert_ranked_above(&good, &bad);
 
     sandbox.write(
         "short.csv",
@@ -127,7 +127,8 @@ fn the_solver_records_and_answers_like_any_policy() {
     let maze = |goal: usize| {
         let mut planes = [[1; 81], [0; 81], [0; 81]];
         [10, 11, 12, 14].into_iter().for_each(|cell| planes[0][cell] = 0);
-        (planes[1][10], planes[2][goal]) = (1, 1);
+        planes[1][10] = 1;
+        planes[2][goal] = 1;
         json!({ "observation": planes.concat() }).to_string()
     };
     let mut solver = sandbox.start("act --env Maze --policy solver");

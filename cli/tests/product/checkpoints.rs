@@ -138,6 +138,10 @@ fn twenty_kills_during_saves_lose_no_saved_update() {
         counts.push(
             learner.logged(" steps and ").trim_end_matches(" updates").parse::<u64>().unwrap(),
         );
+        // On a busy machine, no learner might live long enough to save without this.
+        if kill % 5 == 0 {
+            sandbox.await_updates(&address, 5);
+        }
         sleep(Duration::from_millis(60 + 7 * kill));
         assert!(!learner.log().contains("checkpoint before"), "{}", learner.log());
     }
@@ -147,21 +151,21 @@ fn twenty_kills_during_saves_lose_no_saved_update() {
 
 #[test]
 fn a_resumed_learner_tells_actors_the_step_that_schedules_had_reached() {
-    let (sandbox, replay) = (Sandbox::new(), MockReplay::new());
+    let sandbox = Sandbox::new();
+    let replay = MockReplay::new();
     let first =
         sandbox.json("train --env CartPole-v1 --out run --steps 5000 --set dqn.ramp_steps=10000");
     let _process =
         sandbox.start(&format!("learner --out run --steps 20000 --replay {}", replay.address()));
     let mut learner = replay.accept();
-    let (Request::Announce { spec, .. }, Request::Publish(weights)) =
-        (learner.receive(), learner.receive())
-    else {
-        panic!("a learner opens with its run and its weights")
+    let Request::Announce { spec, .. } = learner.receive() else {
+        panic!("a learner opens with its run")
     };
-    assert_eq!(
-        (spec.settings.dqn.ramp_steps, &weights.env_steps.into()),
-        (10_000, &first["env_steps"])
-    );
+    let Request::Publish(weights) = learner.receive() else {
+        panic!("a learner sends its weights next")
+    };
+    assert_eq!(spec.settings.dqn.ramp_steps, 10_000);
+    assert_eq!(first["env_steps"], weights.env_steps);
 }
 
 #[test]
@@ -183,7 +187,8 @@ fn writes_that_fail_spare_the_checkpoint_and_do_not_stop_training() {
 
 #[test]
 fn a_changed_number_in_a_checkpoint_or_policy_never_causes_a_panic() {
-    let (sandbox, mut random) = (Sandbox::new(), random_stream(&[1]));
+    let sandbox = Sandbox::new();
+    let mut random = random_stream(&[1]);
     sandbox.json(&format!("train {RUN} --out run --steps 3000 --set network.hidden=4"));
     let address = free_address();
     let readers = [
@@ -194,13 +199,14 @@ fn a_changed_number_in_a_checkpoint_or_policy_never_causes_a_panic() {
         ),
     ];
     for (file, command) in readers {
-        let (whole, mut codes) =
-            (Archive::from_bytes(&sandbox.read(file)).unwrap(), HashSet::new());
+        let whole = Archive::from_bytes(&sandbox.read(file)).unwrap();
+        let mut codes = HashSet::new();
         let spec = whole.note::<String>("spec").unwrap().into_bytes();
         // Digits keep the syntax, and a new checksum lets them reach the checks behind it.
         let digits: Vec<usize> = (0..spec.len()).filter(|&at| spec[at].is_ascii_digit()).collect();
         for _ in 0..60 {
-            let (mut archive, mut spec) = (whole.clone(), spec.clone());
+            let mut archive = whole.clone();
+            let mut spec = spec.clone();
             spec[digits[random.random_range(0..digits.len())]] = random.random_range(b'0'..=b'9');
             archive.set_note("spec", String::from_utf8(spec).unwrap());
             sandbox.write(file, archive.to_bytes().unwrap());

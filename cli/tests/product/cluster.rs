@@ -12,7 +12,8 @@ fn actors<const N: usize>(sandbox: &Sandbox, address: &str) -> [Process; N] {
 #[test]
 fn roles_start_in_any_order_and_all_exit_when_the_run_ends() {
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-        let (sandbox, address) = (Sandbox::new(), free_address());
+        let sandbox = Sandbox::new();
+        let address = free_address();
         let commands = [
             format!("replay --listen {address} --exit-when-done"),
             format!("learner {RUN} --out run --steps 6000 --replay {address}"),
@@ -62,8 +63,7 @@ fn every_role_logs_its_throughput_and_stops_cleanly_on_sigterm() {
     let [mut actor] = actors(&sandbox, &address);
     let mut learner =
         sandbox.start(&format!("learner {RUN} --out run --time 1000 --replay {address}"));
-    let line = learner.logged(" steps (");
-    for part in [
+    learner.logged_together(&[
         "steps/s",
         "updates/s",
         "actors 1",
@@ -72,15 +72,12 @@ fn every_role_logs_its_throughput_and_stops_cleanly_on_sigterm() {
         "eval",
         "discriminator accuracy",
         "bottleneck",
-    ] {
-        assert_says(&line, part);
-    }
+    ]);
     actor.logged("steps/s, weights version");
     replay.logged("samples/s out");
     let mut watcher = sandbox.start(&format!("status --replay {address} --watch"));
     assert_says(&watcher.line(0), "CartPole-v1: training | actors 1");
-    let status = sandbox.json(&format!("status --replay {address}"));
-    for field in [
+    let fields = [
         "actors",
         "env_steps",
         "env_steps_per_s",
@@ -88,9 +85,8 @@ fn every_role_logs_its_throughput_and_stops_cleanly_on_sigterm() {
         "updates_per_s",
         "weights_version",
         "stored_steps",
-    ] {
-        assert!(number(&status[field]) > 0.0, "{field} in {status}");
-    }
+    ];
+    sandbox.status_when(&address, |status| fields.iter().all(|field| number(&status[field]) > 0.0));
 
     let mut rival = sandbox.start(&format!("learner {RUN} --out other --replay {address}"));
     rival.logged("whose learner is still connected");
@@ -116,7 +112,8 @@ fn every_role_logs_its_throughput_and_stops_cleanly_on_sigterm() {
 
 #[test]
 fn training_goes_on_after_replay_is_killed_or_frozen() {
-    let (sandbox, address) = (Sandbox::new(), free_address());
+    let sandbox = Sandbox::new();
+    let address = free_address();
     let start_replay = || {
         let mut replay = sandbox.start(&format!("replay --listen {address}"));
         replay.line(0);
@@ -143,11 +140,15 @@ fn training_goes_on_after_replay_is_killed_or_frozen() {
 
 #[test]
 fn an_outage_neither_uses_up_a_time_limit_nor_hides_the_end_of_a_run() {
-    let (sandbox, address) = (Sandbox::new(), free_address());
-    let mut learner =
-        sandbox.start(&format!("learner {RUN} --out run --time 2 --replay {address}"));
+    let sandbox = Sandbox::new();
+    let address = free_address();
+    // The actor must be frozen within the limit, and the limit must end before replay gives up on
+    // that actor. This one leaves several seconds for each.
+    let limit = "--time 4 --set replay.warmup_steps=256";
+    let mut learner = sandbox.start(&format!("learner {RUN} --out run {limit} --replay {address}"));
     let [mut actor] = actors(&sandbox, &address);
-    sleep(Duration::from_secs(3));
+    learner.logged("no connection to replay");
+    sleep(Duration::from_millis(4_500));
     let serve = || sandbox.start(&format!("replay --listen {address} --exit-when-done"));
     let mut replay = serve();
     replay.line(0);
@@ -192,7 +193,7 @@ fn memory_stays_flat_while_training_and_while_the_learner_is_paused() {
     let early = memory();
     sandbox.await_updates(&address, 20_000);
     learner.signal("STOP");
-    // Past the point where replay takes it for dead.
+    // The pause lasts until replay takes the learner for dead.
     sandbox.status_when(&address, |status| status["learner_connected"] == false);
     let late = memory();
     assert!(

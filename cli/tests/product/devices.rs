@@ -1,4 +1,4 @@
-use crate::harness::{Process, Sandbox, assert_says, number};
+use crate::harness::{Sandbox, assert_says, number};
 
 const NO_DRIVER: &str = "VK_DRIVER_FILES=/nonexistent VK_ICD_FILENAMES=/nonexistent";
 
@@ -36,14 +36,19 @@ fn memory_stays_flat_on_wgpu() {
     let roles = [format!("learner {run}"), "actor".to_owned()];
     let processes =
         roles.map(|role| sandbox.start(&format!("{role} --device wgpu --replay {address}")));
-    let readings = [100; 5].map(|updates| {
+    // Most shaders are compiled during these first updates.
+    sandbox.await_updates(&address, 100);
+    let readings = [50; 8].map(|updates| {
         sandbox.await_updates(&address, updates);
-        processes.each_ref().map(Process::memory)
+        processes.each_ref().map(|process| process.memory())
     });
-    // Memory jumps now and then, as shaders are compiled. A leak would grow in every interval.
+    println!("{readings:?}");
     for role in 0..2 {
-        let is_flat = |pair: &[[f64; 2]]| pair[1][role] < 1.005 * pair[0][role];
-        assert!(readings.windows(2).any(is_flat), "{readings:?}");
+        // A late shader makes memory jump once. A steady leak grows it in most intervals, and a
+        // leak in large blocks shows in the total.
+        let is_flat = |pair: &&[[f64; 2]]| pair[1][role] < 1.0025 * pair[0][role];
+        assert!(readings.windows(2).filter(is_flat).count() >= 4, "{readings:?}");
+        assert!(readings[7][role] < 1.15 * readings[0][role], "{readings:?}");
     }
 }
 

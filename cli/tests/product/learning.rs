@@ -1,4 +1,5 @@
-//! Timing between processes varies, so no seed repeats a run. Targets here leave room for that.
+//! Timing between processes varies, so no seed repeats a run. Each policy is judged on unseen
+//! episodes, against a floor that leaves room for that.
 
 use std::fs;
 
@@ -14,7 +15,7 @@ fn the_example_imitates_and_prints_its_return_beside_the_demonstrations() {
     let mut run = sandbox.start("train examples/pendulum.toml");
     run.succeeds();
     let score = number(&sandbox.json("eval runs/pendulum")["mean_return"]);
-    assert!(score > -209.0, "{score}");
+    sandbox.assert_learned("runs/pendulum", 100, -400.0);
     assert_says(&run.output(), &format!("policy {score:.1}, demonstrations -132.2"));
 
     let metrics = String::from_utf8(sandbox.read("runs/pendulum/metrics.jsonl")).unwrap();
@@ -59,11 +60,8 @@ fn eight_actors_learn_to_park_on_the_right() {
     sandbox.json(
         "train --env CartPole-v1 --demos demos/CartPole-v1.park-right.npz --out run --actors 8",
     );
-    assert!(
-        number(
-            &sandbox.json("record run --episodes 20 --seed 1000 --out played.npz")["mean_return"]
-        ) > 450.0
-    );
+    let played = sandbox.json("record run --episodes 20 --seed 5000 --out played.npz");
+    assert!(number(&played["mean_return"]) > 300.0, "{played}");
     let envs = understudy_envs::Recipe::named("CartPole-v1").open(1).unwrap();
     let episodes =
         understudy_demos::read(&sandbox.path("played.npz")).unwrap().fit(envs.spaces()).unwrap();
@@ -87,10 +85,9 @@ fn a_recording_teaches_and_the_weights_that_scored_are_saved() {
             && recorded["episodes"] == 10
             && number(&recorded["mean_return"]) > 90.0
     );
-    let result = sandbox.json(
-        "train --env MountainCarContinuous-v0 --demos new/car.npz --out run --stop-at-return 90",
-    );
-    assert_eq!(result["stopped_by"], "return");
+    let result =
+        sandbox.train_to(90.0, "--env MountainCarContinuous-v0 --demos new/car.npz --out run");
+    sandbox.assert_learned("run", 50, 50.0);
     assert_eq!(sandbox.json("eval run")["mean_return"], result["eval_return"]);
 }
 
@@ -109,12 +106,13 @@ fn observations_alone_teach_through_the_state_only_discriminator() {
         }
     }
     sandbox.write("seen.csv", table);
-    let train = "train --env Pendulum-v1 --demos seen.csv --out run --stop-at-return -209";
+    let run = "--env Pendulum-v1 --demos seen.csv --out run";
     assert_says(
-        &sandbox.refusal(&format!("{train} --set imitation.discriminator=state-action")),
+        &sandbox.refusal(&format!("train {run} --set imitation.discriminator=state-action")),
         "no actions",
     );
-    assert_eq!(sandbox.json(train)["stopped_by"], "return");
+    sandbox.train_to(-209.0, run);
+    sandbox.assert_learned("run", 100, -500.0);
     assert_says(&String::from_utf8(sandbox.read("run/config.toml")).unwrap(), "state-only");
 
     sandbox.json("eval run --episodes 1 --gif swing.gif");

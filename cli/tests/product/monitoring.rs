@@ -21,10 +21,11 @@ fn metrics_are_served_to_holders_of_the_token() {
     let mut train = sandbox.start(&format!("UNDERSTUDY_TOKEN=sesame train {run}"));
     let address = train.logged("metrics are at http://").replace("/metrics", "");
     let scrape = || Some(get(&address, "/metrics", "sesame"));
-    let page = eventually(|| scrape().filter(|page| page.contains("{name=\"value_loss\"}")));
-    for line in
-        ["understudy_actors 2", "understudy_learner_connected 1", "{role=\"replay\"}", "# EOF"]
-    {
+    let is_training = |page: &String| {
+        page.contains("{name=\"value_loss\"}") && page.contains("understudy_actors 2")
+    };
+    let page = eventually(|| scrape().filter(is_training));
+    for line in ["understudy_learner_connected 1", "{role=\"replay\"}", "# EOF"] {
         assert_says(&page, line);
     }
     assert_says(&get(&address, "/metrics", "barley"), "401");
@@ -51,12 +52,14 @@ fn every_line_of_a_json_log_is_an_object_and_rates_are_numbers() {
     );
 
     let mut failed = sandbox.start("UNDERSTUDY_LOG_FORMAT=json eval absent --log off");
-    assert_eq!((failed.wait().code(), &failed.events()[0]["level"]), (Some(1), &"error".into()));
+    assert_eq!(failed.wait().code(), Some(1));
+    assert_eq!(failed.events()[0]["level"], "error");
 }
 
 #[test]
 fn each_role_is_healthy_while_it_runs_and_not_while_it_is_frozen() {
-    let (sandbox, address) = (Sandbox::new(), free_address());
+    let sandbox = Sandbox::new();
+    let address = free_address();
     let roles = [
         format!("actor --replay {address}"),
         format!("learner --env CartPole-v1 --out run --replay {address}"),

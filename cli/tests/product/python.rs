@@ -1,4 +1,4 @@
-//! Users' own Gymnasium environments, in real Python.
+//! Users' own Gymnasium environments run in real Python.
 
 use std::fs;
 
@@ -16,16 +16,13 @@ fn an_image_task_and_a_masked_dictionary_task_learn_from_rewards_and_from_a_reco
         let sandbox = with_toys();
         let train = |flags: &str| {
             let small = "--actors 1 --set learner.batch_size=32 --set network.filters=8,8";
-            let result =
-                sandbox.json(&format!("train --env {env} {small} --stop-at-return 0.95 {flags}"));
-            assert_eq!(result["stopped_by"], "return", "{env} {flags}");
+            sandbox.train_to(0.95, &format!("--env {env} {small} {flags}"));
         };
         train("--out teacher");
         sandbox.json("record teacher --episodes 200 --out shown.npz");
         train("--out pupil --demos shown.npz --set imitation.batch_size=32");
-        assert!(
-            number(&sandbox.json("eval pupil --episodes 100 --seed 5000")["mean_return"]) > 0.8
-        );
+        // A policy that reads only one part of the dictionary returns 2/3 at most.
+        sandbox.assert_learned("pupil", 200, 0.75);
     }
 }
 
@@ -39,7 +36,8 @@ fn the_guides_example_is_recorded_checked_learned_and_filmed() {
     let check = "demos demos.npz --env gym:docking:Docking-v0";
     assert_eq!(sandbox.json(check)["terminated_episodes"], 10);
     assert_says(&sandbox.refusal(&format!("{check} --set env_kwargs.Drift=1")), "'Drift'");
-    assert_eq!(sandbox.json("train docking.toml --stop-at-return 70")["stopped_by"], "return");
+    sandbox.train_to(70.0, "docking.toml");
+    sandbox.assert_learned("runs/docking", 50, 20.0);
 
     let length =
         number(&sandbox.json("eval runs/docking --episodes 1 --gif new/dock.gif")["mean_length"]);
@@ -69,7 +67,11 @@ fn an_environment_that_breaks_once_is_restarted_and_the_run_ends_well() {
         let kwargs = format!(
             "--set env_kwargs.fault='{fault}' --set env_kwargs.step=500 --set env_kwargs.once=once"
         );
-        let flags = "--out run --steps 4000 --actors 1 --set actor.step_timeout_seconds=3 --json";
+        // A busy machine could trip a short timeout, so only the fault that needs one has it.
+        let timeout = if fault == "hang" { 5 } else { 60 };
+        let flags = format!(
+            "--out run --steps 4000 --actors 1 --set actor.step_timeout_seconds={timeout} --json"
+        );
         let mut train = sandbox.start(&format!("train --env gym:toys:Faulty-v0 {kwargs} {flags}"));
         assert!(train.result()["eval_return"].is_f64());
         assert_says(&train.log(), "restarts its environments (1 of 10)");

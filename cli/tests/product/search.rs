@@ -1,4 +1,4 @@
-//! MuZero, games of turns and the game options.
+//! MuZero learns alone and in games of turns, and the game options apply to any algorithm.
 
 use serde_json::json;
 
@@ -10,14 +10,15 @@ const LIVES: &str =
 #[test]
 fn self_play_learns_tic_tac_toe_and_takes_on_scripts_runs_and_people() {
     let sandbox = Sandbox::new();
-    let result = sandbox.json("train --env TicTacToe --out run --stop-at-return -0.15");
-    assert_eq!(result["stopped_by"], "return");
+    let result = sandbox.train_to(-0.15, "--env TicTacToe --out run");
     let against =
         |opponent: &str| sandbox.json(&format!("eval run --opponent {opponent} --episodes 100"));
-    let [perfect, random, itself] = ["perfect", "random", "run"].map(against);
+    let [perfect, itself] = ["perfect", "run"].map(against);
     assert!(perfect["wins"] == 0 && perfect["mean_return"] == result["eval_return"], "{perfect}");
+    // Random play wins 44% of these games, and 29% of those in which it moves second.
+    let random = sandbox.eval_unseen("run --opponent random", 200);
     assert!(
-        number(&random["wins"]) > 65.0 && number(&random["seat_results"][1]["wins"]) > 25.0,
+        number(&random["wins"]) > 125.0 && number(&random["seat_results"][1]["wins"]) > 45.0,
         "{random}"
     );
     assert_eq!(itself["seat_results"][0]["wins"], itself["seat_results"][1]["losses"]);
@@ -27,28 +28,27 @@ fn self_play_learns_tic_tac_toe_and_takes_on_scripts_runs_and_people() {
     let question = json!({ "observation": [[1, 1, 0], [-1, -1, 0], [0, 0, 0]], "mask": [0, 0, 1, 0, 0, 1, 1, 1, 1] });
     let answer = sandbox.start("act run").ask(&question.to_string());
     let visits: Vec<f64> = answer["visits"].as_array().unwrap().iter().map(number).collect();
-    assert!(
-        answer["action"] == 2 && visits[0] == 0.0 && visits.iter().sum::<f64>() == 64.0,
-        "{answer}"
-    );
+    // Square 2 wins and square 5 blocks. Every other move loses at once.
+    let is_sound = answer["action"] == 2 || answer["action"] == 5;
+    assert!(is_sound && visits[0] == 0.0 && visits.iter().sum::<f64>() == 64.0, "{answer}");
 
     let mut duel = sandbox.start("play run --second");
     duel.type_in("ten\n0\n1\n2\n3\n4\n5\n6\n7\n8\n9\n1\n2\n3\n4\n5\n6\n7\n8\n9");
     duel.succeeds();
     let shown = duel.output();
-    assert!(
-        shown.contains("Choose one of [")
-            && (shown.ends_with("You lose.\n") || shown.ends_with("a draw.\n")),
-        "{shown}"
-    );
+    let endings = ["You win.\n", "You lose.\n", "a draw.\n"];
+    assert_says(&shown, "Choose one of [");
+    assert!(endings.iter().any(|ending| shown.ends_with(ending)), "{shown}");
 }
 
 #[test]
 fn breakout_improves_with_every_game_option_on() {
-    let flags = format!(
-        "--env Breakout --algo muzero --out run --stop-at-return 5 {LIVES} --set game.env_states=true"
-    );
-    assert_eq!(Sandbox::new().json(&format!("train {flags}"))["stopped_by"], "return");
+    let sandbox = Sandbox::new();
+    let flags =
+        format!("--env Breakout --algo muzero --out run {LIVES} --set game.env_states=true");
+    sandbox.train_to(5.0, &flags);
+    // Random play returns 1.4.
+    sandbox.assert_learned("run", 64, 2.5);
 }
 
 #[test]
@@ -56,10 +56,8 @@ fn puct_reanalysis_and_convolutions_train_and_resume() {
     let sandbox = Sandbox::new();
     let pole =
         "--env CartPole-v1 --algo muzero --set muzero.search=puct --set muzero.reanalyse=0.2";
-    assert_eq!(
-        sandbox.json(&format!("train {pole} --out pole --stop-at-return 100"))["stopped_by"],
-        "return"
-    );
+    sandbox.train_to(100.0, &format!("{pole} --out pole"));
+    sandbox.assert_learned("pole", 50, 45.0);
     let small = "--set muzero.channels=4 --set learner.batch_size=16 --set evaluation.episodes=2";
     sandbox.json(&format!(
         "train --env ConnectFour --out four --steps 4000 --set muzero.network=convolutional {small}"

@@ -1,4 +1,4 @@
-//! Self-play, partners and cloned people.
+//! Policies learn in self-play, beside partners and from cloned people.
 
 use serde_json::{Value, json};
 
@@ -14,11 +14,11 @@ fn clone_the_script(sandbox: &Sandbox, flags: &str) {
 #[test]
 fn two_cooks_learn_by_self_play_and_any_two_policies_pair_up() {
     let sandbox = Sandbox::new();
-    let result = sandbox.json(&format!(
-        "train {KITCHEN} --out both --stop-at-return 150 --steps 2e7 --set network.inputs=features"
-    ));
+    let result =
+        sandbox.train_to(150.0, &format!("{KITCHEN} --out both --set network.inputs=features"));
+    sandbox.assert_learned("both", 40, 100.0);
     let alone = sandbox.json("eval both");
-    assert!(result["stopped_by"] == "return" && alone["mean_return"] == result["eval_return"]);
+    assert_eq!(alone["mean_return"], result["eval_return"]);
     assert!(number(&alone["mean_shaped_return"]) > 0.0 && alone.get("seat_returns").is_none());
 
     sandbox.json(&format!("train {KITCHEN} --out planes --steps 3000 --set network.inputs=planes"));
@@ -43,11 +43,12 @@ fn a_partner_reaches_actors_over_the_wire_and_the_run_outlives_its_folder() {
     let (_replay, address) = sandbox.replay("");
     let elsewhere = Sandbox::new();
     let mut actor = elsewhere.start(&format!("actor --replay {address}"));
-    let flags = "--partner clone --out pupil --set network.inputs=features --stop-at-return 100";
+    let flags = "--partner clone --out pupil --set network.inputs=features --stop-at-return 100 --steps 2e7";
     let result = sandbox.json(&format!("learner {KITCHEN} {flags} --replay {address}"));
     actor.succeeds();
     let paired = sandbox.json("eval pupil --partner clone");
     assert!(result["stopped_by"] == "return" && paired["mean_return"] == result["eval_return"]);
+    sandbox.assert_learned("pupil", 40, 70.0);
 
     assert_says(
         &sandbox.refusal("train --out pupil --resume --partner pupil"),
@@ -124,9 +125,8 @@ fn agents_that_leave_at_different_times_learn_through_the_bridge() {
     let sandbox = Sandbox::new();
     sandbox.write("relay.py", include_str!("../../../envs/tests/fixtures/relay.py"));
     for algo in ["vtrace", "dqn"] {
-        let result = sandbox.json(&format!(
-            "train --env pettingzoo:relay --algo {algo} --out {algo} --stop-at-return 3"
-        ));
-        assert_eq!(result["eval_return"], 3.0);
+        sandbox.train_to(3.0, &format!("--env pettingzoo:relay --algo {algo} --out {algo}"));
+        // Random play returns 1.5.
+        sandbox.assert_learned(algo, 100, 2.5);
     }
 }

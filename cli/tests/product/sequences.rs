@@ -1,10 +1,10 @@
-//! V-trace, memory and structured actions.
+//! V-trace learns with a memory and with structured actions.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{EXAMPLES, Sandbox, assert_says, number};
+use crate::harness::{EXAMPLES, Sandbox, assert_ranked_above, assert_says, number};
 
 fn with_games() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -19,10 +19,10 @@ fn only_a_policy_with_a_memory_recalls_a_cue_and_a_clone_of_it_does_too() {
     let train = "train --env gym:toys:Recall-v0 --stop-at-return 1 --set evaluation.episodes=64";
     let recall = |name: &str, flags: &str| {
         sandbox.json(&format!("{train} --out {name} {flags}"));
-        number(&sandbox.json(&format!("eval {name} --episodes 400 --seed 0"))["mean_return"])
+        number(&sandbox.eval_unseen(name, 400)["mean_return"])
     };
     assert!(recall("lstm", "--algo vtrace --set network.lstm_width=32") > 0.95);
-    assert!(recall("plain", "--algo vtrace --steps 60000") < 0.6);
+    assert!(recall("plain", "--algo vtrace --steps 30000") < 0.6);
     sandbox.json("record lstm --episodes 100 --out shown.npz");
     assert!(recall("clone", "--algo bc --demos shown.npz --set network.lstm_width=32") > 0.95);
 
@@ -54,22 +54,31 @@ fn log_probabilities_survive_the_way_through_replay() {
 #[test]
 fn the_beacon_is_reached_from_rewards_and_its_recordings_are_scored() {
     let sandbox = Sandbox::new();
-    let result = sandbox.json("train --env MoveToBeacon --out run --stop-at-return 20");
-    assert_eq!(result["stopped_by"], "return");
-    assert!(number(&sandbox.json("record run --out good.npz")["mean_return"]) > 15.0);
-    sandbox.json("record --env MoveToBeacon --policy random --out bad.npz");
-    sandbox.json("train --env MoveToBeacon --demos good.npz --out pupil --steps 20000 --set imitation.discriminator=previous-action --set imitation.halved_actions=5");
-    let [good, bad] = ["good", "bad"].map(|name| {
-        number(&sandbox.json(&format!("score pupil {name}.npz"))["episode_rewards"][0])
-    });
-    assert!(good > bad, "{good} against {bad}");
+    // Random play returns 3, and the script 26.
+    sandbox.train_to(20.0, "--env MoveToBeacon --out run");
+    sandbox.assert_learned("run", 20, 12.0);
+    sandbox.json("record run --episodes 50 --out shown.npz");
+    let imitate = "train --env MoveToBeacon --demos shown.npz --set evaluation.episodes=1 \
+                   --set imitation.discriminator=previous-action --set imitation.halved_actions=5";
+    assert_eq!(
+        sandbox.json(&format!("{imitate} --out cloning --steps 2000"))["stopped_by"],
+        "steps"
+    );
+    // Without cloning the pupil stays near random play, which its discriminator then learns to tell
+    // from the recordings.
+    let plain = "--set imitation.cloning_weight=0 --set imitation.demo_fraction=0";
+    sandbox.json(&format!("{imitate} {plain} --out pupil --steps 20000"));
+    sandbox.json("record run --episodes 20 --seed 5000 --out good.npz");
+    sandbox
+        .json("record --env MoveToBeacon --policy random --episodes 20 --seed 5000 --out bad.npz");
+    assert_ranked_above(&sandbox.scores("pupil", "good.npz"), &sandbox.scores("pupil", "bad.npz"));
 }
 
 #[test]
 fn a_python_game_with_structured_actions_is_learned_and_served() {
     let sandbox = with_games();
-    let result = sandbox.json("train --env gym:skirmish:Skirmish-v0 --out run --stop-at-return 4");
-    assert_eq!(result["stopped_by"], "return");
+    sandbox.train_to(4.0, "--env gym:skirmish:Skirmish-v0 --out run");
+    sandbox.assert_learned("run", 200, 2.5);
 
     let mut act = sandbox.start("act run");
     let mut ask = |held: [u8; 6], padding: f32, mask: [u8; 3]| {

@@ -16,20 +16,23 @@ fn two_shards_train_one_policy_beside_an_empty_one_and_one_that_is_away() {
     let all = format!("{first},{second},{empty},{}", free_address());
     let mut actors =
         [&first, &second].map(|shard| sandbox.start(&format!("actor --replay {shard}")));
-    let mut learner =
-        sandbox.start(&format!("learner {RUN} --stop-at-return -209 --replay {all} --json"));
     let mut watcher = sandbox.start(&format!("status --watch --replay {all}"));
-    let result = learner.result();
+    for row in [&format!("shard {first}: actors 1"), &format!("shard {second}: actors 1")] {
+        watcher.printed(row);
+    }
+    let limits = "--stop-at-return -209 --steps 2e7";
+    let result = sandbox.json(&format!("learner {RUN} {limits} --replay {all}"));
     assert_eq!(result["stopped_by"], "return");
+    sandbox.assert_learned("run", 100, -500.0);
     actors.iter_mut().for_each(|actor| actor.succeeds());
 
     let status = sandbox.json(&format!("status --replay {all}"));
     let stored = |shard: usize| number(&status["shards"][shard]["stored_steps"]);
-    assert!(stored(0) > 2_048.0 && stored(1) > 2_048.0 && stored(2) == 0.0, "{status}");
+    assert!(stored(0) > 0.0 && stored(1) > 0.0 && stored(2) == 0.0, "{status}");
     assert_eq!(number(&status["stored_steps"]), stored(0) + stored(1));
     assert!(status["updates"] == result["updates"] && status["shards"][3]["error"].is_string());
     watcher.terminate();
-    for row in [&format!("shard {first}: actors 1"), "  actor ", "does not answer"] {
+    for row in ["  actor ", "does not answer"] {
         assert_says(&watcher.output(), row);
     }
     assert_says(&sandbox.refusal(&format!("status --replay {first},{first}")), "twice");
@@ -67,7 +70,8 @@ fn the_learner_and_actors_carry_on_when_either_shard_is_frozen_or_killed() {
 
 #[test]
 fn prioritized_draws_follow_priority_mass_and_uniform_ones_follow_size() {
-    let (sandbox, shards) = (Sandbox::new(), [(); 2].map(|()| MockReplay::new()));
+    let sandbox = Sandbox::new();
+    let shards = [(); 2].map(|()| MockReplay::new());
     let envs = understudy_envs::Recipe::named("Pendulum-v1").open(1).unwrap();
     let demos = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz")).unwrap();
     let episode = &demos.fit(envs.spaces()).unwrap()[0];

@@ -13,7 +13,8 @@ fn slices(status: &Value) -> f64 {
 
 #[test]
 fn twenty_kills_during_snapshots_always_leave_one_that_loads_and_sigterm_loses_nothing() {
-    let (sandbox, address) = (Sandbox::new(), free_address());
+    let sandbox = Sandbox::new();
+    let address = free_address();
     let _actor = sandbox.start(&format!("actor --replay {address}"));
     let small = "--set replay.capacity_steps=30000";
     let mut learner = sandbox.start(&format!("learner {RUN} {small} --replay {address}"));
@@ -51,23 +52,21 @@ fn twenty_kills_during_snapshots_always_leave_one_that_loads_and_sigterm_loses_n
     replay.terminate();
     let _replay = start(1e3);
     let after = sandbox.status_when(&address, |_| true);
-    assert_eq!(
-        (slices(&after), &after["stored_bytes"]),
-        (slices(&before), &before["stored_bytes"])
-    );
+    assert_eq!(slices(&after), slices(&before));
+    assert_eq!(after["stored_bytes"], before["stored_bytes"]);
 }
 
 #[test]
 fn a_server_that_cannot_save_goes_on_serving_and_keeps_its_last_snapshot() {
-    let (sandbox, address) = (Sandbox::new(), free_address());
+    let sandbox = Sandbox::new();
+    let address = free_address();
     let command = format!("replay --listen {address} --dir snapshots --snapshot-seconds 0.01");
     let mut replay = sandbox.start_with_file_limit(1 << 20, &command);
     let actor = sandbox.start(&format!("actor --replay {address}"));
     let learner = sandbox.start(&format!("learner {RUN} --replay {address}"));
     replay.logged("cannot save a snapshot");
     sandbox.await_updates(&address, 300);
-    replay.signal("TERM");
-    assert_eq!(replay.wait().code(), Some(1));
+    assert_eq!(replay.stop_with("TERM").code(), Some(1));
     drop((actor, learner));
     let steps = sandbox.start(&command).logged("restored ");
     assert!(steps.split(' ').next().unwrap().parse::<u64>().unwrap() > 0, "{steps}");

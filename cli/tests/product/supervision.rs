@@ -10,14 +10,14 @@ fn endless_run(sandbox: &Sandbox) -> (Process, String) {
     (train, address)
 }
 
-/// The id and command of each.
+/// Lists the id and command of each child of a process.
 fn children(parent: &Process) -> Vec<(u32, String)> {
     let child = |entry: fs::DirEntry| {
         let status = fs::read_to_string(entry.path().join("status")).ok()?;
         let arguments = fs::read_to_string(entry.path().join("cmdline")).ok()?;
-        let found =
-            (entry.file_name().to_str()?.parse().ok()?, arguments.split('\0').nth(1)?.to_owned());
-        status.contains(&format!("PPid:\t{}\n", parent.id())).then_some(found)
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        let command = arguments.split('\0').nth(1)?.to_owned();
+        status.contains(&format!("PPid:\t{}\n", parent.id())).then_some((id, command))
     };
     fs::read_dir("/proc").unwrap().flatten().filter_map(child).collect()
 }
@@ -34,8 +34,7 @@ fn train_leaves_no_child_behind_and_saves_however_it_is_stopped() {
         let (mut train, _) = endless_run(&sandbox);
         let children = children(&train);
         assert_eq!(children.len(), 5, "{children:?}");
-        train.signal(name);
-        assert_eq!(train.wait().success(), name != "KILL");
+        assert_eq!(train.stop_with(name).success(), name != "KILL");
         eventually(|| children.iter().all(|(id, _)| !is_running(*id)).then_some(()));
         assert_says(&train.output(), "\"stopped_by\":\"signal\"");
     }
