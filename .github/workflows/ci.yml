@@ -14,6 +14,9 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The tests build an earlier release from the history.
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -23,6 +26,7 @@ jobs:
         with:
           path: |
             ~/.cache/understudy/target
+            ~/.cache/understudy/released
             ~/.cargo/registry
-          key: ${{ runner.os }}-rust-1.95-${{ hashFiles('Cargo.lock') }}
+          key: ${{ runner.os }}-rust-1.95-${{ hashFiles('Cargo.lock', 'test') }}
       - run: .ci/run
