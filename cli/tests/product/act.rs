@@ -13,7 +13,7 @@ fn answers_are_the_actions_that_the_policy_plays() {
     for env in ["Acrobot-v1", "Pendulum-v1"] {
         let sandbox = trained(env);
         sandbox.json("record run --episodes 1 --out played.npz");
-        let envs = understudy_envs::Recipe::named(env).open(1).unwrap();
+        let envs = understudy_envs::EnvSpec::named(env).open(1).unwrap();
         let played = &understudy_demos::read(&sandbox.path("played.npz"))
             .unwrap()
             .fit(envs.spaces())

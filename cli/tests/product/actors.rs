@@ -8,7 +8,7 @@ use crate::harness::Sandbox;
 use crate::mock::{MockReplay, Peer};
 
 fn spec() -> RunSpec {
-    let spaces = understudy_envs::Recipe::named("CartPole-v1").open(1).unwrap().spaces().clone();
+    let spaces = understudy_envs::EnvSpec::named("CartPole-v1").open(1).unwrap().spaces().clone();
     let mut spec = RunSpec::new("CartPole-v1", spaces, Algorithm::Dqn, false);
     spec.settings.network.hidden = vec![1];
     spec.settings.dqn.ladder_epsilon = 0.0;

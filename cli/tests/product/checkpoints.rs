@@ -15,7 +15,7 @@ const RUN: &str = "--env Pendulum-v1 --demos demos/Pendulum-v1.npz";
 
 /// Runs a learner process until `total` updates, `new` of them its own, on one fixed batch.
 fn train_on_fixed_batches(sandbox: &Sandbox, out: &str, mut new: usize, total: u64) -> Vec<u8> {
-    let envs = understudy_envs::Recipe::named("Pendulum-v1").open(1).unwrap();
+    let envs = understudy_envs::EnvSpec::named("Pendulum-v1").open(1).unwrap();
     let demos = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz")).unwrap();
     let episode = &demos.fit(envs.spaces()).unwrap()[0];
     let replay = MockReplay::new();

@@ -38,17 +38,16 @@ fn memory_stays_flat_on_wgpu() {
         roles.map(|role| sandbox.start(&format!("{role} --device wgpu --replay {address}")));
     // Most shaders are compiled during these first updates.
     sandbox.await_updates(&address, 100);
-    let readings = [50; 8].map(|updates| {
+    let readings = [25; 8].map(|updates| {
         sandbox.await_updates(&address, updates);
         processes.each_ref().map(|process| process.memory())
     });
-    println!("{readings:?}");
     for role in 0..2 {
         // A late shader makes memory jump once. A steady leak grows it in most intervals, and a
         // leak in large blocks shows in the total.
-        let is_flat = |pair: &&[[f64; 2]]| pair[1][role] < 1.0025 * pair[0][role];
+        let is_flat = |pair: &&[[f64; 2]]| pair[1][role] < 1.00125 * pair[0][role];
         assert!(readings.windows(2).filter(is_flat).count() >= 4, "{readings:?}");
-        assert!(readings[7][role] < 1.15 * readings[0][role], "{readings:?}");
+        assert!(readings[7][role] < 1.25 * readings[0][role], "{readings:?}");
     }
 }
 

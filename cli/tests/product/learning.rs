@@ -62,7 +62,7 @@ fn eight_actors_learn_to_park_on_the_right() {
     );
     let played = sandbox.json("record run --episodes 20 --seed 5000 --out played.npz");
     assert!(number(&played["mean_return"]) > 300.0, "{played}");
-    let envs = understudy_envs::Recipe::named("CartPole-v1").open(1).unwrap();
+    let envs = understudy_envs::EnvSpec::named("CartPole-v1").open(1).unwrap();
     let episodes =
         understudy_demos::read(&sandbox.path("played.npz")).unwrap().fit(envs.spaces()).unwrap();
     let positions: Vec<f32> = episodes
@@ -94,7 +94,7 @@ fn a_recording_teaches_and_the_weights_that_scored_are_saved() {
 #[test]
 fn observations_alone_teach_through_the_state_only_discriminator() {
     let sandbox = Sandbox::new();
-    let envs = understudy_envs::Recipe::named("Pendulum-v1").open(1).unwrap();
+    let envs = understudy_envs::EnvSpec::named("Pendulum-v1").open(1).unwrap();
     let episodes = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz"))
         .unwrap()
         .fit(envs.spaces())

@@ -72,7 +72,7 @@ fn the_learner_and_actors_carry_on_when_either_shard_is_frozen_or_killed() {
 fn prioritized_draws_follow_priority_mass_and_uniform_ones_follow_size() {
     let sandbox = Sandbox::new();
     let shards = [(); 2].map(|()| MockReplay::new());
-    let envs = understudy_envs::Recipe::named("Pendulum-v1").open(1).unwrap();
+    let envs = understudy_envs::EnvSpec::named("Pendulum-v1").open(1).unwrap();
     let demos = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz")).unwrap();
     let episode = &demos.fit(envs.spaces()).unwrap()[0];
     let addresses = shards.each_ref().map(MockReplay::address).join(",");

@@ -47,7 +47,7 @@ fn config(sandbox: &Sandbox, run: &str) -> Value {
 
 /// Reads a recording of one episode, and returns its observations, actions and rewards.
 fn episode(sandbox: &Sandbox, env: &str, file: &str) -> Value {
-    let envs = understudy_envs::Recipe::named(env).open(1).unwrap();
+    let envs = understudy_envs::EnvSpec::named(env).open(1).unwrap();
     let episodes = understudy_demos::read(&sandbox.path(file)).unwrap().fit(envs.spaces()).unwrap();
     let [History { observations, actions, rewards, .. }] = &episodes[..] else {
         panic!("{file} holds {} episodes", episodes.len())
