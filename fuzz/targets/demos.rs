@@ -1,0 +1,28 @@
+//! Reads the input as a demonstration file, whose format the reader tells from its contents.
+
+#![no_main]
+
+use std::fs;
+
+use libfuzzer_sys::fuzz_target;
+use understudy_common::{BoxSpace, DType, Space, Spaces};
+
+// The reader turns a panic in a format's library into an error. Without libFuzzer's panic hook,
+// only a panic that escapes the reader counts as a crash.
+fuzz_target!(init: drop(std::panic::take_hook()), |bytes: &[u8]| {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("input");
+    fs::write(&file, bytes).unwrap();
+    // An Arrow file is read only beside Minari's metadata.
+    fs::write(folder.path().join("metadata.json"), r#"{"total_steps": 1}"#).unwrap();
+    let Ok(demos) = understudy_demos::read(&file) else { return };
+    assert!(demos.summary().episodes > 0);
+
+    // Most of the seeds fit these spaces.
+    let grid =
+        BoxSpace { dtype: DType::F32, shape: vec![2, 3], low: vec![0.0; 6], high: vec![9.0; 6] };
+    let spaces = Spaces::new(Space::Box(grid), Space::Discrete(3));
+    for episode in demos.fit(&spaces).unwrap_or_default() {
+        episode.validate(&spaces).unwrap();
+    }
+});
