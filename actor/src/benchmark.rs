@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use understudy_agents::ActorState;
 use understudy_common::{RunSpec, random_stream};
-use understudy_envs::Recipe;
-use understudy_model::{Archive, Compute, Encoder, POLICY, PolicyNetwork};
+use understudy_envs::EnvSpec;
+use understudy_model::{Archive, Compute, Encoder, Module, MuzeroModel, POLICY};
 
-use crate::policy::ActorState;
 use crate::{ActorError, Mode, TrainedPolicy};
 
 /// Returns the simulations per second of a search from `roots` observations at once, with root
@@ -17,11 +17,11 @@ pub fn benchmark_search(
     compute: &Compute,
     duration: Duration,
 ) -> Result<f64, ActorError> {
-    let mut envs = Recipe::of(spec).open(roots)?;
+    let mut envs = EnvSpec::of(spec).open(roots)?;
     envs.reset(&Vec::from_iter((0..roots).zip(0..)))?;
     let mut archive = Archive::default();
     Encoder::new(spec).save(&mut archive);
-    PolicyNetwork::blueprint(spec)
+    MuzeroModel::config(spec)
         .init(&mut random_stream(&[spec.seed]), compute)
         .save(POLICY, &mut archive);
     let policy =

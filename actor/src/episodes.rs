@@ -161,7 +161,7 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use understudy_envs::Recipe;
+    use understudy_envs::EnvSpec;
 
     use super::*;
 
@@ -169,7 +169,7 @@ mod tests {
     fn an_episode_depends_on_its_seed_and_not_on_its_batch() {
         let play = |episodes, seed| {
             let mut envs =
-                Recipe::named("MountainCar-v0").open(parallel_episodes(episodes)).unwrap();
+                EnvSpec::named("MountainCar-v0").open(parallel_episodes(episodes)).unwrap();
             let mut runner = PolicyRunner::new(crate::AnyPolicy::Random, None, envs.spaces());
             record(&mut *envs, &mut runner, episodes, seed).unwrap()
         };

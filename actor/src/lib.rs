@@ -1,26 +1,25 @@
-//! Choosing actions, collecting experience for replay, and playing whole episodes.
+//! Collects experience for replay, and plays whole episodes, with any algorithm's policy.
 
-mod agent;
 mod benchmark;
 mod episodes;
 mod history_writer;
-mod policy;
 mod released;
 mod restarts;
 mod rollout;
 mod runner;
 mod seating;
 mod service;
+mod trained_policy;
 mod watchdog;
 mod workers;
 
-pub use agent::{Mode, TrainedPolicy};
 pub use benchmark::benchmark_search;
 pub use episodes::{evaluate, parallel_episodes, play_back, record};
-pub use policy::Decision;
 pub use released::*;
 pub use runner::{AnyPolicy, PolicyRunner};
 pub use service::{Options, run};
+pub use trained_policy::TrainedPolicy;
+pub use understudy_agents::{Decision, Mode};
 
 use understudy_common::link::LinkError;
 use understudy_common::settings::SettingError;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 use understudy_common::RunSpec;
-use understudy_envs::{EnvError, Environments, Recipe};
+use understudy_envs::{EnvError, EnvSpec, Environments};
 
 use crate::ActorError;
 use crate::watchdog::Activity;
@@ -14,7 +14,7 @@ use crate::watchdog::Activity;
 const FAILURE_MEMORY: Duration = Duration::from_secs(600);
 
 /// Opens a batch of environments. Tests pass their own function to inject faults.
-pub(crate) type Open = fn(&Recipe, usize) -> Result<Box<dyn Environments>, EnvError>;
+pub(crate) type Open = fn(&EnvSpec, usize) -> Result<Box<dyn Environments>, EnvError>;
 
 /// Holds some `Work` that is built around a batch of environments, and is lost with them.
 pub(crate) struct Restarts<Work> {
@@ -50,7 +50,7 @@ impl<Work> Restarts<Work> {
         loop {
             let work = match self.work.take() {
                 Some(work) => Ok(work),
-                None => match (self.open)(&Recipe::of(&self.spec), count) {
+                None => match (self.open)(&EnvSpec::of(&self.spec), count) {
                     Ok(envs) if envs.spaces() != &self.spec.spaces => {
                         return Err(ActorError::OtherSpaces(self.spec.env.clone()));
                     }

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use rand::RngExt;
+use understudy_agents::{ActorState, uniform};
 use understudy_common::message::Push;
-use understudy_common::{Column, DType, History, Random, RunSpec};
+use understudy_common::{Column, DType, History, Random, RunSpec, TableSpec};
 use understudy_envs::{EnvError, Environments};
 
 use crate::history_writer::{HistoryWriter, SliceShape, StepOptions};
-use crate::policy::{ActorState, uniform};
 use crate::seating::{Seating, Side};
+use crate::trained_policy::observations;
 use crate::watchdog::Activity;
 use crate::{Mode, TrainedPolicy};
 
@@ -34,6 +35,7 @@ pub(crate) struct ActingWeights {
 pub(crate) struct Rollout {
     spec: Arc<RunSpec>,
     envs: Box<dyn Environments>,
+    slice_shape: SliceShape,
     /// An empty history with the columns that this run stores.
     blank: History,
     /// Each row of the timestep has a writer, unless the partner plays it.
@@ -45,17 +47,25 @@ pub(crate) struct Rollout {
 impl Rollout {
     pub(crate) fn start(
         spec: Arc<RunSpec>,
+        table: &TableSpec,
         envs: Box<dyn Environments>,
         random: Random,
         acting: &ActingWeights,
     ) -> Result<Self, EnvError> {
         let rows = envs.timestep().dones.len();
         let all: Vec<usize> = (0..rows / spec.spaces.seats).collect();
-        let mut blank = spec.blank_history();
+        let slice_shape = SliceShape {
+            steps: spec.settings.actor.slice_steps,
+            window: table.window,
+            stride: table.stride,
+            memory_width: table.memory_width,
+        };
+        let mut blank = table.blank_history(&spec.spaces);
         let writers = (0..rows).map(|_| None).collect();
         // A search yields an error with each root value, so the two columns are kept together.
         blank.errors = blank.root_values.clone();
-        let mut rollout = Self { spec, envs, blank, writers, seating: Seating::default(), random };
+        let mut rollout =
+            Self { spec, envs, slice_shape, blank, writers, seating: Seating::default(), random };
         rollout.restart(&all, acting)?;
         Ok(rollout)
     }
@@ -94,7 +104,7 @@ impl Rollout {
                 (Side::Partner, _, Some(partner)) => {
                     partner.decide(timestep, states, partner.usual_mode())
                 }
-                _ => uniform(&spec.spaces, timestep, states),
+                _ => uniform(&spec.spaces, observations(timestep), states),
             })
         })?;
         let seats = spec.spaces.seats;
@@ -105,12 +115,7 @@ impl Rollout {
         activity.advance();
         sleep(Duration::from_secs_f64(actor.step_delay_seconds));
         let timestep = self.envs.timestep();
-        let shape = SliceShape {
-            steps: actor.slice_steps,
-            window: spec.window(),
-            stride: spec.stride(),
-            memory_width: spec.memory_width(),
-        };
+        let shape = self.slice_shape;
         let options = |row: usize| StepOptions {
             weights_version: acting.version,
             shaping: actor.shaping_weight(acting.env_steps),

@@ -1,12 +1,13 @@
 //! Runs any policy outside training: trained, random, scripted or a solver.
 
 use rand::RngExt;
+use understudy_agents::{ActorState, Decision, uniform};
 use understudy_common::settings::Opponent;
 use understudy_common::{Column, Space, Spaces, random_stream};
-use understudy_envs::{Controller, EnvError, Recipe, Timestep};
+use understudy_envs::{Controller, EnvError, EnvSpec, Timestep};
 
-use crate::policy::{ActorState, Decision, uniform};
 use crate::seating::{Seating, Side};
+use crate::trained_policy::observations;
 use crate::{Mode, TrainedPolicy};
 
 /// Runs a policy, and its partner if it has one, over a batch of environments. It keeps each seat's
@@ -61,7 +62,7 @@ impl PolicyRunner {
         self.policy.decide(&self.spaces, timestep, &mut self.seating.states[seat..=seat])
     }
 
-    /// Clears the memory and noise of one seat of environment 0. Its random stream goes on.
+    /// Clears the memory, noise and chunk of one seat of environment 0. Its random stream goes on.
     pub fn reset(&mut self, seat: usize) {
         self.seating.states[seat].begin_episode();
     }
@@ -91,11 +92,11 @@ impl AnyPolicy {
     }
 
     /// Builds the built-in policy that `opponent` names.
-    pub fn opponent(opponent: Opponent, recipe: &Recipe) -> Result<Self, EnvError> {
+    pub fn opponent(opponent: Opponent, env_spec: &EnvSpec) -> Result<Self, EnvError> {
         Ok(match opponent {
             Opponent::Random => Self::Random,
-            Opponent::Scripted => Self::BuiltIn(recipe.scripted()?),
-            Opponent::Depth(depth) => Self::BuiltIn(recipe.searcher(depth)?),
+            Opponent::Scripted => Self::BuiltIn(env_spec.scripted()?),
+            Opponent::Depth(depth) => Self::BuiltIn(env_spec.minimax(depth)?),
         })
     }
 
@@ -107,7 +108,7 @@ impl AnyPolicy {
     ) -> Result<Decision, EnvError> {
         Ok(match self {
             Self::Trained(policy, mode) => policy.decide(timestep, states, *mode),
-            Self::Random => uniform(spaces, timestep, states),
+            Self::Random => uniform(spaces, observations(timestep), states),
             Self::BuiltIn(controller) => follow(&mut **controller, spaces, timestep, states)?,
         })
     }

@@ -1,9 +1,8 @@
 //! Assigns each row of a batch of environments to a policy, and keeps each row's actor state.
 
+use understudy_agents::{ActorState, Decision};
 use understudy_common::Column;
 use understudy_envs::{EnvError, Timestep};
-
-use crate::policy::{ActorState, Decision};
 
 /// Records which policy plays each row of a timestep. A row is one seat of one environment.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use understudy_common::access::Servers;
 use understudy_common::link::{Event, Link, LinkError, Outbox};
 use understudy_common::message::{Push, Reply, Request, Role, actor_name};
 use understudy_common::{LOG_EVERY, Random, RunSpec, pulse, random_stream};
-use understudy_envs::Recipe;
+use understudy_envs::EnvSpec;
 use understudy_model::DeviceChoice;
 
 use crate::ActorError;
@@ -34,7 +34,7 @@ pub struct Options {
 
 /// Works on whichever run replay serves, until one that it has worked on finishes.
 pub fn run(options: &Options, stop: &CancellationToken) -> Result<(), ActorError> {
-    serve(options, Recipe::open, stop)
+    serve(options, EnvSpec::open, stop)
 }
 
 fn serve(options: &Options, open: Open, stop: &CancellationToken) -> Result<(), ActorError> {

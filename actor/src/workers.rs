@@ -10,8 +10,8 @@ use rand::RngExt;
 use understudy_common::message::{Evaluation, EvaluationJob, Push, Weights};
 use understudy_common::settings::{MAX_EPISODES, within};
 use understudy_common::{Random, RunSpec, random_stream};
-use understudy_envs::{Environments, Recipe};
-use understudy_model::{Archive, Compute};
+use understudy_envs::{EnvSpec, Environments};
+use understudy_model::{Archive, ArchiveError, Compute};
 
 use crate::restarts::{Open, Restarts};
 use crate::rollout::{ActingWeights, Rollout};
@@ -34,6 +34,7 @@ pub(crate) struct Workers {
     /// The rollout thread waits on this for the first weights. A run that needs no experience never
     /// sends.
     start_collecting: Sender<()>,
+    needs_experience: bool,
     jobs: Sender<EvaluationJob>,
     /// A second receiver lets a newer job displace one that has not begun.
     queued_jobs: Receiver<EvaluationJob>,
@@ -60,13 +61,16 @@ impl Workers {
         random: &mut Random,
     ) -> Result<Self, ActorError> {
         spec.settings.validate()?;
-        if let Some(module) = Recipe::of(&spec).module()
+        if let Some(module) = EnvSpec::of(&spec).module()
             && !options.allowed_modules.iter().any(|allowed| allowed == module)
         {
             return Err(ActorError::ModuleNotAllowed(module.escape_debug().to_string()));
         }
         let count = options.envs.unwrap_or(spec.settings.actor.envs);
-        let compute = Compute::open(options.device, &spec, count)?;
+        let builder = understudy_agents::builder(spec.algo)
+            .map_err(|cause| ActorError::Weights(ArchiveError::Spec(cause)))?;
+        let compute = builder.open_device(options.device, &spec, count)?;
+        let table = builder.table(&spec);
         let spec = Arc::new(spec);
         let acting = Arc::new(ArcSwap::<ActingWeights>::default());
 
@@ -81,6 +85,7 @@ impl Workers {
                 let start = |envs| {
                     Rollout::start(
                         run.clone(),
+                        &table,
                         envs,
                         random_stream(&[seeds.random()]),
                         &newest.load(),
@@ -111,6 +116,7 @@ impl Workers {
             evaluations,
             acting,
             start_collecting,
+            needs_experience: builder.needs_experience(),
             jobs,
             queued_jobs,
             loader,
@@ -129,7 +135,7 @@ impl Workers {
     /// Decodes on the caller's thread and swaps a pointer, so stepping never waits for weights.
     pub(crate) fn use_weights(&mut self, weights: &Weights) -> Result<(), ActorError> {
         self.acting.store(Arc::new(self.loader.load(weights)?));
-        if self.spec.algo.needs_experience() {
+        if self.needs_experience {
             let _ = self.start_collecting.try_send(());
         }
         Ok(())
@@ -184,7 +190,7 @@ fn score(
     let opponent = spec
         .spaces
         .two_players
-        .then(|| AnyPolicy::opponent(spec.settings.evaluation.opponent, &Recipe::of(spec)));
+        .then(|| AnyPolicy::opponent(spec.settings.evaluation.opponent, &EnvSpec::of(spec)));
     let partner = opponent.transpose()?.or(partner.map(AnyPolicy::usual));
     let mut runner = PolicyRunner::new(policy, partner, &spec.spaces);
     let play = |envs: &mut Box<dyn Environments>| {

@@ -7,7 +7,6 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use tracing::level_filters::LevelFilter;
-use understudy_common::Algorithm;
 use understudy_common::access::Address;
 use understudy_common::settings::{MAX_ENVS, MAX_EPISODES};
 use understudy_model::DeviceChoice;
@@ -181,48 +180,48 @@ pub(crate) enum Command {
 
 /// Values stay text here, so that a flag and its config key are checked by the same code.
 #[derive(Args, Default)]
-pub(crate) struct RunFlags {
+pub struct RunFlags {
     /// A TOML file. Flags override it
-    pub(crate) config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     /// One of `understudy envs`, or Python's as gym:ID, gym:MODULE:ID or pettingzoo:MODULE
     #[arg(long, value_name = "ID")]
-    pub(crate) env: Option<String>,
+    pub env: Option<String>,
     /// Demonstrations to imitate. Without them, the run learns from the environment's reward
     #[arg(long, value_name = "PATH")]
-    pub(crate) demos: Option<String>,
-    /// dqn, soft-q, sac, ddpg, vtrace, muzero or bc [default: one that suits the environment]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) algo: Option<String>,
+    pub demos: Option<String>,
+    /// The algorithm's name
+    #[arg(long, value_name = "NAME", help = algorithm_help())]
+    pub algo: Option<String>,
     /// Begin with the latest policy of this other run
     #[arg(long, value_name = "RUN")]
-    pub(crate) start_from: Option<String>,
+    pub start_from: Option<String>,
     /// Give the other seats to the latest policy of this other run, frozen
     #[arg(long, value_name = "RUN")]
-    pub(crate) partner: Option<String>,
+    pub partner: Option<String>,
     /// The folder for the policy, checkpoints and metrics
     #[arg(long, value_name = "DIR")]
-    pub(crate) out: Option<String>,
+    pub out: Option<String>,
     /// auto, cpu or wgpu [default: auto]
     #[arg(long)]
-    pub(crate) device: Option<String>,
+    pub device: Option<String>,
     /// Fixes initial weights and random streams, but not the timing between processes [default: 0]
     #[arg(long, value_name = "N")]
-    pub(crate) seed: Option<String>,
+    pub seed: Option<String>,
     /// End after this many environment steps in all or, for bc, demonstration steps
     #[arg(long, value_name = "N")]
-    pub(crate) steps: Option<String>,
+    pub steps: Option<String>,
     /// End after training for this long in all
     #[arg(long, value_name = "SECONDS")]
-    pub(crate) time: Option<String>,
+    pub time: Option<String>,
     /// End once an evaluation has this mean return, and save the weights that scored it
     #[arg(long, value_name = "R", allow_hyphen_values = true)]
-    pub(crate) stop_at_return: Option<String>,
+    pub stop_at_return: Option<String>,
     /// Continue the run in --out; higher limits extend a finished one
     #[arg(long)]
-    pub(crate) resume: bool,
+    pub resume: bool,
     /// Set any config key, such as learner.discount=0.99
     #[arg(long, value_name = "KEY=VALUE")]
-    pub(crate) set: Vec<String>,
+    pub set: Vec<String>,
 }
 
 #[derive(Args)]
@@ -356,7 +355,7 @@ pub(crate) enum Bench {
     /// The learner's update, on CartPole's shapes or, for sac and ddpg, Pendulum's
     Update {
         #[arg(long, value_name = "NAME", default_value = "dqn")]
-        algo: Algorithm,
+        algo: String,
         /// The width of both hidden layers
         #[arg(long, value_name = "H", default_value_t = 64)]
         hidden: usize,
@@ -406,6 +405,12 @@ pub(crate) enum Bench {
     },
 }
 
+impl Common {
+    /// The output of a run that a program has started through the library.
+    pub(crate) const QUIET: Self =
+        Self { json: true, log: LevelFilter::WARN, log_format: LogFormat::Text, supervised: false };
+}
+
 impl Command {
     /// Returns the name that starts this process's log lines, if it is part of a cluster.
     pub(crate) fn role(&self) -> Option<&'static str> {
@@ -417,6 +422,11 @@ impl Command {
             _ => None,
         }
     }
+}
+
+fn algorithm_help() -> String {
+    let names = Vec::from_iter(understudy_agents::ALGORITHMS.iter().map(|builder| builder.name()));
+    format!("One of {} [default: one that suits the environment]", names.join(", "))
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

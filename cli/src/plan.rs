@@ -8,41 +8,51 @@ use understudy_learner::{Claim, RunFolder};
 use understudy_model::Archive;
 
 use crate::arguments::RunFlags;
-use crate::config::{Config, IfOccupied, Resolved};
+use crate::config::{Config, IfOccupied, Keys, Resolved, Trial};
 
-pub(crate) struct Plan {
+/// A resolved config, with the demonstrations and the policies that it names.
+pub struct Plan {
     pub(crate) config: Config,
+    /// The keys that the user and any stored config gave. All others are defaults.
+    pub(crate) given: Keys,
+    /// The candidates to choose among before training, or none if the config stands as it is.
+    pub(crate) trials: Vec<Trial>,
     pub(crate) spec: RunSpec,
     pub(crate) demos: Arc<[History]>,
-    /// `None` without demonstrations, or if they have no rewards.
+    /// This is `None` without demonstrations, or if they have no rewards.
     pub(crate) demo_return: Option<f64>,
-    /// What was assumed or left out in reading them.
+    /// What was assumed or left out in reading the demonstrations.
     pub(crate) demo_notes: Vec<String>,
     pub(crate) start_from: Option<Archive>,
     pub(crate) partner: Option<Archive>,
 }
 
 impl Plan {
+    /// Resolves a config as `train` does, and opens the environment and the files that it names.
+    pub fn resolve(flags: &RunFlags) -> Result<Self> {
+        Self::new(flags, IfOccupied::Refuse)
+    }
+
+    /// Describes the run. Trials may still change its network.
+    pub fn spec(&self) -> &RunSpec {
+        &self.spec
+    }
+
     pub(crate) fn new(flags: &RunFlags, if_occupied: IfOccupied) -> Result<Self> {
-        let Resolved { config, spaces, demos, start_from, partner } =
-            Config::resolve(flags, if_occupied)?;
-        let (file, summary) = demos.unzip();
-        let demos = file.as_ref().map(|file| file.fit(&spaces)).transpose()?.unwrap_or_default();
+        let Resolved { config, given, trials, inputs } = Config::resolve(flags, if_occupied)?;
+        let (file, summary) = inputs.demos.unzip();
+        let demos = file.map(|file| file.fit(&inputs.spaces)).transpose()?.unwrap_or_default();
         config.device()?.check()?;
-        let spec = RunSpec {
-            seed: config.seed,
-            env_kwargs: config.recipe()?.kwargs,
-            settings: config.settings.clone(),
-            ..RunSpec::new(&config.env, spaces, config.algo, file.is_some())
-        };
         Ok(Self {
+            spec: config.spec(inputs.spaces)?,
             config,
-            spec,
+            given,
+            trials,
             demos: demos.into(),
             demo_return: summary.as_ref().and_then(|summary| summary.mean_return),
             demo_notes: summary.map(|summary| summary.notes).unwrap_or_default(),
-            start_from,
-            partner,
+            start_from: inputs.source.map(|(_, policy)| policy),
+            partner: inputs.partner,
         })
     }
 

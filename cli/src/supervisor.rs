@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::arguments::{Common, LogFormat};
-use crate::config::Config;
+use crate::{Plan, Report};
 
 const POLL: Duration = Duration::from_millis(5);
 /// Actors exit first at a run's ordinary end, and this pause keeps them from being restarted then.
@@ -30,32 +31,39 @@ const REPORTED_FAILURE: i32 = 1;
 #[error("a child process has failed")]
 pub(crate) struct Reported;
 
-/// Runs a cluster until `stop`, or until the learner has ended. The learner prints the result.
+/// Runs a cluster of `program`'s processes until `stop`, or until the learner has ended.
 pub(crate) fn supervise(
-    config: &Config,
+    plan: Plan,
+    program: &Path,
     metrics: Option<String>,
     common: Common,
     stop: &CancellationToken,
-) -> Result<()> {
+) -> Result<Report> {
+    // The learner claims the folder and reads the demonstrations again, so neither is held here.
+    plan.claim_folder()?;
+    let config = plan.config.clone();
+    let mut learner_flags = plan.given.to_flags();
+    drop(plan);
+
+    let launcher = Launcher { program, common };
     let mut replay_flags = vec!["--listen=127.0.0.1:0".to_owned()];
     replay_flags.extend(metrics.map(|address| format!("--metrics={address}")));
-    let mut replay = Role::start("replay", replay_flags, common)?;
+    let mut replay = Role::start("replay", replay_flags, launcher)?;
     let address = replay.listening_address()?;
     replay.flags[0] = format!("--listen={address}");
     info!("replay is at {address}, for `understudy status` and more actors");
 
     let replay_flag = format!("--replay={address}");
-    let mut learner_flags = config.to_flags()?;
     learner_flags.push(replay_flag.clone());
     let mut cluster = Cluster {
-        learner: Role::start("learner", learner_flags, common)?,
+        learner: Role::start("learner", learner_flags, launcher)?,
         actors: Vec::new(),
         replay,
     };
     for _ in 0..config.actors {
         let mut flags = vec![replay_flag.clone(), format!("--device={}", config.device)];
-        flags.extend(config.recipe()?.module().map(|module| format!("--allow-module={module}")));
-        cluster.actors.push(Role::start("actor", flags, common)?);
+        flags.extend(config.env_spec()?.module().map(|module| format!("--allow-module={module}")));
+        cluster.actors.push(Role::start("actor", flags, launcher)?);
     }
     while !stop.is_cancelled()
         && !cluster.learner.child.try_wait()?.is_some_and(|status| status.success())
@@ -65,7 +73,7 @@ pub(crate) fn supervise(
         sleep(POLL);
     }
     match cluster.learner.stop(LEARNER_GRACE)? {
-        status if status.success() => Ok(()),
+        status if status.success() => Ok(serde_json::from_str(&cluster.learner.last_line()?)?),
         status if status.code() == Some(REPORTED_FAILURE) => bail!(Reported),
         status => bail!(
             "the learner did not stop cleanly ({status}); --resume continues from its last checkpoint"
@@ -74,23 +82,30 @@ pub(crate) fn supervise(
 }
 
 /// The children of one run. Replay is dropped last, so that the others log no lost connection.
-struct Cluster {
-    learner: Role,
-    actors: Vec<Role>,
-    replay: Role,
+struct Cluster<'a> {
+    learner: Role<'a>,
+    actors: Vec<Role<'a>>,
+    replay: Role<'a>,
 }
 
 /// One child process, with what is needed to start it again.
-struct Role {
+struct Role<'a> {
     name: &'static str,
     flags: Vec<String>,
-    common: Common,
+    launcher: Launcher<'a>,
     child: Child,
     ended_at: Option<Instant>,
     restarts: VecDeque<Instant>,
 }
 
-impl Drop for Cluster {
+/// What all children of one run are started with.
+#[derive(Clone, Copy)]
+struct Launcher<'a> {
+    program: &'a Path,
+    common: Common,
+}
+
+impl Drop for Cluster<'_> {
     fn drop(&mut self) {
         let _ = self.learner.stop(LEARNER_GRACE);
         self.actors.iter_mut().for_each(|actor| drop(actor.child.stdin.take()));
@@ -101,10 +116,10 @@ impl Drop for Cluster {
     }
 }
 
-impl Role {
-    fn start(name: &'static str, flags: Vec<String>, common: Common) -> Result<Self> {
-        let child = spawn(name, &flags, common)?;
-        Ok(Self { name, flags, common, child, ended_at: None, restarts: VecDeque::new() })
+impl<'a> Role<'a> {
+    fn start(name: &'static str, flags: Vec<String>, launcher: Launcher<'a>) -> Result<Self> {
+        let child = spawn(name, &flags, launcher)?;
+        Ok(Self { name, flags, launcher, child, ended_at: None, restarts: VecDeque::new() })
     }
 
     fn listening_address(&mut self) -> Result<String> {
@@ -119,6 +134,13 @@ impl Role {
             None if self.stop(GRACE)?.code() == Some(REPORTED_FAILURE) => bail!(Reported),
             None => bail!("the replay server did not start"),
         }
+    }
+
+    /// Returns the last line that the child printed before it ended.
+    fn last_line(&mut self) -> Result<String> {
+        let lines = self.child.stdout.take().map(|stdout| BufReader::new(stdout).lines());
+        let last = lines.into_iter().flatten().last().transpose()?;
+        last.ok_or_else(|| anyhow!("the {} ended without a result", self.name))
     }
 
     /// Restarts the child if it has ended, unless it reported a failure or keeps crashing.
@@ -139,7 +161,7 @@ impl Role {
         }
         warn!("the {} has stopped ({status}); starting it again", self.name);
         self.restarts.push_back(Instant::now());
-        self.child = spawn(self.name, &self.flags, self.common)?;
+        self.child = spawn(self.name, &self.flags, self.launcher)?;
         self.ended_at = None;
         Ok(())
     }
@@ -156,22 +178,20 @@ impl Role {
     }
 }
 
-impl Drop for Role {
+impl Drop for Role<'_> {
     fn drop(&mut self) {
         let _ = self.stop(GRACE);
     }
 }
 
-fn spawn(name: &str, flags: &[String], common: Common) -> Result<Child> {
-    let mut command = Command::new(std::env::current_exe()?);
+fn spawn(name: &str, flags: &[String], Launcher { program, common }: Launcher) -> Result<Child> {
+    let mut command = Command::new(program);
     command.arg(name).args(flags).args(["--supervised", &format!("--log={}", common.log)]);
     command.arg(match common.log_format {
         LogFormat::Text => "--log-format=text",
         LogFormat::Json => "--log-format=json",
     });
-    command.args(common.json.then_some("--json")).stdin(Stdio::piped());
-    if name == "replay" {
-        command.stdout(Stdio::piped());
-    }
+    // Replay prints its address and the learner its result, each as one line.
+    command.arg("--json").stdin(Stdio::piped()).stdout(Stdio::piped());
     command.spawn().map_err(|error| anyhow!("cannot start the {name}: {error}"))
 }

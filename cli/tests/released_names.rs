@@ -154,6 +154,7 @@ fn algorithms_are_named_and_say_what_they_can_do() {
             Vtrace => "vtrace",
             Muzero => "muzero",
             Bc => "bc",
+            _ => unreachable!("the first release has no other algorithm"),
         };
         assert_eq!(algo.to_string(), name);
         assert_eq!(name.parse(), Ok(algo));

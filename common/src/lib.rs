@@ -1,6 +1,7 @@
 //! What every role shares: spaces, histories, the run spec, the wire protocol and its client.
 
 pub mod access;
+mod algorithm;
 mod batch;
 mod calls;
 mod column;
@@ -10,13 +11,16 @@ pub mod link;
 pub mod message;
 pub mod packed;
 pub mod pulse;
+mod released;
 mod returns;
 mod seed;
 pub mod settings;
 mod space;
 mod spec;
 pub mod status;
+mod table;
 
+pub use algorithm::{Algorithm, AlgorithmName};
 pub use batch::{Batch, Window};
 pub use calls::{ABSENT, Argument, UnitList};
 pub use column::{Column, DType, Element};
@@ -24,7 +28,8 @@ pub use history::{Done, History, HistoryError, HistorySlice};
 pub use returns::{Discounted, NStep};
 pub use seed::{Random, random_stream};
 pub use space::{BoxSpace, Space, Spaces};
-pub use spec::{Algorithm, RunSpec};
+pub use spec::RunSpec;
+pub use table::{ExtraColumn, TableSpec};
 
 /// How often each role logs its throughput.
 pub const LOG_EVERY: std::time::Duration = std::time::Duration::from_secs(5);

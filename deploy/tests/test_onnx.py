@@ -117,3 +117,29 @@ def test_memory_goes_in_and_out_of_the_graph(env, lstm_width, tmp_path):
             [call.get(key, -1) for key in ("function", "unit", "x", "y")] for call in expected
         ]
     np.testing.assert_allclose(actions, expected, rtol=0, atol=1e-5)
+
+
+def test_a_flow_draws_the_chunks_that_act_draws_or_takes_given_noise(tmp_path):
+    run, file = tmp_path / "run", tmp_path / "policy.onnx"
+    demos = ROOT / "examples/demos/Pendulum-v1.npz"
+    flags = ["--algo=bc", "--set=network.chunk_steps=4", "--steps=200000"]
+    understudy("train", "--env=Pendulum-v1", f"--demos={demos}", f"--out={run}", *flags)
+    understudy("export", run, "--onnx", file)
+    session = onnxruntime.InferenceSession(file)
+
+    draws, observation = 4000, [0.6, 0.8, -1.0]
+    lines = [json.dumps({"observation": observation})] * 4 * draws
+    answers = understudy("act", run, stdin="\n".join(lines)).splitlines()
+    expected = np.array([json.loads(answer)["action"] for answer in answers]).reshape(draws, 4, 1)
+    inputs = {"observation": np.float32([observation] * draws)}
+    first, chunks = session.run(["action", "action_chunk"], inputs)
+    np.testing.assert_array_equal(first, chunks[:, 0])
+    # Each mean has a standard error of 0.016 deviations.
+    spread = expected.std(0)
+    assert (abs(chunks.mean(0) - expected.mean(0)) <= 0.15 * spread + 1e-5).all()
+    np.testing.assert_allclose(chunks.std(0), spread, rtol=0.3, atol=1e-5)
+
+    inputs["noise"] = np.random.default_rng(0).standard_normal((draws, 4), np.float32)
+    once, again = (session.run(["action_chunk"], inputs)[0] for _ in range(2))
+    np.testing.assert_array_equal(once, again)
+    np.testing.assert_allclose(once.std(0), spread, rtol=0.3, atol=1e-5)

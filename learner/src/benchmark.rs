@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rand::RngExt;
+use understudy_agents::reward;
 use understudy_common::{
     Batch, Column, DType, Done, History, Random, RunSpec, Window, random_stream,
 };
 use understudy_model::Compute;
 
 use crate::LearnerError;
-use crate::trainer::Trainer;
+use crate::trainer::{Setup, Trainer};
 
 const EPISODE_STEPS: usize = 200;
 const BATCHES: usize = 16;
@@ -23,8 +24,8 @@ pub fn benchmark(
     compute: &Compute,
     duration: Duration,
 ) -> Result<f64, LearnerError> {
-    let data = Synthetic::new(spec);
-    let mut trainer = data.trainer(compute);
+    let data = Synthetic::new(spec, compute)?;
+    let mut trainer = data.trainer();
     (0..FIRST_UPDATES).try_for_each(|_| data.update(&mut trainer))?;
     let start = Instant::now();
     let mut updates = 0.0;
@@ -37,18 +38,18 @@ pub fn benchmark(
 
 /// Random demonstrations and batches in a run's shapes, which stand in for replay.
 pub(crate) struct Synthetic {
-    pub(crate) spec: RunSpec,
-    pub(crate) demos: Arc<[History]>,
+    pub(crate) setup: Setup,
     pub(crate) batches: Vec<Batch>,
     /// Uniformly sampled single steps, for the normaliser and the discriminator.
     pub(crate) uniform: Vec<Batch>,
 }
 
 impl Synthetic {
-    pub(crate) fn new(spec: &RunSpec) -> Self {
+    pub(crate) fn new(spec: &RunSpec, compute: &Compute) -> Result<Self, LearnerError> {
+        let mut setup = Setup::new(spec, Arc::default(), compute)?;
         let random = &mut random_stream(&[spec.seed]);
-        let demonstration = episode(spec, random);
-        let experience = episode(spec, random);
+        let demonstration = episode(&setup, random);
+        let experience = episode(&setup, random);
         let mut batches = |window: Window, size: usize| {
             let batch = |_| {
                 let mut batch = Batch::new(&experience, window, size);
@@ -59,35 +60,35 @@ impl Synthetic {
             };
             (0..BATCHES).map(batch).collect()
         };
-        let imitation = spec.settings.imitation.as_ref();
-        let cloning = !spec.algo.needs_experience();
-        Self {
-            spec: spec.clone(),
-            demos: (imitation.is_some() || cloning).then_some(demonstration).into_iter().collect(),
-            batches: batches(
-                spec.window(),
-                if cloning { 0 } else { spec.settings.replay_windows() },
-            ),
-            uniform: batches(
-                Window { steps: 1, ..spec.window() },
-                imitation.map_or(1, |imitation| imitation.batch_size),
-            ),
+        let reward_draw = reward::experience_draw(spec);
+        let needs_experience = setup.builder.needs_experience();
+        if reward_draw.is_some() || !needs_experience {
+            setup.demos = [demonstration].into();
         }
+        let window = setup.table.window;
+        Ok(Self {
+            batches: batches(window, if needs_experience { setup.table.batch_windows } else { 0 }),
+            uniform: batches(
+                Window { steps: 1, ..window },
+                reward_draw.map_or(1, |draw| draw.size),
+            ),
+            setup,
+        })
     }
 
-    pub(crate) fn trainer(&self, compute: &Compute) -> Trainer {
-        Trainer::start(&self.spec, self.demos.clone(), Some(&self.uniform[0]), compute)
+    pub(crate) fn trainer(&self) -> Trainer {
+        Trainer::start(&self.setup, Some(&self.uniform[0]))
     }
 
     pub(crate) fn update(&self, trainer: &mut Trainer) -> Result<(), LearnerError> {
         let index = trainer.updates() as usize % BATCHES;
         let uniform = trainer.wants_uniform_batch().then(|| &self.uniform[index]);
-        trainer.update(self.batches[index].clone(), uniform).map(drop)
+        trainer.update(self.batches[index].clone(), uniform, 0.0).map(drop)
     }
 }
 
-fn episode(spec: &RunSpec, random: &mut Random) -> History {
-    let mut episode = spec.blank_history();
+fn episode(setup: &Setup, random: &mut Random) -> History {
+    let mut episode = setup.table.blank_history(&setup.spec.spaces);
     let mut fill = |column: &mut Column, rows: usize| {
         for _ in 0..rows * column.width() {
             match column.dtype() {

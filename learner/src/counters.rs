@@ -29,15 +29,16 @@ pub struct Counters {
 }
 
 /// Says how far a run came and why its learner stopped.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Outcome {
+    /// This field holds the counters, under the name that the first release gave it.
     #[serde(flatten)]
     pub ledger: Counters,
     pub stopped_by: StopReason,
 }
 
 /// The limit or signal that stopped a learner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
     Steps,

@@ -20,7 +20,7 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 /// Schedules evaluations, and keeps at most one job out with the actors.
 pub(crate) struct Evaluator {
     settings: EvaluationSettings,
-    pending: Option<(EvaluationJob, Candidate)>,
+    pending: Option<(EvaluationJob, Submission)>,
     /// The shard that has the pending job.
     shard: Option<usize>,
     /// The count of updates at which the last job was submitted.
@@ -30,7 +30,7 @@ pub(crate) struct Evaluator {
 }
 
 /// A policy under evaluation, kept so that the weights that earned a score can be saved.
-pub(crate) struct Candidate {
+pub(crate) struct Submission {
     pub(crate) policy: Archive,
     /// The run's counters when this policy was submitted.
     pub(crate) counters: Counters,
@@ -51,12 +51,12 @@ impl Evaluator {
             && Instant::now() >= self.rested_at
     }
 
-    /// Replaces any job that is still out. `weights` is the candidate's policy, encoded.
-    pub(crate) fn submit(&mut self, candidate: Candidate, weights: Weights) {
-        self.last_sent_at = candidate.counters.updates;
+    /// Replaces any job that is still out. `weights` is the submission's policy, encoded.
+    pub(crate) fn submit(&mut self, submission: Submission, weights: Weights) {
+        self.last_sent_at = submission.counters.updates;
         let job =
             EvaluationJob { weights, episodes: self.settings.episodes, seed: self.settings.seed };
-        self.pending = Some((job, candidate));
+        self.pending = Some((job, submission));
         self.shard = None;
     }
 
@@ -78,14 +78,14 @@ impl Evaluator {
         self.shard.take_if(|current| *current == shard);
     }
 
-    /// Returns the candidate that earned this score, unless its job was replaced.
-    pub(crate) fn complete_evaluation(&mut self, evaluation: &Evaluation) -> Option<Candidate> {
+    /// Returns the submission that earned this score, unless its job was replaced.
+    pub(crate) fn complete_evaluation(&mut self, evaluation: &Evaluation) -> Option<Submission> {
         let completed =
             self.pending.take_if(|(job, _)| job.weights.version == evaluation.weights_version);
-        let (_, candidate) = completed?;
+        let (_, submission) = completed?;
         let excess = Duration::from_millis(evaluation.milliseconds).saturating_sub(QUICK);
         let rest = excess.saturating_mul(REST_FACTOR);
         self.rested_at = Instant::now() + rest.min(LONGEST_REST);
-        Some(candidate)
+        Some(submission)
     }
 }

@@ -23,6 +23,7 @@ const PREVIOUS_CHECKPOINT: &str = "checkpoint.previous.safetensors";
 const DAMAGED_CHECKPOINT: &str = "checkpoint.damaged.safetensors";
 const LATEST_POLICY: &str = "policy.safetensors";
 const BEST_POLICY: &str = "best.safetensors";
+const GAUSSIAN_POLICY: &str = "gaussian.safetensors";
 const PARTNER: &str = "partner.safetensors";
 
 /// Read access to a run's folder. Writing needs a [`Claim`].
@@ -106,6 +107,12 @@ impl RunFolder {
         }
     }
 
+    /// The policy with a Gaussian head that the run's trials trained, if it had any.
+    pub fn gaussian_policy(&self) -> Result<Option<(RunSpec, Archive)>, FolderError> {
+        let path = self.0.join(GAUSSIAN_POLICY);
+        path.exists().then(|| read_archive(&path)).transpose()
+    }
+
     /// Locks the folder for the run that it holds or, if none, for a new one with `fresh_id`.
     pub fn claim(self, fresh_id: &str) -> Result<Claim, FolderError> {
         let ours = [
@@ -116,6 +123,7 @@ impl RunFolder {
             PREVIOUS_CHECKPOINT,
             LATEST_POLICY,
             BEST_POLICY,
+            GAUSSIAN_POLICY,
             PARTNER,
             IDENTITY,
         ];
@@ -158,9 +166,19 @@ impl Claim {
     /// Records a new start of the learner, and returns its epoch.
     pub(crate) fn next_epoch(&mut self) -> Result<u64, FolderError> {
         self.identity.epoch += 1;
-        let text = serde_json::to_vec(&self.identity).map_err(writing(&self.path(IDENTITY)))?;
-        self.replace(IDENTITY, &text)?;
+        self.save_identity()?;
         Ok(self.identity.epoch)
+    }
+
+    /// Makes the folder a run with this config, so that it can be resumed before it has trained.
+    pub fn begin(&self, config: &str) -> Result<(), FolderError> {
+        self.save_identity()?;
+        self.save_config(config)
+    }
+
+    fn save_identity(&self) -> Result<(), FolderError> {
+        let text = serde_json::to_vec(&self.identity).map_err(writing(&self.path(IDENTITY)))?;
+        self.replace(IDENTITY, &text)
     }
 
     pub(crate) fn save_config(&self, config: &str) -> Result<(), FolderError> {
@@ -242,6 +260,11 @@ impl Claim {
             which.file(),
             &encode(spec, archive).map_err(writing(&self.path(which.file())))?,
         )
+    }
+
+    pub fn save_gaussian_policy(&self, spec: &RunSpec, policy: Archive) -> Result<(), FolderError> {
+        let bytes = encode(spec, policy).map_err(writing(&self.path(GAUSSIAN_POLICY)))?;
+        self.replace(GAUSSIAN_POLICY, &bytes)
     }
 
     /// Copies the partner in, so that the run outlives the partner's folder. Returns the file's

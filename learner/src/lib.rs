@@ -1,15 +1,13 @@
-//! Losses, the reward stage, the training loop and the run folder.
+//! The training loop and the run folder, for any algorithm.
 
-mod algorithms;
 mod benchmark;
 mod counters;
 mod credits;
 mod curve;
-mod demos;
 mod evaluator;
 mod folder;
-mod imitation;
 mod metrics_log;
+mod offline;
 mod prefetcher;
 mod released;
 mod report;
@@ -21,9 +19,10 @@ mod trainer;
 pub use benchmark::benchmark;
 pub use counters::{Counters, Limits, Outcome, StopReason};
 pub use folder::{Claim, FolderError, RunFolder, Which};
+pub use offline::train_offline;
 pub use released::*;
 pub use report::Progress;
-pub use service::{Options, run};
+pub use service::{Options, run, run_after};
 
 use understudy_common::link::LinkError;
 use understudy_model::{ArchiveError, DeviceError};
@@ -37,6 +36,8 @@ pub enum LearnerError {
     Device(#[from] DeviceError),
     #[error(transparent)]
     Folder(#[from] FolderError),
+    #[error("{0}")]
+    Algorithm(String),
     #[error("cannot use the policy in `start_from`: {0}")]
     Start(ArchiveError),
     #[error(

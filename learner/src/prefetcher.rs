@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use understudy_agents::reward::{self, ExperienceDraw};
 use understudy_common::message::{Draw, Errors, Request};
 use understudy_common::settings::Sampler;
-use understudy_common::{Batch, RunSpec, Window};
+use understudy_common::{Batch, RunSpec, TableSpec, Window};
 
 use crate::shards::{Shards, WeightedRoundRobin};
 
@@ -32,7 +33,7 @@ pub(crate) struct Prefetcher {
 pub(crate) enum Purpose {
     Normalizer,
     Policy,
-    Discriminator,
+    RewardStage,
 }
 
 /// The batches for one purpose that have arrived or been requested.
@@ -48,8 +49,7 @@ struct Queue {
 }
 
 impl Prefetcher {
-    pub(crate) fn new(spec: &RunSpec, shards: usize) -> Self {
-        let settings = &spec.settings;
+    pub(crate) fn new(spec: &RunSpec, table: &TableSpec, shards: usize) -> Self {
         let draw = |purpose: Purpose, size: usize| Draw {
             tag: purpose as u32,
             sampler: Sampler::Uniform,
@@ -58,19 +58,18 @@ impl Prefetcher {
             batches: (WINDOWS_PER_DRAW / size).clamp(1, MAX_BATCHES_PER_DRAW),
         };
         let mut policy = Draw {
-            sampler: settings.replay.sampler,
-            window: spec.window(),
-            ..draw(Purpose::Policy, settings.replay_windows())
+            sampler: table.storage.sampler,
+            window: table.window,
+            ..draw(Purpose::Policy, table.batch_windows)
         };
         if policy.sampler == Sampler::Fifo {
             policy.batches = 1;
         }
-        let discriminator_size =
-            settings.imitation.as_ref().map_or(1, |imitation| imitation.batch_size);
-        let discriminator = Draw {
-            window: Window { context: settings.context(), steps: 1 },
-            ..draw(Purpose::Discriminator, discriminator_size)
-        };
+        // Without a reward stage, its queue is never polled.
+        let mut reward_stage = draw(Purpose::RewardStage, 1);
+        if let Some(ExperienceDraw { window, size }) = reward::experience_draw(spec) {
+            reward_stage = Draw { window, ..draw(Purpose::RewardStage, size) };
+        }
         let queue = |draw: Draw, draws: usize| Queue {
             draw,
             depth: draws * draw.batches,
@@ -82,9 +81,9 @@ impl Prefetcher {
             queues: [
                 queue(draw(Purpose::Normalizer, NORMALIZER_WINDOWS), 1),
                 queue(policy, DRAWS_AHEAD),
-                queue(discriminator, DRAWS_AHEAD),
+                queue(reward_stage, DRAWS_AHEAD),
             ],
-            beta: settings.replay.beta,
+            beta: table.storage.beta,
             unit_priorities: vec![f64::INFINITY; shards],
             errors: vec![Errors::default(); shards],
         }
@@ -186,10 +185,11 @@ mod tests {
     #[test]
     fn weights_from_different_shards_share_one_scale() {
         let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2));
-        let mut spec = RunSpec::new("test", spaces, Algorithm::Dqn, false);
+        let mut spec = RunSpec::with_settings("test", spaces, Algorithm::Dqn, Default::default());
         spec.settings.replay.beta = 0.5;
-        let mut prefetcher = Prefetcher::new(&spec, 2);
-        let empty = Batch::new(&History::new(&spec.spaces), spec.window(), 0);
+        let table = TableSpec::overlapping(&spec, 1);
+        let mut prefetcher = Prefetcher::new(&spec, &table, 2);
+        let empty = Batch::new(&History::new(&spec.spaces), table.window, 0);
         let third = 3f32.powf(-0.5);
         let weights = |prefetcher: &mut Prefetcher, shard, unit_priority| {
             let batch = Batch { weights: vec![1.0, third], unit_priority, ..empty.clone() };

@@ -13,6 +13,7 @@ use crate::counters::Counters;
 /// A snapshot of training's counters and throughput. It displays as the learner's log line.
 #[derive(Clone, Debug, Serialize)]
 pub struct Progress {
+    /// This field holds the counters, under the name that the first release gave it.
     #[serde(flatten)]
     pub ledger: Counters,
     /// The share of the nearest limit that is used up.

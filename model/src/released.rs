@@ -7,13 +7,24 @@ use std::ops::{Index, Range};
 
 use burn::tensor::Tensor;
 use understudy_common::settings::ImitationSettings;
-use understudy_common::{Batch, Column, History, Random, RunSpec};
+use understudy_common::{Algorithm, Batch, Column, History, Random, RunSpec, Space};
 
 use crate::{
-    Adam, Archive, ArchiveError, Compute, Coverage, DeviceChoice, DeviceError, DiscriminatorModel,
-    Encoder, Examples, Mlp, Module, ModuleConfig, MuzeroModel, Parameters, PolicyNetwork,
-    Predictions, SearchResult,
+    ActionDistribution, ActionSampler, Adam, Archive, ArchiveError, Choice, Compute, Coverage,
+    DeviceChoice, DeviceError, DiscriminatorModel, Encoder, Examples, Features, Gaussian,
+    GaussianNoise, Inputs, Mlp, MlpConfig, Module, ModuleConfig, MuzeroModel, Parameters,
+    PolicyModel, Predictions, SearchResult, Sequences,
 };
+
+#[deprecated(note = "these names are at the crate's root")]
+pub mod continuous {
+    pub use crate::{CRITIC, Gaussian, Sample, critic_input, critic_network};
+}
+
+#[deprecated(note = "these names are at the crate's root")]
+pub mod discrete {
+    pub use crate::{Choices, LegalValues};
+}
 
 #[deprecated(note = "use `Parameters`, or a struct that implements `Module`")]
 pub type Networks = Parameters;
@@ -222,6 +233,136 @@ impl Discriminator<'_> {
     fn model(self) -> DiscriminatorModel {
         let lstm = self.networks.part(DiscriminatorModel::LSTM).cloned();
         DiscriminatorModel::from_parts(self.head().clone(), lstm, self.settings, self.encoder)
+    }
+}
+
+#[deprecated(note = "use `PolicyModel`")]
+#[derive(Clone, Copy)]
+pub struct PolicyNetwork<'a> {
+    pub spec: &'a RunSpec,
+    pub networks: &'a Networks,
+}
+
+impl PolicyNetwork<'_> {
+    pub fn blueprint(spec: &RunSpec) -> Blueprint {
+        ModuleConfig::new(match spec.algo {
+            Algorithm::Muzero => MuzeroModel::config(spec).shapes().parameters(),
+            _ => PolicyModel::config(spec, GaussianNoise::BeforeTanh).shapes().parameters(),
+        })
+    }
+
+    pub fn init(spec: &RunSpec, random: &mut Random, compute: &Compute) -> Networks {
+        let config = PolicyModel::config(spec, GaussianNoise::BeforeTanh);
+        match spec.algo {
+            Algorithm::Muzero => MuzeroModel::init(spec, random, compute).parameters(),
+            Algorithm::Vtrace => config.init(random, compute).nearly_uniform().parameters(),
+            _ => config.init(random, compute).parameters(),
+        }
+    }
+
+    pub fn value_network(spec: &RunSpec) -> MlpConfig {
+        PolicyModel::value_config(spec)
+    }
+
+    pub fn forward(self, inputs: &Inputs) -> Output {
+        let mut model = PolicyModel::config(self.spec, GaussianNoise::BeforeTanh).shapes().clone();
+        for (suffix, part) in model.parts_mut() {
+            part.clone_from(&self.networks[suffix]);
+        }
+        let torso = model.features(inputs);
+        let features = torso.values.clone();
+        Output { scores: model.main().forward(features.clone()), features, torso, model }
+    }
+}
+
+#[deprecated(note = "use `Features`")]
+pub struct Output {
+    pub scores: Tensor<2>,
+    pub features: Tensor<2>,
+    torso: Features,
+    model: PolicyModel,
+}
+
+impl Output {
+    pub fn memories(&self, spec: &RunSpec, actions: &[Column]) -> Column {
+        self.torso.memories(spec, actions)
+    }
+}
+
+#[deprecated(note = "use `PolicyModel::distribution`")]
+pub enum Distribution {
+    Continuous(Box<Gaussian>),
+    Discrete(Vec<Head>),
+}
+
+/// One of these stands for all the parts of a discrete action.
+#[deprecated(note = "use `ActionDistribution`")]
+pub struct Head {
+    distribution: Box<dyn ActionDistribution>,
+    rows: usize,
+}
+
+impl Distribution {
+    pub fn new(spec: &RunSpec, inputs: &Inputs, output: &Output, compute: &Compute) -> Self {
+        if let Space::Box(_) = spec.spaces.action {
+            return Self::Continuous(Gaussian::from_output(output.scores.clone(), compute).into());
+        }
+        let distribution = output.model.distribution(inputs, &output.torso);
+        Self::Discrete(vec![Head { distribution, rows: output.scores.dims()[0] }])
+    }
+
+    pub fn log_probs(&self, actions: &[Column], encoder: &Encoder) -> Tensor<2> {
+        match self {
+            Self::Continuous(gaussian) => {
+                let scaled = encoder.actions(actions, &Vec::from_iter(0..actions[0].rows()));
+                gaussian.squashed_log_probs(scaled.values()) - encoder.log_action_scale()
+            }
+            Self::Discrete(heads) => heads[0].distribution.log_probs(actions).expect(DISCRETE),
+        }
+    }
+
+    pub fn entropy(&self) -> Tensor<2> {
+        match self {
+            Self::Continuous(gaussian) => gaussian.entropy(),
+            Self::Discrete(heads) => heads[0].distribution.entropy().expect(DISCRETE),
+        }
+    }
+}
+
+impl Head {
+    pub fn choose(
+        heads: &[Self],
+        parts: usize,
+        pick: impl FnMut(usize, &[f32]) -> usize,
+    ) -> (Vec<Column>, Column) {
+        let mut choice = Choice::blank(heads[0].rows, parts);
+        heads[0].distribution.choose(&mut Picker(pick), &mut choice);
+        (choice.actions, choice.probabilities)
+    }
+}
+
+const DISCRETE: &str = "a discrete head has a likelihood, and draws no normal numbers";
+
+struct Picker<F>(F);
+
+impl<F: FnMut(usize, &[f32]) -> usize> ActionSampler for Picker<F> {
+    fn is_greedy(&self) -> bool {
+        false
+    }
+
+    fn pick(&mut self, row: usize, log_probs: &[f32]) -> usize {
+        self.0(row, log_probs)
+    }
+
+    fn normal(&mut self, _: usize) -> f32 {
+        unreachable!("{DISCRETE}")
+    }
+}
+
+impl Sequences {
+    #[deprecated(note = "use `Encoder::actions`")]
+    pub fn scaled_actions(&self, encoder: &Encoder) -> Column {
+        encoder.actions(&self.actions, &Vec::from_iter(0..self.size()))
     }
 }
 

@@ -54,7 +54,7 @@ pub fn benchmark(window: usize, phase: Duration) -> Result<Rates, ServerError> {
 fn measure(servers: &Servers, window: usize, phase: Duration) -> Result<Rates, ServerError> {
     let unit_box = |width| Space::vector(&vec![0.0; width], &vec![1.0; width]);
     let spaces = Spaces::new(unit_box(OBSERVATION_WIDTH), unit_box(ACTION_WIDTH));
-    let mut spec = RunSpec::new("benchmark", spaces, Algorithm::Sac, false);
+    let mut spec = RunSpec::with_settings("benchmark", spaces, Algorithm::Sac, Default::default());
     spec.settings.learner.n_step = window;
     let replay = &mut spec.settings.replay;
     replay.alpha = 0.6;
@@ -82,7 +82,7 @@ fn time_inserts(
     phase: Duration,
     random: &mut Random,
 ) -> Result<f64, ServerError> {
-    let window = spec.window().steps;
+    let window = spec.replay_table().window.steps;
     let rows = window.max(SHORTEST_SLICE);
     let slices: Vec<_> =
         (0..STEPS_PER_PUSH / rows).map(|_| random_slice(rows, window, random)).collect();
@@ -114,7 +114,7 @@ fn time_samples(
     phase: Duration,
     random: &mut Random,
 ) -> Result<f64, ServerError> {
-    let window = spec.window();
+    let window = spec.replay_table().window;
     let draw = Draw {
         tag: 0,
         sampler: Sampler::Prioritized,

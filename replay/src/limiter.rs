@@ -1,6 +1,6 @@
 //! Holds the learner's updates to a fixed ratio of the steps inserted.
 
-use understudy_common::settings::Settings;
+use understudy_common::TableSpec;
 
 /// One update, so that training starts without waiting for another push.
 const OPENING_CREDIT: f64 = 1.0;
@@ -20,11 +20,11 @@ pub(crate) struct Limiter {
 }
 
 impl Limiter {
-    pub(crate) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(table: &TableSpec) -> Self {
         Self {
-            warmup_steps: settings.replay.warmup_steps,
-            steps_per_update: settings.learner.steps_per_update,
-            slack_steps: settings.replay.slack_steps as f64,
+            warmup_steps: table.storage.warmup_steps,
+            steps_per_update: table.steps_per_update,
+            slack_steps: table.storage.slack_steps as f64,
             inserted_steps: 0,
             table_full: false,
             credit: OPENING_CREDIT,
@@ -33,9 +33,9 @@ impl Limiter {
     }
 
     /// Forgets who was ahead: a learner that comes back owes nothing and is owed nothing.
-    pub(crate) fn rebase(&mut self, settings: &Settings) {
+    pub(crate) fn rebase(&mut self, table: &TableSpec) {
         let Self { inserted_steps, table_full, .. } = *self;
-        *self = Self { inserted_steps, table_full, ..Self::new(settings) };
+        *self = Self { inserted_steps, table_full, ..Self::new(table) };
     }
 
     pub(crate) fn is_warm(&self) -> bool {
@@ -86,22 +86,24 @@ impl Limiter {
 #[cfg(test)]
 mod tests {
     use rand::RngExt;
-    use understudy_common::{Algorithm, random_stream};
+    use understudy_common::{Algorithm, RunSpec, Space, Spaces, random_stream};
 
     use super::*;
 
     /// An update for every 16 steps, after a warm-up of 2,048 and with a slack of 512.
-    fn settings() -> Settings {
-        let mut settings = Settings::defaults(Algorithm::Dqn, false);
-        settings.learner.steps_per_update = 16.0;
-        settings.replay.warmup_steps = 2_048;
-        settings.replay.slack_steps = 512;
-        settings
+    fn table() -> TableSpec {
+        let spaces = Spaces::new(Space::Discrete(1), Space::Discrete(1));
+        let spec = RunSpec::with_settings("test", spaces, Algorithm::Dqn, Default::default());
+        let mut table = TableSpec::overlapping(&spec, 1);
+        table.steps_per_update = 16.0;
+        table.storage.warmup_steps = 2_048;
+        table.storage.slack_steps = 512;
+        table
     }
 
     #[test]
     fn the_warm_up_holds_the_learner_and_earns_one_update() {
-        let mut limiter = Limiter::new(&settings());
+        let mut limiter = Limiter::new(&table());
         limiter.reserve(8);
         limiter.record_insert(2_047);
         assert_eq!((limiter.grant(), limiter.allows_insert()), (0, true));
@@ -115,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_full_table_ends_the_warm_up() {
-        let mut limiter = Limiter::new(&settings());
+        let mut limiter = Limiter::new(&table());
         limiter.record_insert(100);
         limiter.record_full_table();
         limiter.reserve(8);
@@ -124,12 +126,12 @@ mod tests {
 
     #[test]
     fn inserts_wait_past_the_slack_until_a_rebase() {
-        let mut limiter = Limiter::new(&settings());
+        let mut limiter = Limiter::new(&table());
         limiter.record_insert(2_048 + 512 - 16);
         assert!(limiter.allows_insert());
         limiter.record_insert(1);
         assert!(!limiter.allows_insert());
-        limiter.rebase(&settings());
+        limiter.rebase(&table());
         assert!(limiter.allows_insert());
         limiter.reserve(8);
         assert_eq!(limiter.grant(), 1);
@@ -138,15 +140,15 @@ mod tests {
     #[test]
     fn one_side_can_always_move_and_the_ratio_holds() {
         for seed in 0..200 {
-            let mut settings = settings();
+            let mut table = table();
             let mut random = random_stream(&[seed]);
-            settings.learner.steps_per_update = 10f64.powf(random.random_range(-2.0..4.0));
-            settings.replay.warmup_steps = random.random_range(1..1_000);
-            settings.replay.slack_steps = random.random_range(0..3) * random.random_range(0..500);
+            table.steps_per_update = 10f64.powf(random.random_range(-2.0..4.0));
+            table.storage.warmup_steps = random.random_range(1..1_000);
+            table.storage.slack_steps = random.random_range(0..3) * random.random_range(0..500);
             let most_pushed = random.random_range(1..600);
             let actors_pace = random.random::<f64>();
 
-            let mut limiter = Limiter::new(&settings);
+            let mut limiter = Limiter::new(&table);
             let mut steps = 0;
             let mut updates = 0;
             for _ in 0..1_000 {
@@ -160,10 +162,10 @@ mod tests {
                     assert!(granted > 0 || limiter.allows_insert(), "deadlock with seed {seed}");
                     updates += granted;
                 }
-                let earning = steps.saturating_sub(settings.replay.warmup_steps) as f64;
-                let pace = settings.learner.steps_per_update;
+                let earning = steps.saturating_sub(table.storage.warmup_steps) as f64;
+                let pace = table.steps_per_update;
                 let steps_behind = earning - updates as f64 * pace;
-                let most_behind = (settings.replay.slack_steps + most_pushed) as f64;
+                let most_behind = (table.storage.slack_steps + most_pushed) as f64;
                 assert!((-2.001 * pace..=most_behind).contains(&steps_behind), "seed {seed}");
             }
         }

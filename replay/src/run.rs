@@ -9,9 +9,8 @@ use understudy_common::frame::MAX_FRAME_BYTES;
 use understudy_common::message::{
     Draw, Errors, Progress, Push, Reply, Supply, VERSIONS_PER_EPOCH, actor_name,
 };
-use understudy_common::settings::Sampler;
 use understudy_common::status::{Bottleneck, Status};
-use understudy_common::{Batch, History, Random, RunSpec, random_stream};
+use understudy_common::{Batch, History, Random, RunSpec, TableSpec, random_stream};
 
 use crate::limiter::Limiter;
 use crate::meter::{Meter, RecentMean};
@@ -34,6 +33,8 @@ const SATURATED: f64 = 0.9;
 /// The server's state for one training run: its table, its rate limiter and its waiting requests.
 pub(crate) struct Run {
     pub(crate) spec: RunSpec,
+    /// All that this server knows of how the run trains.
+    table: TableSpec,
     /// The epoch is 0 until a learner has announced the run to this process.
     pub(crate) epoch: u64,
     pub(crate) learner: Option<PeerId>,
@@ -69,14 +70,15 @@ impl Run {
     pub(crate) fn new(spec: RunSpec, first_serial: u64) -> Self {
         // The incarnation is never 0, which marks a batch that came from no table.
         let incarnation = rand::random::<u64>().max(1);
+        let table = spec.replay_table();
         Self {
             epoch: 0,
             learner: None,
             finished_at: None,
             weights_version: 0,
-            store: Store::new(spec.settings.replay.clone(), incarnation, first_serial),
+            store: Store::new(table.storage.clone(), incarnation, first_serial),
             saved_at: None,
-            limiter: Limiter::new(&spec.settings),
+            limiter: Limiter::new(&table),
             receipts: Receipts::default(),
             random: random_stream(&[spec.seed, incarnation]),
             pushes: VecDeque::new(),
@@ -88,13 +90,15 @@ impl Run {
             weight_lag: RecentMean::default(),
             train_return: RecentMean::default(),
             spec,
+            table,
         }
     }
 
     /// Keeps the data, under the settings of the learner that has announced the run.
     pub(crate) fn attach_learner(&mut self, learner: PeerId, spec: RunSpec, epoch: u64) {
-        self.store.configure(spec.settings.replay.clone());
-        self.limiter.rebase(&spec.settings);
+        self.table = spec.replay_table();
+        self.store.configure(self.table.storage.clone());
+        self.limiter.rebase(&self.table);
         self.draws.clear();
         self.progress_reported = false;
         self.finished_at = None;
@@ -123,7 +127,7 @@ impl Run {
     }
 
     pub(crate) fn draw(&mut self, draw: Draw) -> Result<(), Refusal> {
-        let longest = self.spec.window();
+        let longest = self.table.window;
         if draw.batches == 0 || draw.size == 0 || draw.window.steps == 0 {
             return Err(Refusal::EmptyDraw);
         }
@@ -172,7 +176,7 @@ impl Run {
         }
         let place = self.draws.iter().position(|draw| self.store.batches_ready(draw) > 0)?;
         // A FIFO queue grants no updates, so new steps are reported ahead of its batches.
-        if self.is_queue() && self.unreported_steps > 0 {
+        if self.table.is_queue() && self.unreported_steps > 0 {
             return Some((learner, Ok(Reply::Supply(self.take_supply()))));
         }
         let draw = self.draws.remove(place)?;
@@ -240,7 +244,7 @@ impl Run {
         if !self.pushes.is_empty() {
             self.meter.totals.push_wait_seconds += time.as_secs_f64();
         }
-        if self.limiter.has_reservations() || (self.is_queue() && !self.draws.is_empty()) {
+        if self.limiter.has_reservations() || (self.table.is_queue() && !self.draws.is_empty()) {
             self.meter.totals.learner_wait_seconds += time.as_secs_f64();
         }
     }
@@ -298,14 +302,9 @@ impl Run {
         }
     }
 
-    fn is_queue(&self) -> bool {
-        self.spec.settings.replay.sampler == Sampler::Fifo
-    }
-
     fn allows_insert(&self) -> bool {
-        if self.is_queue() {
-            !self.limiter.is_warm()
-                || !self.store.is_queue_full(self.spec.settings.replay_windows())
+        if self.table.is_queue() {
+            !self.limiter.is_warm() || !self.store.is_queue_full(self.table.batch_windows)
         } else {
             self.limiter.allows_insert()
         }
@@ -317,8 +316,8 @@ impl Run {
 
     fn accept(&mut self, waiting: WaitingPush, peers: &mut Peers) -> Result<(), Refusal> {
         let WaitingPush { peer, actor, push } = waiting;
-        let layout = self.spec.blank_history();
-        let memory = self.spec.memory_width();
+        let layout = self.table.blank_history(&self.spec.spaces);
+        let memory = self.table.memory_width;
         for slice in &push.slices {
             let remembers =
                 slice.memory.len() == memory && slice.memory.iter().all(|value| value.is_finite());
@@ -363,7 +362,7 @@ impl Run {
             Some(layout) => Batch::encoded_bytes(layout, draw.window, draw.size),
             None => Batch::encoded_bytes(&History::new(&self.spec.spaces), draw.window, draw.size),
         };
-        let memory_bytes = draw.size.saturating_mul(self.spec.memory_width() * size_of::<f32>());
+        let memory_bytes = draw.size.saturating_mul(self.table.memory_width * size_of::<f32>());
         let batch_bytes = batch_bytes.saturating_add(memory_bytes);
         if batch_bytes > MAX_FRAME_BYTES {
             return Err(Refusal::OversizeBatch);

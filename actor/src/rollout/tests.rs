@@ -1,65 +1,73 @@
 use std::collections::BTreeMap;
 
+use understudy_agents::{builder, default_spec, find};
 use understudy_common::settings::Settings;
-use understudy_common::{Algorithm, Batch, Column, Done, HistorySlice, random_stream};
-use understudy_envs::Recipe;
+use understudy_common::{Batch, Column, Done, HistorySlice, random_stream};
+use understudy_envs::EnvSpec;
 use understudy_model::{
-    Archive, Compute, Distribution, Encoder, Networks, POLICY, PolicyNetwork, Sequences, to_vec,
+    Archive, Compute, Coverage, Encoder, GaussianNoise, Module, POLICY, PolicyModel, Sequences,
+    to_vec,
 };
 
 use super::*;
 
-/// The slices of a rollout, with the networks that chose their actions.
+/// The slices of a rollout, with the model that chose their actions.
 struct Played {
     spec: Arc<RunSpec>,
-    networks: Networks,
+    model: PolicyModel,
     encoder: Encoder,
     slices: Vec<HistorySlice>,
 }
 
+fn table(spec: &RunSpec) -> TableSpec {
+    builder(spec.algo).unwrap().table(spec)
+}
+
 /// Plays four environments with an LSTM of random weights, in slices of 7 steps.
 fn play(env: &str, steps: u64, with_partner: bool) -> Played {
-    let envs = Recipe::named(env).open(4).unwrap();
+    let envs = EnvSpec::named(env).open(4).unwrap();
     let compute = Compute::cpu();
-    let mut spec = RunSpec::new(env, envs.spaces().clone(), Algorithm::Vtrace, false);
+    let mut spec = default_spec(env, envs.spaces().clone(), find("vtrace").unwrap(), false);
     spec.settings.network.lstm_width = 9;
     spec.settings.actor.slice_steps = 7;
     let spec = Arc::new(spec);
     let mut archive = Archive::default();
-    let networks = PolicyNetwork::blueprint(&spec).init(&mut random_stream(&[1]), &compute);
+    let model = PolicyModel::config(&spec, GaussianNoise::BeforeTanh)
+        .init(&mut random_stream(&[1]), &compute);
     let encoder = {
-        let mut sample = Recipe::named(env).open(2).unwrap();
+        let mut sample = EnvSpec::named(env).open(2).unwrap();
         sample.reset(&[(0, 0), (1, 1)]).unwrap();
-        let fitted = Encoder::fit(&spec, &[vec![&sample.timestep().observations]]);
+        let fitted =
+            Encoder::fit_to(&spec, &[vec![&sample.timestep().observations]], Coverage::RandomPlay);
         if spec.spaces.functions.is_empty() { Encoder::new(&spec) } else { fitted }
     };
     encoder.save(&mut archive);
-    networks.save(POLICY, &mut archive);
+    model.save(POLICY, &mut archive);
     let policy = TrainedPolicy::load(spec.clone(), &archive, &compute).ok();
     let acting = ActingWeights {
         partner: policy.clone().filter(|_| with_partner),
         policy,
         ..ActingWeights::default()
     };
-    let mut rollout = Rollout::start(spec.clone(), envs, random_stream(&[2]), &acting).unwrap();
+    let mut rollout =
+        Rollout::start(spec.clone(), &table(&spec), envs, random_stream(&[2]), &acting).unwrap();
     let mut push = Push::default();
     (0..steps).for_each(|_| rollout.step(&acting, &mut push, &Activity::default()).unwrap());
     assert_eq!(push.env_steps, 4 * steps);
-    Played { spec, networks, encoder, slices: push.slices }
+    Played { spec, model, encoder, slices: push.slices }
 }
 
 impl Played {
     /// Returns the largest gap between the actor's log-probabilities and the learner's, when the
     /// learner starts each slice from `memory`.
     fn disagreement(&self, memory: impl Fn(&HistorySlice) -> Vec<f32>) -> f32 {
-        let Self { spec, networks, encoder, slices } = self;
+        let Self { spec, model, encoder, slices } = self;
         let starts: Vec<_> = slices.iter().map(|slice| (&slice.history, 0)).collect();
         let memories = Column::new(spec.memory_width(), slices.iter().flat_map(memory).collect());
-        let batch = Batch { memories, ..Batch::gather(starts[0].0, spec.window(), &starts) };
-        let sequences = Sequences::new(&batch, batch.len(), spec, encoder, networks.compute());
-        let output = PolicyNetwork { spec, networks }.forward(&sequences.inputs);
-        let policy = Distribution::new(spec, &sequences.inputs, &output, networks.compute());
-        let learners = to_vec(policy.log_probs(&sequences.actions, encoder));
+        let batch = Batch { memories, ..Batch::gather(starts[0].0, table(spec).window, &starts) };
+        let sequences = Sequences::new(&batch, batch.len(), spec, encoder, model.compute());
+        let policy = model.distribution(&sequences.inputs, &model.features(&sequences.inputs));
+        let learners = to_vec(policy.log_probs(&sequences.actions).unwrap());
         let pairs = slices
             .iter()
             .zip(&sequences.rows)
@@ -119,18 +127,19 @@ fn play_at_random(
     steps: usize,
     adjust: impl FnOnce(&mut Settings),
 ) -> (Arc<RunSpec>, Push) {
-    let mut spec = RunSpec::new(
+    let mut spec = default_spec(
         env,
-        Recipe::named(env).open(1).unwrap().spaces().clone(),
-        Algorithm::Muzero,
+        EnvSpec::named(env).open(1).unwrap().spaces().clone(),
+        find("muzero").unwrap(),
         false,
     );
     adjust(&mut spec.settings);
-    let envs = Recipe::of(&spec).open(3).unwrap();
+    let envs = EnvSpec::of(&spec).open(3).unwrap();
     let spec = Arc::new(spec);
     let acting = ActingWeights::default();
     let mut rollout =
-        Rollout::start(spec.clone(), envs, random_stream(&[steps as u64]), &acting).unwrap();
+        Rollout::start(spec.clone(), &table(&spec), envs, random_stream(&[steps as u64]), &acting)
+            .unwrap();
     let mut push = Push::default();
     (0..steps).for_each(|_| rollout.step(&acting, &mut push, &Activity::default()).unwrap());
     push.slices.iter().for_each(|slice| slice.history.validate(&spec.spaces).unwrap());
@@ -164,7 +173,7 @@ fn every_step_is_sampleable_once_with_its_whole_window_however_the_slices_fall()
                         (expected, mover)
                     );
                     assert!(
-                        row + spec.window().steps <= history.len()
+                        row + table(&spec).window.steps <= history.len()
                             || history.done(history.len() - 1) != Done::No
                     );
                     // The no-op after a lost life is in no history.
@@ -187,7 +196,7 @@ fn a_stored_state_and_the_actions_after_it_give_the_same_observations() {
                 settings.game.sticky_actions = 2;
             }
         });
-        let mut again = Recipe::of(&spec).open(1).unwrap();
+        let mut again = EnvSpec::of(&spec).open(1).unwrap();
         assert!(push.slices.len() > 10 && again.restore(0, &[7; 5]).is_err());
         for HistorySlice { history, .. } in push.slices {
             let first = history.len() / 3;

@@ -14,8 +14,8 @@ struct Faulty<const PANICS: bool> {
 }
 
 impl<const PANICS: bool> Faulty<PANICS> {
-    fn open(recipe: &Recipe, count: usize) -> Result<Box<dyn Environments>, EnvError> {
-        Ok(Box::new(Self { inner: recipe.open(count)?, steps: 0 }))
+    fn open(env_spec: &EnvSpec, count: usize) -> Result<Box<dyn Environments>, EnvError> {
+        Ok(Box::new(Self { inner: env_spec.open(count)?, steps: 0 }))
     }
 }
 
@@ -56,7 +56,7 @@ fn a_crashed_and_a_hung_environment_name_their_actors_and_the_rest_go_on() {
     let serving = stop.clone();
     let _stop_at_the_end = stop.clone().drop_guard();
     thread::spawn(move || server.run(serving));
-    let opens: [Open; 3] = [Faulty::<true>::open, Faulty::<false>::open, Recipe::open];
+    let opens: [Open; 3] = [Faulty::<true>::open, Faulty::<false>::open, EnvSpec::open];
     let [crashing, hanging, _healthy] = opens.map(|open| {
         let options = Options {
             replay: replay.clone(),
@@ -68,8 +68,9 @@ fn a_crashed_and_a_hung_environment_name_their_actors_and_the_rest_go_on() {
         thread::spawn(move || serve(&options, open, &stop))
     });
 
-    let spaces = understudy_envs::Recipe::named("CartPole-v1").open(1).unwrap().spaces().clone();
-    let mut spec = RunSpec::new("CartPole-v1", spaces, Algorithm::Dqn, false);
+    let spaces = understudy_envs::EnvSpec::named("CartPole-v1").open(1).unwrap().spaces().clone();
+    let mut spec =
+        RunSpec::with_settings("CartPole-v1", spaces, Algorithm::Dqn, Default::default());
     spec.settings.replay.slack_steps = 1 << 40;
     spec.settings.actor.step_delay_seconds = 1e-3;
     spec.settings.actor.step_timeout_seconds = 1.0;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
+use understudy_agents::{Builder, default_spec, find};
 use understudy_common::settings::SearchKind;
-use understudy_common::{Algorithm, RunSpec};
-use understudy_envs::Recipe;
-use understudy_model::Compute;
+use understudy_common::{RunSpec, Space};
+use understudy_envs::EnvSpec;
 use understudy_replay::Rates;
 
 use crate::arguments::{Bench, Common};
@@ -24,10 +24,12 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
             common.report(&json, format_args!("{inserts_per_s:.0} inserts/s and {samples_per_s:.0} samples/s of {window}-step items"))
         }
         Bench::Update { algo, hidden, batch, imitate, device, seconds } => {
-            let mut spec = spec(algo, hidden, imitate)?;
+            let builder = find(&algo).map_err(anyhow::Error::msg)?;
+            let algo = builder.name();
+            let mut spec = spec(builder, hidden, imitate)?;
             spec.settings.learner.batch_size = batch;
             spec.settings.validate()?;
-            let compute = Compute::open(device, &spec, batch)?.on_every_core();
+            let compute = builder.open_device(device, &spec, batch)?.on_every_core();
             let updates_per_s = understudy_learner::benchmark(
                 &spec,
                 &compute,
@@ -42,12 +44,13 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
             )
         }
         Bench::Search { hidden, batch, simulations, puct, device, seconds } => {
-            let mut spec = spec(Algorithm::Muzero, hidden, false)?;
+            let builder = find("muzero").map_err(anyhow::Error::msg)?;
+            let mut spec = spec(builder, hidden, false)?;
             let search = if puct { SearchKind::Puct } else { SearchKind::Gumbel };
             spec.settings.muzero.search = search;
             spec.settings.muzero.simulations = simulations;
             spec.settings.validate()?;
-            let compute = Compute::open(device, &spec, batch)?.on_every_core();
+            let compute = builder.open_device(device, &spec, batch)?.on_every_core();
             let rate = understudy_actor::benchmark_search(
                 &spec,
                 batch,
@@ -73,13 +76,10 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
 }
 
 /// Describes a run on CartPole or, for an algorithm with only continuous actions, on Pendulum.
-fn spec(algo: Algorithm, hidden: usize, imitate: bool) -> Result<RunSpec> {
-    let env = if matches!(algo, Algorithm::Sac | Algorithm::Ddpg) {
-        "Pendulum-v1"
-    } else {
-        "CartPole-v1"
-    };
-    let mut spec = RunSpec::new(env, Recipe::named(env).open(1)?.spaces().clone(), algo, imitate);
+fn spec(builder: &'static dyn Builder, hidden: usize, imitate: bool) -> Result<RunSpec> {
+    let env = if builder.acts_in(&Space::Discrete(2)) { "CartPole-v1" } else { "Pendulum-v1" };
+    let spaces = EnvSpec::named(env).open(1)?.spaces().clone();
+    let mut spec = default_spec(env, spaces, builder, imitate);
     spec.settings.network.hidden = vec![hidden; 2];
     spec.settings.muzero.state_width = hidden.max(2);
     Ok(spec)

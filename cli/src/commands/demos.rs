@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
-use understudy_envs::Recipe;
+use understudy_envs::EnvSpec;
 
 use crate::arguments::Common;
 use crate::output::print;
 
-pub(super) fn describe(path: &Path, env: Option<Recipe>, common: Common) -> Result<()> {
+pub(super) fn describe(path: &Path, env: Option<EnvSpec>, common: Common) -> Result<()> {
     let demos = understudy_demos::read(path)?;
     let summary = demos.summary();
     // The summary is printed before any mismatch, which it helps to explain.

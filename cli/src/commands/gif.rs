@@ -7,7 +7,7 @@ use gif::{Encoder, Frame, Repeat};
 use tracing::warn;
 use understudy_actor::PolicyRunner;
 use understudy_common::Done;
-use understudy_envs::{Picture, Recipe};
+use understudy_envs::{EnvSpec, Picture};
 
 const MAX_FRAMES: usize = 3_000;
 /// GIF counts time in hundredths of a second. Browsers slow down any frame shorter than this.
@@ -17,12 +17,12 @@ const LAST_FRAME: u16 = 100;
 const PALETTE_SPEED: i32 = 20;
 
 pub(super) fn write_gif(
-    recipe: &Recipe,
+    env_spec: &EnvSpec,
     runner: &mut PolicyRunner,
     seed: u64,
     file: impl Write,
 ) -> Result<()> {
-    let mut env = recipe.open_filmed()?;
+    let mut env = env_spec.open_rendered()?;
     env.reset(&[(0, seed)])?;
     runner.begin_episode(0, 0, seed);
     let mut picture = env.draw()?;

@@ -5,14 +5,14 @@ use std::io;
 use anyhow::{Result, bail};
 use understudy_actor::{AnyPolicy, PolicyRunner};
 use understudy_common::{BoxSpace, Column, DType, Done, Space};
-use understudy_envs::{Recipe, Timestep};
+use understudy_envs::{EnvSpec, Timestep};
 
 use super::policies;
 use crate::arguments::PolicyFlags;
 use crate::output::print;
 
 pub(super) fn play(policy: &PolicyFlags, second: bool) -> Result<()> {
-    let trained = policies::load(&policy.run, policies::which(policy.best), policy.device)?;
+    let trained = crate::load_policy(&policy.run, policies::which(policy.best), policy.device)?;
     let spec = trained.spec().clone();
     let (columns, choices) = match (&spec.spaces.observation, &spec.spaces.action) {
         (Space::Box(BoxSpace { dtype: DType::F32, shape, .. }), &Space::Discrete(choices))
@@ -24,7 +24,7 @@ pub(super) fn play(policy: &PolicyFlags, second: bool) -> Result<()> {
             bail!("{} is no board game for two players, such as TicTacToe or ConnectFour", spec.env)
         }
     };
-    let mut env = Recipe::of(&spec).open(1)?;
+    let mut env = EnvSpec::of(&spec).open(1)?;
     let seed = rand::random();
     let mut opponent = PolicyRunner::new(AnyPolicy::usual(trained), None, env.spaces());
     opponent.begin_episode(0, 0, seed);

@@ -35,13 +35,9 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
     match command {
         Command::Train { mut run, actors, metrics } => {
             run.set.extend(actors.map(|actors| format!("actors={actors}")));
-            // Only the config outlives this block: the learner needs the folder free.
-            let config = {
-                let plan = Plan::new(&run, IfOccupied::Refuse)?;
-                plan.claim_folder()?;
-                plan.config
-            };
-            supervise(&config, metrics, common, &stop()?)
+            let plan = Plan::resolve(&run)?;
+            let report = supervise(plan, &std::env::current_exe()?, metrics, common, &stop()?)?;
+            common.report(&report, &report)
         }
         Command::Replay(flags) => replay::serve(flags, stop()?),
         Command::Learner { run, replay, check: true } => {
@@ -70,17 +66,17 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         Command::Export { run, best, onnx } => policies::export(&run, best, &onnx, common),
         Command::Act { player, stochastic, seed } => {
             let mode = if stochastic { Mode::Stochastic } else { Mode::Best };
-            act::serve(
-                policies::LoadedPolicy::new(player, mode)?,
-                seed.unwrap_or_else(rand::random),
-            )
+            // A flow head draws noise even for its best actions, which should still be repeatable.
+            let is_repeatable = player.run.is_some() && !stochastic;
+            let seed = seed.unwrap_or_else(|| if is_repeatable { 0 } else { rand::random() });
+            act::serve(policies::LoadedPolicy::new(player, mode)?, seed)
         }
         Command::Play { policy, second } => interactive::play(&policy, second),
         Command::Score { policy, path } => score::score(&policy, &path, common),
         Command::Record(flags) => policies::record(flags, common),
         Command::Demos { path, env, set } => {
-            let recipe = env.map(|env| config::recipe_from_flags(&env, set)).transpose()?;
-            demos::describe(&path, recipe, common)
+            let env_spec = env.map(|env| config::env_spec_from_flags(&env, set)).transpose()?;
+            demos::describe(&path, env_spec, common)
         }
         Command::Envs => list_environments(common),
         Command::Completions { shell } => print_completions(shell),

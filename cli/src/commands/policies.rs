@@ -9,15 +9,16 @@ use serde_json::json;
 use understudy_actor::{AnyPolicy, Mode, PolicyRunner, TrainedPolicy, parallel_episodes};
 use understudy_common::message::Results;
 use understudy_common::settings::Opponent;
-use understudy_common::{Algorithm, RunSpec, Space, Spaces};
-use understudy_envs::Recipe;
+use understudy_common::{RunSpec, Space, Spaces};
+use understudy_envs::EnvSpec;
 use understudy_learner::{RunFolder, Which};
-use understudy_model::{Compute, DeviceChoice, to_onnx};
+use understudy_model::DeviceChoice;
 
 use super::gif::write_gif;
 use super::playback::play_back;
 use crate::arguments::{BuiltInPolicy, Common, EvalFlags, PlayerFlags, RecordFlags};
-use crate::config::{check_partner, recipe_from_flags};
+use crate::config::{check_partner, env_spec_from_flags};
+use crate::load_policy;
 use crate::output::{prepare_file, write_file};
 
 /// A policy that is ready to act, with the spaces that it acts in.
@@ -28,7 +29,7 @@ pub(super) struct LoadedPolicy {
 
 pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let EvalFlags { policy, partner, stochastic, deterministic, episodes, seed, gif } = flags;
-    let trained = load(&policy.run, which(policy.best), policy.device)?;
+    let trained = load_policy(&policy.run, which(policy.best), policy.device)?;
     let spec = trained.spec().clone();
     let usual = trained.usual_mode();
     let defaults = &spec.settings.evaluation;
@@ -37,7 +38,7 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let partner = match partner {
         Some(name) => Some(named_partner(&name, &spec, policy.device)?),
         None if spec.spaces.two_players => {
-            Some(AnyPolicy::opponent(defaults.opponent, &Recipe::of(&spec))?)
+            Some(AnyPolicy::opponent(defaults.opponent, &EnvSpec::of(&spec))?)
         }
         None => own_partner(&policy.run, policy.device)?,
     };
@@ -48,13 +49,13 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     } else {
         usual
     };
-    let recipe = Recipe::of(&spec);
+    let env_spec = EnvSpec::of(&spec);
     let mut runner =
         PolicyRunner::new(AnyPolicy::Trained(trained.into(), mode), partner, &spec.spaces);
     if let Some(path) = gif {
-        write_file(&path, "gif", |file| write_gif(&recipe, &mut runner, seed, file))?;
+        write_file(&path, "gif", |file| write_gif(&env_spec, &mut runner, seed, file))?;
     }
-    let mut envs = recipe.open(parallel_episodes(episodes))?;
+    let mut envs = env_spec.open(parallel_episodes(episodes))?;
     ensure!(
         envs.spaces() == &spec.spaces,
         "{} has other spaces now than when the run was trained",
@@ -84,13 +85,13 @@ pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
     let RecordFlags { player, actions, episodes, seed, out } = flags;
     prepare_file(&out, "npz")?;
     let (spaces, played) = if let Some(actions) = actions {
-        let mut env = recipe_from_flags(&player.env.unwrap_or_default(), player.set)?.open(1)?;
+        let mut env = env_spec_from_flags(&player.env.unwrap_or_default(), player.set)?.open(1)?;
         (env.spaces().clone(), play_back(&mut *env, &actions, seed)?)
     } else {
         let partner =
             player.run.as_ref().map(|run| own_partner(run, player.device)).transpose()?.flatten();
-        let (recipe, policy) = choose(player, AnyPolicy::usual)?;
-        let mut envs = recipe.open(parallel_episodes(episodes))?;
+        let (env_spec, policy) = choose(player, AnyPolicy::usual)?;
+        let mut envs = env_spec.open(parallel_episodes(episodes))?;
         let mut runner = PolicyRunner::new(policy, partner, envs.spaces());
         let played = understudy_actor::record(&mut *envs, &mut runner, episodes, seed)?;
         (envs.spaces().clone(), played)
@@ -101,18 +102,20 @@ pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
 
 pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Result<()> {
     let (spec, archive) = RunFolder::new(run).policy(which(best))?;
-    ensure!(
-        spec.algo != Algorithm::Muzero,
-        "a muzero policy is a search, which ONNX cannot hold; serve it with `understudy act`, or \
-         `record` it and clone that with --algo bc"
-    );
+    let bytes = understudy_agents::builder(spec.algo)
+        .and_then(|builder| builder.export(&spec, &archive))
+        .map_err(|cause| anyhow!("cannot export the policy in {}: {cause}", run.display()))?;
     if spec.settings.evaluation.stochastic {
         tracing::warn!(
             "this run was evaluated on drawn actions, and the file gives the best ones; `eval --deterministic` shows what they score"
         );
     }
-    let bytes = to_onnx(&spec, &archive)
-        .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))?;
+    let chunk_steps = spec.settings.network.chunk_steps;
+    if chunk_steps > 1 {
+        tracing::warn!(
+            "this policy was evaluated in chunks: play all {chunk_steps} actions of the output `action_chunk` before running the file again"
+        );
+    }
     write_file(onnx, "onnx", |file| Ok(file.write_all(&bytes)?))?;
     let observation = &spec.spaces.observation;
     let action = &spec.spaces.action;
@@ -123,10 +126,10 @@ pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Res
 impl LoadedPolicy {
     /// Loads the policy that the flags name. `mode` applies only to a trained policy.
     pub(super) fn new(flags: PlayerFlags, mode: Mode) -> Result<Self> {
-        let (recipe, policy) = choose(flags, |trained| AnyPolicy::Trained(trained.into(), mode))?;
+        let (env_spec, policy) = choose(flags, |trained| AnyPolicy::Trained(trained.into(), mode))?;
         let spaces = match &policy {
             AnyPolicy::Trained(trained, _) => trained.spec().spaces.clone(),
-            _ => recipe.open(1)?.spaces().clone(),
+            _ => env_spec.open(1)?.spaces().clone(),
         };
         Ok(Self { spaces, policy })
     }
@@ -151,19 +154,19 @@ impl LoadedPolicy {
 fn choose(
     flags: PlayerFlags,
     wrap: impl FnOnce(TrainedPolicy) -> AnyPolicy,
-) -> Result<(Recipe, AnyPolicy)> {
+) -> Result<(EnvSpec, AnyPolicy)> {
     let PlayerFlags { run, best, env, set, policy, device } = flags;
     if let Some(run) = run {
-        let trained = load(&run, which(best), device)?;
-        return Ok((Recipe::of(trained.spec()), wrap(trained)));
+        let trained = load_policy(&run, which(best), device)?;
+        return Ok((EnvSpec::of(trained.spec()), wrap(trained)));
     }
-    let recipe = recipe_from_flags(&env.unwrap_or_default(), set)?;
+    let env_spec = env_spec_from_flags(&env.unwrap_or_default(), set)?;
     let built_in = match policy {
-        BuiltInPolicy::Scripted => AnyPolicy::BuiltIn(recipe.scripted()?),
-        BuiltInPolicy::Solver => AnyPolicy::BuiltIn(recipe.solver()?),
+        BuiltInPolicy::Scripted => AnyPolicy::BuiltIn(env_spec.scripted()?),
+        BuiltInPolicy::Solver => AnyPolicy::BuiltIn(env_spec.solver()?),
         BuiltInPolicy::Random => AnyPolicy::Random,
     };
-    Ok((recipe, built_in))
+    Ok((env_spec, built_in))
 }
 
 /// Loads the partner that `name` stands for: a run's folder, or else a built-in policy.
@@ -176,11 +179,11 @@ fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<An
         let opponent = built_in.map_err(|names| {
             anyhow!("{} holds no run; if it is a built-in player, {names}", name.display())
         })?;
-        check_partner(name, spec, (&spec.env, &spec.spaces))?;
-        return Ok(AnyPolicy::opponent(opponent, &Recipe::of(spec))?);
+        check_partner(name, spec, &spec.env, &spec.spaces)?;
+        return Ok(AnyPolicy::opponent(opponent, &EnvSpec::of(spec))?);
     }
-    let partner = load(name, Which::Latest, device)?;
-    check_partner(name, partner.spec(), (&spec.env, &spec.spaces))?;
+    let partner = load_policy(name, Which::Latest, device)?;
+    check_partner(name, partner.spec(), &spec.env, &spec.spaces)?;
     Ok(AnyPolicy::usual(partner))
 }
 
@@ -188,17 +191,10 @@ fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<An
 fn own_partner(run: &Path, device: DeviceChoice) -> Result<Option<AnyPolicy>> {
     RunFolder::new(run)
         .has_partner()
-        .then(|| load(run, Which::Partner, device).map(AnyPolicy::usual))
+        .then(|| load_policy(run, Which::Partner, device).map(AnyPolicy::usual))
         .transpose()
 }
 
 pub(super) fn which(best: bool) -> Which {
     if best { Which::Best } else { Which::Latest }
-}
-
-pub(super) fn load(run: &Path, which: Which, device: DeviceChoice) -> Result<TrainedPolicy> {
-    let (spec, archive) = RunFolder::new(run).policy(which)?;
-    let compute = Compute::open(device, &spec, 1)?.on_every_core();
-    TrainedPolicy::load(spec.into(), &archive, &compute)
-        .map_err(|error| anyhow!("cannot use the policy in {}: {error}", run.display()))
 }

@@ -9,15 +9,15 @@ use super::policies;
 use crate::arguments::{Common, PolicyFlags};
 
 pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result<()> {
-    let trained = policies::load(&policy.run, policies::which(policy.best), policy.device)?;
+    let trained = crate::load_policy(&policy.run, policies::which(policy.best), policy.device)?;
     let spec = trained.spec();
     let run = policy.run.display();
-    let discriminator = trained.discriminator().ok_or_else(|| {
+    let reward = trained.reward().ok_or_else(|| {
         anyhow!("{run} has no discriminator; train with --demos, and any algorithm but bc")
     })?;
     let file = understudy_demos::read(path)?;
     ensure!(
-        file.summary().has_actions || !discriminator.settings.reward_reads_actions(),
+        file.summary().has_actions || !reward.reads_actions(),
         "{} has no actions, which the reward of {run} depends on; train with \
          --set imitation.discriminator=state-only and no halved actions",
         path.display()
@@ -25,7 +25,7 @@ pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result
     let mut rewards = Vec::new();
     let mut lines = vec!["EPISODE     STEPS  MEAN REWARD".to_owned()];
     for (index, episode) in file.fit_each(&spec.spaces)?.iter().enumerate() {
-        let steps = episode.iter().flat_map(|episode| discriminator.score(episode)).map(f64::from);
+        let steps = episode.iter().flat_map(|episode| reward.score(episode)).map(f64::from);
         let count = episode.as_ref().map_or(0, |episode| episode.len());
         let mean = Some(steps.sum::<f64>() / count as f64).filter(|mean| mean.is_finite());
         let shown = mean.map_or("-".to_owned(), |mean| format!("{mean:.4}"));

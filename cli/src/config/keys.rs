@@ -19,7 +19,7 @@ const LIKELY_TYPO: f64 = 0.8;
 
 /// A flat map of config values, by dotted key such as `learner.discount`.
 #[derive(Clone, Default)]
-pub(super) struct Keys(BTreeMap<String, Value>);
+pub(crate) struct Keys(BTreeMap<String, Value>);
 
 impl Keys {
     /// Reads a TOML file, whose keys and types must be those of `template`. Relative paths start at
@@ -108,6 +108,38 @@ impl Keys {
 
     pub(super) fn insert(&mut self, key: &str, value: impl Into<Value>) {
         self.0.insert(key.to_owned(), value.into());
+    }
+
+    pub(super) fn insert_if_absent(&mut self, key: &str, value: &Value) {
+        self.0.entry(key.to_owned()).or_insert_with(|| value.clone());
+    }
+
+    /// Replaces the names of the environment and the algorithm by the ones that runs store.
+    pub(super) fn canonicalize_names(&mut self) -> Result<()> {
+        if let Some(env) = self.text("env") {
+            self.insert("env", understudy_envs::canonical_id(env)?);
+        }
+        if let Some(algo) = self.text("algo") {
+            self.insert("algo", understudy_agents::find(algo).map_err(anyhow::Error::msg)?.name());
+        }
+        Ok(())
+    }
+
+    /// Returns the flags that give another process these keys.
+    pub(crate) fn to_flags(&self) -> Vec<String> {
+        self.iter().map(|(key, value)| format!("--set={key}={value}")).collect()
+    }
+
+    /// Returns these keys as the text of a run's config, which holds wherever its folder is moved.
+    pub(crate) fn to_stored(&self) -> Result<String> {
+        let mut keys = self.clone();
+        for key in PATHS {
+            if let Some(path) = self.text(key) {
+                keys.insert(key, Value::try_from(std::path::absolute(path)?)?);
+            }
+        }
+        keys.insert("out", ".");
+        Ok(toml::to_string(&keys.to_table())?)
     }
 
     pub(super) fn remove(&mut self, key: &str) {

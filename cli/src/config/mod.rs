@@ -1,86 +1,74 @@
 //! A run's config: defaults, under what its folder stores, under a file, under flags.
 
-mod combination;
+mod candidates;
 mod game;
+mod inputs;
 mod keys;
+mod stored;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
-use understudy_common::settings::{Settings, within};
-use understudy_common::{Algorithm, Spaces};
-use understudy_demos::{Demonstrations, Summary};
-use understudy_envs::Recipe;
-use understudy_learner::{RunFolder, Which};
-use understudy_model::{Archive, DeviceChoice};
+use understudy_agents::{ALGORITHMS, Builder, DemoStats, Task, default_settings};
+use understudy_common::settings::{ContinuousHead, ImitationSettings, Opponent, Settings, within};
+use understudy_common::{Algorithm, RunSpec, Space, Spaces};
+use understudy_envs::EnvSpec;
+use understudy_model::DeviceChoice;
 
-use self::combination::Ingredients;
-pub(crate) use self::combination::check_partner;
+pub(crate) use self::candidates::Trial;
 use self::game::check_game;
-use self::keys::{KWARGS, Keys};
+pub(crate) use self::inputs::{Inputs, check_partner};
+use self::keys::KWARGS;
+pub(crate) use self::keys::Keys;
+use self::stored::{STICKY, changed, shape_keys};
 use crate::arguments::RunFlags;
 
 const VERSION: u32 = 1;
 const MAX_ACTORS: usize = 1_024;
-const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
-/// The keys that shape a policy's networks.
-const SHAPES: [&str; 11] = [
-    "network.hidden",
-    "network.filters",
-    "network.inputs",
-    "network.lstm_width",
-    "network.unit_width",
-    "network.attention_heads",
-    "muzero.network",
-    "muzero.state_width",
-    "muzero.channels",
-    "muzero.support",
-    "muzero.support_bins",
-];
-/// The other keys that a checkpoint or stored slices depend on.
-const FIXED: [&str; 7] = [
-    "env",
-    "algo",
-    "game.env_states",
-    "imitation.hidden",
-    "imitation.discriminator",
-    "imitation.trajectory_steps",
-    "imitation.lstm_width",
-];
-/// These also change what a stored state of the environment holds.
-const STICKY: [&str; 2] = ["game.sticky_actions", "game.sticky_prob"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Config {
+    /// The format of the file.
     version: u32,
+    /// The environment's id.
     pub(crate) env: String,
-    pub(crate) demos: Option<PathBuf>,
+    /// The demonstrations to imitate, if any.
+    demos: Option<PathBuf>,
+    /// Another run, whose policy this one begins with.
     start_from: Option<PathBuf>,
+    /// Another run, whose policy takes the other seats.
     partner: Option<PathBuf>,
-    pub(crate) algo: Algorithm,
+    /// The learning algorithm.
+    algo: Algorithm,
+    /// The run's folder.
     pub(crate) out: PathBuf,
+    /// The device that networks run on.
     pub(crate) device: String,
-    pub(crate) seed: u64,
+    /// The seed of the initial weights and of the learner's random streams.
+    seed: u64,
+    /// The number of actor processes that `train` starts.
     pub(crate) actors: usize,
+    /// The run ends after this many steps.
     pub(crate) steps: Option<u64>,
+    /// The run ends after this many seconds of training.
     pub(crate) time: Option<f64>,
+    /// The run ends when an evaluation reaches this mean return.
     pub(crate) stop_at_return: Option<f64>,
+    /// Keyword arguments for the environment.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
     env_kwargs: Table,
     #[serde(flatten)]
     pub(crate) settings: Settings,
 }
 
-/// A checked config, and what had to be opened to check it.
+/// A checked config, what it was made from, and the candidates that may replace it.
 pub(crate) struct Resolved {
     pub(crate) config: Config,
-    pub(crate) spaces: Spaces,
-    pub(crate) demos: Option<(Demonstrations, Summary)>,
-    /// The policy to begin with, unless the run has begun.
-    pub(crate) start_from: Option<Archive>,
-    pub(crate) partner: Option<Archive>,
+    pub(crate) given: Keys,
+    pub(crate) inputs: Inputs,
+    pub(crate) trials: Vec<Trial>,
 }
 
 /// What to do if the output folder holds a run and `--resume` was not given.
@@ -98,139 +86,141 @@ impl Config {
             given = Keys::from_file(path, &template)?;
         }
         given.extend(Keys::from_flags(flags, &template)?);
+        let mut given = stored::merge(given, &template, flags.resume, if_occupied)?;
+        given.canonicalize_names()?;
+        let inputs = Inputs::open(&given)?;
+        let config = Self::from_keys(&given, &inputs)?;
+        check_game(&config.spec(inputs.spaces.clone())?)?;
+        let trials = candidates::trials(&config, &given, &inputs)?;
+        Ok(Resolved { config, given, inputs, trials })
+    }
 
-        let out = given
-            .text("out")
-            .ok_or_else(|| anyhow!("no output folder is given; add --out DIR"))?
-            .to_owned();
-        let folder = RunFolder::new(&out);
-        ensure!(
-            folder.holds_run() || !flags.resume,
-            "{out} holds no run to resume; check --out, or leave out --resume"
-        );
-        ensure!(
-            !folder.holds_run() || flags.resume || if_occupied == IfOccupied::Continue,
-            "{out} already holds a run; add --resume to continue it, or choose another --out"
-        );
-        let Some(path) = folder.config() else { return Self::from_keys(&given) };
+    pub(crate) fn builder(&self) -> Result<&'static dyn Builder> {
+        understudy_agents::builder(self.algo).map_err(anyhow::Error::msg)
+    }
 
-        let stored = Keys::from_file(&path, &template)?;
-        let mut keys = stored.clone();
-        if LIMITS.iter().any(|limit| given.get(limit).is_some()) {
-            LIMITS.iter().for_each(|limit| keys.remove(limit));
-        }
-        keys.extend(given);
-        let another_run =
-            |what: String| anyhow!("{out} holds a run {what}; choose another --out for a new run");
-        if keys.get("demos").is_some() && stored.get("demos").is_none() {
-            return Err(another_run("without demonstrations".to_owned()));
-        }
-        // The other run may be gone by now.
-        let locate =
-            |path: String| std::fs::canonicalize(&path).or_else(|_| std::path::absolute(&path));
-        for key in ["start_from", "partner"] {
-            let [ours, theirs] =
-                [&keys, &stored].map(|keys| keys.text(key).map(str::to_owned).map(locate));
-            if folder.has_checkpoint() && ours.transpose()? != theirs.transpose()? {
-                return Err(another_run(format!("that has begun without this {key}")));
-            }
-        }
-        if let Some(env) = keys.text("env") {
-            keys.insert("env", understudy_envs::canonical_id(env)?);
-        }
-        let sticky =
-            STICKY.into_iter().filter(|_| stored.get("game.env_states") == Some(&true.into()));
-        if let Some((key, value)) =
-            changed(&stored, &keys, FIXED.into_iter().chain(SHAPES).chain(sticky))
-        {
-            return Err(another_run(format!("with {key} = {value}, which cannot change")));
-        }
-        Self::from_keys(&keys)
+    /// Describes a run of this config, with a fresh id.
+    pub(crate) fn spec(&self, spaces: Spaces) -> Result<RunSpec> {
+        Ok(RunSpec {
+            seed: self.seed,
+            env_kwargs: self.env_spec()?.kwargs,
+            ..RunSpec::with_settings(&self.env, spaces, self.algo, self.settings.clone())
+        })
+    }
+
+    /// Names the keys that trials choose, for the log.
+    pub(crate) fn describe_network(&self) -> String {
+        let network = &self.settings.network;
+        let head = match network.head {
+            ContinuousHead::Gaussian => "a Gaussian head".to_owned(),
+            ContinuousHead::Flow => format!("a flow head with chunks of {}", network.chunk_steps),
+        };
+        format!("{head} and hidden layers {:?}", network.hidden)
     }
 
     pub(crate) fn device(&self) -> Result<DeviceChoice> {
         self.device.parse().map_err(anyhow::Error::msg)
     }
 
-    pub(crate) fn recipe(&self) -> Result<Recipe> {
-        Ok(Recipe { game: self.settings.game.clone(), ..recipe(&self.env, &self.keys()?)? })
+    pub(crate) fn env_spec(&self) -> Result<EnvSpec> {
+        Ok(EnvSpec { game: self.settings.game.clone(), ..env_spec(&self.env, &self.keys()?)? })
     }
 
-    /// The text kept in the run's folder. It holds wherever that folder is moved to.
+    /// Returns the text to keep in the run's folder, which holds wherever that folder is moved.
     pub(crate) fn to_stored(&self) -> Result<String> {
         let absolute =
             |path: &Option<PathBuf>| path.as_deref().map(std::path::absolute).transpose();
-        let (demos, start_from) = (absolute(&self.demos)?, absolute(&self.start_from)?);
+        let demos = absolute(&self.demos)?;
+        let start_from = absolute(&self.start_from)?;
         let partner = absolute(&self.partner)?;
         Ok(toml::to_string(&Self { demos, start_from, partner, out: ".".into(), ..self.clone() })?)
     }
 
-    /// Flags that give another process this very config.
-    pub(crate) fn to_flags(&self) -> Result<Vec<String>> {
-        Ok(self.keys()?.iter().map(|(key, value)| format!("--set={key}={value}")).collect())
+    fn from_keys(given: &Keys, inputs: &Inputs) -> Result<Self> {
+        let builder = inputs.algorithm(given.text("algo"))?;
+        let task = inputs.task();
+        let mut requested = Self::all_sections(builder.algorithm()).overridden(given)?.settings;
+        if let Some((source, _)) = &inputs.source {
+            requested.network.head = source.settings.network.head;
+        }
+        let mut defaults =
+            Self::new(builder.algorithm(), default_settings(builder, &task, &requested));
+        if inputs.spaces.two_players && EnvSpec::named(&inputs.env).scripted().is_ok() {
+            defaults.settings.evaluation.opponent = Opponent::Scripted;
+        }
+        if let Some((source, _)) = &inputs.source {
+            defaults = defaults.inheriting(source, given)?;
+        }
+        if let Some((key, _)) = given.iter().find(|(key, _)| key.starts_with("imitation."))
+            && defaults.settings.imitation.is_none()
+        {
+            let remedy =
+                if task.demos.is_some() { "use another --algo" } else { "add --demos PATH" };
+            bail!(
+                "`{key}` applies only to imitation with a discriminator; {remedy}, or leave the key out"
+            );
+        }
+
+        let mut config = defaults.overridden(given)?;
+        if config.steps.is_none() && config.time.is_none() {
+            config.steps = Some(builder.default_steps(&task, &config.settings));
+        }
+        config.validate()?;
+        inputs.check(&config.settings)?;
+        let spec = config.spec(inputs.spaces.clone())?;
+        understudy_agents::check(builder, &spec).map_err(anyhow::Error::msg)?;
+        let table = builder.table(&spec);
+        let longest_slice = config.settings.actor.slice_steps + table.window.span() - table.stride;
+        within("replay.capacity_steps", table.storage.capacity_steps, longest_slice..=1 << 31)?;
+        Ok(config)
     }
 
-    fn from_keys(given: &Keys) -> Result<Resolved> {
-        let env = given.text("env").ok_or_else(|| {
-            anyhow!("no environment is given; add --env ID, from `understudy envs`")
-        })?;
-        let env = understudy_envs::canonical_id(env)?;
-        let spaces = recipe(&env, given)?.open(1)?.spaces().clone();
-        let demos =
-            given.text("demos").map(|path| understudy_demos::read(path.as_ref())).transpose()?;
-        let summary = demos.as_ref().map(Demonstrations::summary);
-        let ingredients = Ingredients { env: &env, spaces: &spaces, demos: summary.as_ref() };
-        let algo = ingredients.algorithm(given.text("algo"))?;
-        let mut config = Self::new(algo, Settings::suited_to(&spaces, algo, demos.is_some()));
-        ingredients.adapt(&mut config.settings, algo, given);
-
-        let begun = given.text("out").filter(|out| RunFolder::new(out).has_checkpoint());
-        let partner = given.text("partner").map(|run| match begun {
-            Some(out) => ingredients.partner(out, Which::Partner),
-            None => ingredients.partner(run, Which::Latest),
-        });
-        let partner = partner.transpose()?;
-        let source = given.text("start_from").filter(|_| begun.is_none());
-        let source = source.map(|run| ingredients.source(run, algo)).transpose()?;
-        if let Some((theirs, _)) = &source {
-            (config.settings.network, config.settings.muzero) =
-                (theirs.network.clone(), theirs.muzero.clone());
+    /// Takes over every section that shapes the policy of the run to start from.
+    fn inheriting(self, source: &RunSpec, given: &Keys) -> Result<Self> {
+        let run = given.text("start_from").unwrap_or_default();
+        let algo = self.algo;
+        let ours = self.builder()?;
+        let theirs = understudy_agents::builder(source.algo).map_err(anyhow::Error::msg)?;
+        let odd_one = if ours.shape_keys().is_empty() { theirs } else { ours };
+        ensure!(
+            ours.shape_keys() == theirs.shape_keys(),
+            "cannot start {algo} from {run}, a run of {}: {}'s networks suit no other algorithm",
+            source.algo,
+            odd_one.name()
+        );
+        ensure!(
+            ours.abilities().flow_head || source.settings.network.head != ContinuousHead::Flow,
+            "cannot start {algo} from {run}, which has a flow head; train that run again with \
+             --set network.head=gaussian"
+        );
+        let section = |key: &str| key.split_once('.').map(|(section, _)| section.to_owned());
+        let shapes_it =
+            |key: &str| shape_keys(Some(ours)).any(|shape| section(shape) == section(key));
+        let all = Self::new(algo, source.settings.clone()).keys()?;
+        let inherited = all.iter().filter(|(key, _)| shapes_it(key));
+        let inherited: Keys =
+            inherited.map(|(key, value)| (key.to_owned(), value.clone())).collect();
+        let mut wanted = inherited.clone();
+        wanted.extend(given.clone());
+        if let Some((key, value)) = changed(&inherited, &wanted, shape_keys(Some(ours))) {
+            bail!("the policy in start_from has {key} = {value}; leave that key out");
         }
-        let inherited = config.keys()?;
+        self.overridden(&inherited)
+    }
+
+    /// Sets the `given` keys one at a time, so that an error can name its key.
+    fn overridden(mut self, given: &Keys) -> Result<Self> {
+        let mut keys = self.keys()?;
         for (key, value) in given.iter() {
-            if key.starts_with("imitation.") && config.settings.imitation.is_none() {
-                let remedy =
-                    if demos.is_some() { "use another --algo" } else { "add --demos PATH" };
-                bail!(
-                    "`{key}` applies only to imitation with a discriminator; {remedy}, or leave the key out"
-                );
+            if keys.get(key) == Some(value) {
+                continue;
             }
-            // One key at a time, so that an error can name it.
-            let mut keys = config.keys()?;
             keys.insert(key, value.clone());
-            config = keys.to_table().try_into().map_err(|error: toml::de::Error| {
+            self = keys.to_table().try_into().map_err(|error: toml::de::Error| {
                 anyhow!("`{key}` cannot be {value}: {}", error.message())
             })?;
         }
-        if config.steps.is_none() && config.time.is_none() {
-            config.steps = Some(ingredients.default_steps(algo));
-        }
-        config.env.clone_from(&env);
-        config.validate()?;
-        ingredients.check(algo, &config.settings)?;
-        check_game(&config.recipe()?, algo, &config.settings, &spaces)?;
-        if source.is_some()
-            && let Some((key, value)) = changed(&inherited, &config.keys()?, SHAPES)
-        {
-            bail!("the policy in start_from has {key} = {value}; leave that key out");
-        }
-        Ok(Resolved {
-            config,
-            spaces,
-            demos: demos.zip(summary),
-            start_from: source.map(|(_, policy)| policy),
-            partner,
-        })
+        Ok(self)
     }
 
     fn validate(&self) -> Result<()> {
@@ -267,9 +257,22 @@ impl Config {
         }
     }
 
-    /// Every key, each with a value of its type.
+    /// Returns a config that has every algorithm's section, with the values that they declare.
+    fn all_sections(algo: Algorithm) -> Self {
+        let spaces = Spaces::new(Space::Discrete(1), Space::Discrete(1));
+        let task = Task { spaces: &spaces, demos: Some(DemoStats { steps: 0, has_actions: true }) };
+        let mut settings =
+            Settings { imitation: Some(ImitationSettings::default()), ..Settings::default() };
+        for &builder in ALGORITHMS {
+            let sections = default_settings(builder, &task, &settings).sections;
+            settings.sections.extend(sections);
+        }
+        Self::new(algo, settings)
+    }
+
+    /// Returns every key, each with a value of its type.
     fn template() -> Result<Keys> {
-        let defaults = Self::new(Algorithm::Dqn, Settings::defaults(Algorithm::Dqn, true));
+        let defaults = Self::all_sections(ALGORITHMS[0].algorithm());
         Self {
             demos: Some(PathBuf::new()),
             start_from: Some(PathBuf::new()),
@@ -287,18 +290,8 @@ impl Config {
     }
 }
 
-/// The first of these keys whose value is no longer the one `before`, and that value.
-fn changed<'a>(
-    before: &'a Keys,
-    now: &Keys,
-    keys: impl IntoIterator<Item = &'static str>,
-) -> Option<(&'static str, &'a Value)> {
-    keys.into_iter()
-        .find_map(|key| Some((key, before.get(key).filter(|&value| Some(value) != now.get(key))?)))
-}
-
-/// The environment that `--env` and `--set` describe, for a command that is no run.
-pub(crate) fn recipe_from_flags(env: &str, set: Vec<String>) -> Result<Recipe> {
+/// Returns the environment that `--env` and `--set` describe, for a command that is no run.
+pub(crate) fn env_spec_from_flags(env: &str, set: Vec<String>) -> Result<EnvSpec> {
     let mut all = Config::template()?;
     let given = Keys::from_flags(&RunFlags { set, ..RunFlags::default() }, &all)?;
     if let Some((key, _)) =
@@ -315,13 +308,13 @@ pub(crate) fn recipe_from_flags(env: &str, set: Vec<String>) -> Result<Recipe> {
         .try_into()
         .map_err(|error: toml::de::Error| anyhow!("{}", error.message()))?;
     config.settings.validate()?;
-    Config { env: understudy_envs::canonical_id(env)?, ..config }.recipe()
+    Config { env: understudy_envs::canonical_id(env)?, ..config }.env_spec()
 }
 
-fn recipe(env: &str, keys: &Keys) -> Result<Recipe> {
+fn env_spec(env: &str, keys: &Keys) -> Result<EnvSpec> {
     let kwargs = keys.to_table().remove(KWARGS).unwrap_or_else(|| Table::new().into());
     ensure!(suits_json(&kwargs), "{KWARGS} cannot hold dates, NaN or infinity; give them as text");
-    Ok(Recipe { kwargs: serde_json::to_string(&kwargs)?, ..Recipe::named(env) })
+    Ok(EnvSpec { kwargs: serde_json::to_string(&kwargs)?, ..EnvSpec::named(env) })
 }
 
 fn suits_json(value: &Value) -> bool {

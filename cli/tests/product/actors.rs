@@ -9,7 +9,8 @@ use crate::mock::{MockReplay, Peer};
 
 fn spec() -> RunSpec {
     let spaces = understudy_envs::EnvSpec::named("CartPole-v1").open(1).unwrap().spaces().clone();
-    let mut spec = RunSpec::new("CartPole-v1", spaces, Algorithm::Dqn, false);
+    let mut spec =
+        RunSpec::with_settings("CartPole-v1", spaces, Algorithm::Dqn, Default::default());
     spec.settings.network.hidden = vec![1];
     spec.settings.dqn.ladder_epsilon = 0.0;
     spec

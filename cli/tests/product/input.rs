@@ -30,7 +30,7 @@ fn bad_flags_and_files_stop_a_run_before_it_writes_anything() {
         ("--steps many", "must be a whole number"),
         ("--time 0", "`time` is 0"),
         ("--actors 0", "`actors` is 0"),
-        ("--algo ppo", "no algorithm `ppo`"),
+        ("--algo trpo", "no algorithm `trpo`"),
         ("--algo dqn", "use --algo sac"),
         ("--device tpu", "unknown device `tpu`"),
         ("--resume", "run holds no run to resume"),

@@ -8,6 +8,7 @@ mod checkpoints;
 mod cluster;
 mod devices;
 mod faults;
+mod flow;
 mod harness;
 mod input;
 mod learning;

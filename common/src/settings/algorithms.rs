@@ -2,47 +2,74 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{SettingError, within};
+use super::section::{Section, SettingError, within};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DqnSettings {
-    pub exploration: Exploration,
-    pub ladder_epsilon: f64,
-    pub ladder_exponent: f64,
-    pub ramp_steps: u64,
-    pub start_epsilon: f64,
-    pub end_epsilon: f64,
-    pub decay_steps: u64,
+crate::section! {
+    /// How DQN explores.
+    pub struct DqnSettings in "dqn" {
+        /// The schedule of ε.
+        exploration: Exploration = Exploration::Ladder;
+        /// The ladder's highest ε.
+        ladder_epsilon: f64 = 0.4, within 0.0..=1.0;
+        /// The ladder's lowest ε is the highest to the power of 1 plus this.
+        ladder_exponent: f64 = 7.0, within 0.0..=100.0;
+        /// The number of steps over which ε falls from 1 to the ladder.
+        ramp_steps: u64 = 0;
+        /// The ε that a decay starts from.
+        start_epsilon: f64 = 0.9, within 0.0..=1.0;
+        /// The ε that a decay approaches.
+        end_epsilon: f64 = 0.05, within 0.0..=1.0;
+        /// The number of steps in which a decay shrinks by a factor of e.
+        decay_steps: u64 = 10_000, within 1..=1 << 50;
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exploration {
+    /// Each episode draws its own ε from a geometric range, as Ape-X's actors have one each.
     Ladder,
     Decay,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SoftQSettings {
-    pub temperature: f64,
+crate::section! {
+    /// How soft Q-learning trades reward for entropy.
+    pub struct SoftQSettings in "soft_q" {
+        /// The temperature α, in units of reward.
+        temperature: f64 = 0.1, within 1e-6..=1_000.0;
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SacSettings {
-    pub temperature: f64,
-    pub learn_temperature: bool,
-    pub temperature_rate: f64,
+crate::section! {
+    /// How SAC trades reward for entropy.
+    pub struct SacSettings in "sac" {
+        /// The weight α of entropy.
+        temperature: f64 = 0.1;
+        /// Whether α moves until the entropy is -1 for each dimension of the action.
+        learn_temperature: bool = false;
+        /// The most that ln α moves in an update.
+        temperature_rate: f64 = 1e-3, within 0.0..=1.0;
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DdpgSettings {
-    pub noise: Noise,
-    pub noise_std: f64,
-    pub end_std: f64,
-    pub ramp_steps: u64,
-    pub theta: f64,
-    pub dt: f64,
-    pub rnd_prob: f64,
+crate::section! {
+    /// How DDPG explores.
+    pub struct DdpgSettings in "ddpg" {
+        /// The noise process that is added to actions.
+        noise: Noise = Noise::Gaussian;
+        /// The noise's deviation, in units of half the action's range.
+        noise_std: f64 = 0.2, within 0.0..=100.0;
+        /// The deviation at the end of the ramp.
+        end_std: f64 = 0.0, within 0.0..=100.0;
+        /// The number of steps over which the deviation falls, or 0 for a constant one.
+        ramp_steps: u64 = 0;
+        /// The rate θ at which Ornstein-Uhlenbeck noise returns to 0.
+        theta: f64 = 0.15, within 0.0..=1.0;
+        /// The time step of Ornstein-Uhlenbeck noise.
+        dt: f64 = 0.01, within 0.0..=1.0;
+        /// The probability of a uniformly random action.
+        rnd_prob: f64 = 0.0, within 0.0..=1.0;
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,26 +79,41 @@ pub enum Noise {
     OrnsteinUhlenbeck,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct VtraceSettings {
-    pub lambda: f64,
-    pub entropy_weight: f64,
-    pub value_weight: f64,
-    pub clip: f64,
-    pub passes: usize,
-    pub max_gradient_norm: f64,
+crate::section! {
+    /// The objective of the V-trace actor-critic.
+    pub struct VtraceSettings in "vtrace" {
+        /// The λ that shortens the trace, for less variance.
+        lambda: f64 = 0.95, within 0.0..=1.0;
+        /// The weight of the entropy bonus.
+        entropy_weight: f64 = 0.01, within 0.0..=1_000.0;
+        /// The weight of the value loss.
+        value_weight: f64 = 0.5, within 0.0..=1_000.0;
+        /// PPO's bound on the probability ratio, or 0 for IMPALA's objective.
+        clip: f64 = 0.2, within 0.0..=1.0;
+        /// The number of optimiser steps on each batch.
+        passes: usize = 1, within 1..=100;
+        /// The norm that a longer gradient is scaled down to.
+        max_gradient_norm: f64 = 1.0, within 1e-6..=1e9;
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BcSettings {
-    pub held_out: f64,
+crate::section! {
+    /// How behaviour cloning trains, and how it chooses its network.
+    pub struct BcSettings in "bc" {
+        /// The share of the demonstrations that is kept for the held-out loss.
+        held_out: f64 = 0.15, within 0.0..=0.9;
+        /// Whether the learning rate falls along a cosine, to 0 at the run's limit.
+        cosine_decay: bool = false;
+        /// The number of episodes that each candidate network plays, or 0 for no trials.
+        trial_episodes: usize = 32, within 0..=1_000;
+    }
 }
 
 impl DqnSettings {
     /// The rung that stands for the whole ladder, where one ε is wanted.
     pub const MIDDLE_RUNG: f64 = 0.5;
 
-    /// For an episode on `rung` of the ladder, from 0, the boldest, to 1.
+    /// The ε of an episode on `rung` of the ladder, which runs from 0, the highest ε, to 1.
     pub fn epsilon(&self, rung: f64, env_steps: u64) -> f64 {
         match self.exploration {
             Exploration::Ladder => {
@@ -84,93 +126,27 @@ impl DqnSettings {
             }
         }
     }
-
-    pub(super) fn validate(&self) -> Result<(), SettingError> {
-        within("dqn.ladder_epsilon", self.ladder_epsilon, 0.0..=1.0)?;
-        within("dqn.ladder_exponent", self.ladder_exponent, 0.0..=100.0)?;
-        within("dqn.start_epsilon", self.start_epsilon, 0.0..=1.0)?;
-        within("dqn.end_epsilon", self.end_epsilon, 0.0..=1.0)?;
-        within("dqn.decay_steps", self.decay_steps, 1..=1 << 50)
-    }
 }
 
 impl SacSettings {
     pub(super) fn validate(&self) -> Result<(), SettingError> {
-        // A learned one moves by factors, so it could never leave 0.
+        // A learned temperature moves by factors, so it could never leave 0.
         let least = if self.learn_temperature { 1e-6 } else { 0.0 };
         within("sac.temperature", self.temperature, least..=1_000.0)?;
-        within("sac.temperature_rate", self.temperature_rate, 0.0..=1.0)
+        self.check_ranges()
     }
 }
 
 impl DdpgSettings {
+    /// The noise's deviation at this step of the run.
     pub fn std(&self, env_steps: u64) -> f64 {
         let ahead =
             if self.ramp_steps == 0 { 1.0 } else { share_ahead(self.ramp_steps, env_steps) };
         self.end_std + (self.noise_std - self.end_std) * ahead
     }
-
-    pub(super) fn validate(&self) -> Result<(), SettingError> {
-        within("ddpg.noise_std", self.noise_std, 0.0..=100.0)?;
-        within("ddpg.end_std", self.end_std, 0.0..=100.0)?;
-        within("ddpg.theta", self.theta, 0.0..=1.0)?;
-        within("ddpg.dt", self.dt, 0.0..=1.0)?;
-        within("ddpg.rnd_prob", self.rnd_prob, 0.0..=1.0)
-    }
 }
 
-impl VtraceSettings {
-    pub(super) fn validate(&self) -> Result<(), SettingError> {
-        within("vtrace.lambda", self.lambda, 0.0..=1.0)?;
-        within("vtrace.entropy_weight", self.entropy_weight, 0.0..=1_000.0)?;
-        within("vtrace.value_weight", self.value_weight, 0.0..=1_000.0)?;
-        within("vtrace.clip", self.clip, 0.0..=1.0)?;
-        within("vtrace.passes", self.passes, 1..=100)?;
-        within("vtrace.max_gradient_norm", self.max_gradient_norm, 1e-6..=1e9)
-    }
-}
-
-impl Default for VtraceSettings {
-    fn default() -> Self {
-        Self {
-            lambda: 0.95,
-            entropy_weight: 0.01,
-            value_weight: 0.5,
-            clip: 0.2,
-            passes: 1,
-            max_gradient_norm: 1.0,
-        }
-    }
-}
-
-impl Default for DqnSettings {
-    fn default() -> Self {
-        Self {
-            exploration: Exploration::Ladder,
-            ladder_epsilon: 0.4,
-            ladder_exponent: 7.0,
-            ramp_steps: 0,
-            start_epsilon: 0.9,
-            end_epsilon: 0.05,
-            decay_steps: 10_000,
-        }
-    }
-}
-
-impl Default for DdpgSettings {
-    fn default() -> Self {
-        Self {
-            noise: Noise::Gaussian,
-            noise_std: 0.2,
-            end_std: 0.0,
-            ramp_steps: 0,
-            theta: 0.15,
-            dt: 0.01,
-            rnd_prob: 0.0,
-        }
-    }
-}
-
+/// The share of a linear ramp that still lies ahead.
 pub(super) fn share_ahead(ramp_steps: u64, env_steps: u64) -> f64 {
     ramp_steps.saturating_sub(env_steps) as f64 / ramp_steps.max(1) as f64
 }

@@ -5,17 +5,22 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SettingError, within};
-
 const MAX_DEPTH: usize = 9;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GameSettings {
-    pub episode_life: bool,
-    pub clip_rewards: bool,
-    pub sticky_actions: usize,
-    pub sticky_prob: f64,
-    pub env_states: bool,
+crate::section! {
+    /// How an environment's steps are carried out and stored.
+    pub struct GameSettings in "game" {
+        /// Whether a lost life terminates the history in training.
+        episode_life: bool = false;
+        /// Whether only each reward's sign is stored.
+        clip_rewards: bool = false;
+        /// The number of times that each action is carried out.
+        sticky_actions: usize = 1, within 1..=1_000;
+        /// The probability that the previous action is carried out instead.
+        sticky_prob: f64 = 0.0, within 0.0..=1.0;
+        /// Whether the environment's state is stored with each step.
+        env_states: bool = false;
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,23 +37,6 @@ pub enum Opponent {
 impl GameSettings {
     pub fn is_sticky(&self) -> bool {
         self.sticky_actions > 1 || self.sticky_prob > 0.0
-    }
-
-    pub(super) fn validate(&self) -> Result<(), SettingError> {
-        within("game.sticky_actions", self.sticky_actions, 1..=1_000)?;
-        within("game.sticky_prob", self.sticky_prob, 0.0..=1.0)
-    }
-}
-
-impl Default for GameSettings {
-    fn default() -> Self {
-        Self {
-            episode_life: false,
-            clip_rewards: false,
-            sticky_actions: 1,
-            sticky_prob: 0.0,
-            env_states: false,
-        }
     }
 }
 

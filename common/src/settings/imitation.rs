@@ -2,26 +2,44 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_BATCH, MAX_WIDTH, SettingError, layers, within};
+use super::section::{MAX_BATCH, MAX_WIDTH, Section, SettingError, layers};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ImitationSettings {
-    pub discriminator: DiscriminatorKind,
-    pub hidden: Vec<usize>,
-    pub trajectory_steps: usize,
-    pub lstm_width: usize,
-    pub dropout: f64,
-    pub batch_size: usize,
-    pub learning_rate: f64,
-    pub update_every: u64,
-    pub gradient_penalty: f64,
-    pub entropy_weight: f64,
-    pub reward: RewardForm,
-    pub absorbing: bool,
-    pub halved_actions: Vec<usize>,
-    pub env_reward_weight: f64,
-    pub demo_fraction: f64,
-    pub cloning_weight: f64,
+crate::section! {
+    /// GAIL's discriminator, its reward, and the use of demonstrations in the policy's batches.
+    pub struct ImitationSettings in "imitation" {
+        /// What the discriminator reads.
+        discriminator: DiscriminatorKind = DiscriminatorKind::StateAction;
+        /// The widths of the discriminator's ReLU layers.
+        hidden: Vec<usize> = vec![64, 64];
+        /// The number of steps that a trajectory discriminator reads, the scored one included.
+        trajectory_steps: usize = 8, within 2..=256;
+        /// The width of a trajectory discriminator's LSTM.
+        lstm_width: usize = 32, within 1..=MAX_WIDTH / 4;
+        /// The dropout on that LSTM's output, in training only.
+        dropout: f64 = 0.5, within 0.0..=0.95;
+        /// The number of expert steps in each of its updates, and of the policy's steps.
+        batch_size: usize = 128, within 1..=MAX_BATCH;
+        /// The discriminator's step size for Adam.
+        learning_rate: f64 = 1e-3, within 0.0..=1.0;
+        /// The number of policy updates for each update of the discriminator.
+        update_every: u64 = 2, within 1..=1_000_000;
+        /// The weight of the logit's squared gradient, at points between the two sides.
+        gradient_penalty: f64 = 0.1, within 0.0..=1_000.0;
+        /// The weight of the discriminator's entropy bonus.
+        entropy_weight: f64 = 0.001, within 0.0..=1_000.0;
+        /// The function of the logit that is paid as the reward.
+        reward: RewardForm = RewardForm::Logit;
+        /// Whether the value of a termination is learned. Otherwise it is 0.
+        absorbing: bool = true;
+        /// The discrete actions or functions whose reward is halved.
+        halved_actions: Vec<usize> = Vec::new();
+        /// The weight of the environment's reward, which is added to the learned one.
+        env_reward_weight: f64 = 0.0, within 0.0..=1e6;
+        /// The share of each policy batch that is taken from demonstrations.
+        demo_fraction: f64 = 0.25, within 0.0..=0.99;
+        /// The weight of the loss that copies the actions of those rows.
+        cloning_weight: f64 = 10.0, within 0.0..=1e6;
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,39 +81,6 @@ impl ImitationSettings {
 
     pub(super) fn validate(&self) -> Result<(), SettingError> {
         layers("imitation.hidden", &self.hidden, 1)?;
-        within("imitation.trajectory_steps", self.trajectory_steps, 2..=256)?;
-        within("imitation.lstm_width", self.lstm_width, 1..=MAX_WIDTH / 4)?;
-        within("imitation.dropout", self.dropout, 0.0..=0.95)?;
-        within("imitation.batch_size", self.batch_size, 1..=MAX_BATCH)?;
-        within("imitation.learning_rate", self.learning_rate, 0.0..=1.0)?;
-        within("imitation.update_every", self.update_every, 1..=1_000_000)?;
-        within("imitation.gradient_penalty", self.gradient_penalty, 0.0..=1_000.0)?;
-        within("imitation.entropy_weight", self.entropy_weight, 0.0..=1_000.0)?;
-        within("imitation.env_reward_weight", self.env_reward_weight, 0.0..=1e6)?;
-        within("imitation.demo_fraction", self.demo_fraction, 0.0..=0.99)?;
-        within("imitation.cloning_weight", self.cloning_weight, 0.0..=1e6)
-    }
-}
-
-impl Default for ImitationSettings {
-    fn default() -> Self {
-        Self {
-            discriminator: DiscriminatorKind::StateAction,
-            hidden: vec![64, 64],
-            trajectory_steps: 8,
-            lstm_width: 32,
-            dropout: 0.5,
-            batch_size: 128,
-            learning_rate: 1e-3,
-            update_every: 2,
-            gradient_penalty: 0.1,
-            entropy_weight: 0.001,
-            reward: RewardForm::Logit,
-            absorbing: true,
-            halved_actions: Vec::new(),
-            env_reward_weight: 0.0,
-            demo_fraction: 0.25,
-            cloning_weight: 10.0,
-        }
+        self.check_ranges()
     }
 }

@@ -1,15 +1,19 @@
-//! The tunable parts of a run and their defaults. `docs/config.md` explains each key.
+//! The tunable parts of a run. Each setting's help line and default stand beside it, and an
+//! algorithm may replace that default with its own. `docs/config.md` lists them for users.
 
 mod algorithms;
-mod defaults;
 mod game;
 mod imitation;
 mod muzero;
+mod network;
+mod roles;
+mod section;
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+use crate::TableSpec;
 
 pub use algorithms::{
     BcSettings, DdpgSettings, DqnSettings, Exploration, Noise, SacSettings, SoftQSettings,
@@ -18,8 +22,18 @@ pub use algorithms::{
 pub use game::{GameSettings, Opponent};
 pub use imitation::{DiscriminatorKind, ImitationSettings, RewardForm};
 pub use muzero::{MuzeroNetwork, MuzeroSettings, SearchKind};
+pub use network::{ContinuousHead, NetworkSettings};
+pub use roles::{
+    ActorSettings, EvaluationSettings, LearnerSettings, MAX_ENVS, MAX_EPISODES, ReplaySettings,
+    Sampler,
+};
+pub use section::{Section, SettingError, within};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Every section of a run's config.
+///
+/// Version 1 of the protocol requires the algorithms' sections that are fields here. A later
+/// algorithm declares its section in its own folder, and reaches it by [`Self::section`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub network: NetworkSettings,
     pub learner: LearnerSettings,
@@ -37,104 +51,46 @@ pub struct Settings {
     #[serde(default)]
     pub muzero: MuzeroSettings,
     pub bc: BcSettings,
-    /// Present when the run learns from a discriminator's reward.
+    /// This section is present when the run learns from a discriminator's reward.
     pub imitation: Option<ImitationSettings>,
+    /// The table that the algorithm derives from the other settings, for replay. It is no part of a
+    /// user's config, and learners of the first release send none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableSpec>,
+    /// The other sections, by name. Replay passes them on without knowing them.
+    #[serde(flatten)]
+    pub sections: BTreeMap<String, toml::Table>,
 }
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct NetworkSettings {
-    pub hidden: Vec<usize>,
-    pub filters: Vec<usize>,
-    pub inputs: Vec<String>,
-    pub lstm_width: usize,
-    pub unit_width: usize,
-    pub attention_heads: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LearnerSettings {
-    pub batch_size: usize,
-    pub learning_rate: f64,
-    pub discount: f64,
-    pub n_step: usize,
-    pub target_mix: f64,
-    pub average_mix: f64,
-    pub steps_per_update: f64,
-    pub publish_every: u64,
-    pub checkpoint_seconds: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ActorSettings {
-    pub envs: usize,
-    pub slice_steps: usize,
-    pub step_delay_seconds: f64,
-    pub step_timeout_seconds: f64,
-    pub max_restarts: usize,
-    #[serde(default)]
-    pub shaping_steps: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ReplaySettings {
-    pub sampler: Sampler,
-    pub alpha: f64,
-    pub beta: f64,
-    pub capacity_steps: usize,
-    pub capacity_bytes: usize,
-    pub warmup_steps: usize,
-    pub slack_steps: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Sampler {
-    Prioritized,
-    Uniform,
-    /// A queue: each slice is one window, drawn once.
-    Fifo,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct EvaluationSettings {
-    pub episodes: usize,
-    pub every: u64,
-    pub seed: u64,
-    #[serde(default)]
-    pub stochastic: bool,
-    #[serde(default)]
-    pub opponent: Opponent,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("`{key}` is {value}, but must be {allowed}")]
-pub struct SettingError {
-    key: &'static str,
-    value: String,
-    allowed: String,
-}
-
-const MAX_BATCH: usize = 65_536;
-const MAX_WIDTH: usize = 8_192;
-const MAX_LAYERS: usize = 16;
-pub const MAX_ENVS: usize = 65_536;
-pub const MAX_EPISODES: usize = 1_000_000;
 
 impl Settings {
-    /// Windows of each training batch that come from demonstrations.
-    pub(crate) fn demo_windows(&self) -> usize {
+    /// The values of a section that is declared elsewhere, checked against its ranges.
+    pub fn section<S: Section>(&self) -> Result<S, String> {
+        let table = self.sections.get(S::NAME).cloned().unwrap_or_default();
+        let section: S = table.try_into().map_err(|error: toml::de::Error| {
+            format!("the section `{}` is unusable: {}", S::NAME, error.message())
+        })?;
+        section.check_ranges().map_err(|error| error.to_string())?;
+        Ok(section)
+    }
+
+    pub fn set_section<S: Section>(&mut self, section: &S) {
+        let table = toml::Table::try_from(section).expect("a section holds only plain values");
+        self.sections.insert(S::NAME.to_owned(), table);
+    }
+
+    /// The number of windows in each training batch that imitation takes from demonstrations.
+    pub fn demo_windows(&self) -> usize {
         let fraction = self.imitation.as_ref().map_or(0.0, |imitation| imitation.demo_fraction);
         (self.learner.batch_size as f64 * fraction) as usize
     }
 
-    /// 0 unless batches have demonstration rows to copy.
+    /// The weight of the cloning loss, which is 0 unless batches have demonstrations to copy.
     pub fn cloning_weight(&self) -> f64 {
         let imitation = self.imitation.as_ref().filter(|_| self.demo_windows() > 0);
         imitation.map_or(0.0, |imitation| imitation.cloning_weight)
     }
 
-    /// Windows of each training batch that come from replay.
+    /// The number of windows in each training batch that come from replay.
     pub fn replay_windows(&self) -> usize {
         self.learner.batch_size - self.demo_windows()
     }
@@ -145,84 +101,54 @@ impl Settings {
     }
 
     pub fn validate(&self) -> Result<(), SettingError> {
-        let Self { network, learner, actor, replay, evaluation, imitation, .. } = self;
-        layers("network.hidden", &network.hidden, 1)?;
-        layers("network.filters", &network.filters, 0)?;
-        within("network.lstm_width", network.lstm_width, 0..=MAX_WIDTH / 4)?;
-        within("network.unit_width", network.unit_width, 1..=MAX_WIDTH / 4)?;
-        let heads = network.attention_heads;
-        if !network.unit_width.is_multiple_of(heads) {
-            let allowed = format!("a divisor of network.unit_width, {}", network.unit_width);
-            return Err(SettingError {
-                key: "network.attention_heads",
-                value: heads.to_string(),
-                allowed,
-            });
-        }
-        within("learner.batch_size", learner.batch_size, 1..=MAX_BATCH)?;
-        within("learner.learning_rate", learner.learning_rate, 0.0..=1.0)?;
+        self.network.validate()?;
         // The absorbing state's value is its reward over (1 - discount).
-        let max_discount = if imitation.is_some() { 0.9999 } else { 1.0 };
-        within("learner.discount", learner.discount, 0.0..=max_discount)?;
-        within("learner.n_step", learner.n_step, 1..=1_000)?;
-        within("learner.target_mix", learner.target_mix, 1e-6..=1.0)?;
-        within("learner.average_mix", learner.average_mix, 1e-6..=1.0)?;
-        within("learner.steps_per_update", learner.steps_per_update, 0.001..=1e6)?;
-        within("learner.publish_every", learner.publish_every, 1..=1_000_000)?;
-        within("learner.checkpoint_seconds", learner.checkpoint_seconds, 0.0..=86_400.0)?;
-        imitation.iter().try_for_each(ImitationSettings::validate)?;
-        within("actor.envs", actor.envs, 1..=MAX_ENVS)?;
-        within("actor.slice_steps", actor.slice_steps, 1..=10_000)?;
-        within("actor.step_delay_seconds", actor.step_delay_seconds, 0.0..=86_400.0)?;
-        within("actor.step_timeout_seconds", actor.step_timeout_seconds, 1.0..=1e9)?;
-        within("replay.alpha", replay.alpha, 0.0..=1.0)?;
-        within("replay.beta", replay.beta, 0.0..=1.0)?;
-        within(
-            "replay.capacity_steps",
-            replay.capacity_steps,
-            self.context().saturating_add(actor.slice_steps + learner.n_step)..=1 << 31,
-        )?;
-        within("replay.capacity_bytes", replay.capacity_bytes, 1 << 16..=1 << 44)?;
-        within("replay.warmup_steps", replay.warmup_steps, 1..=1 << 31)?;
-        within("replay.slack_steps", replay.slack_steps, 0..=1 << 40)?;
-        within("evaluation.episodes", evaluation.episodes, 1..=MAX_EPISODES)?;
-        within("evaluation.every", evaluation.every, 1..=1 << 40)?;
-        within("soft_q.temperature", self.soft_q.temperature, 1e-6..=1_000.0)?;
-        within("bc.held_out", self.bc.held_out, 0.0..=0.9)?;
-        self.dqn.validate()?;
+        let max_discount = if self.imitation.is_some() { 0.9999 } else { 1.0 };
+        within("learner.discount", self.learner.discount, 0.0..=max_discount)?;
+        self.learner.check_ranges()?;
+        self.imitation.iter().try_for_each(ImitationSettings::validate)?;
+        self.actor.check_ranges()?;
+        let slice_steps = self.actor.slice_steps + self.learner.n_step;
+        self.replay.validate(self.context().saturating_add(slice_steps))?;
+        self.evaluation.check_ranges()?;
+        self.game.check_ranges()?;
+        self.dqn.check_ranges()?;
+        self.soft_q.check_ranges()?;
         self.sac.validate()?;
-        self.vtrace.validate()?;
-        self.muzero.validate()?;
-        self.game.validate()?;
-        self.ddpg.validate()
+        self.ddpg.check_ranges()?;
+        self.vtrace.check_ranges()?;
+        self.muzero.check_ranges()?;
+        self.bc.check_ranges()?;
+        self.table.iter().try_for_each(TableSpec::validate)
     }
 }
 
-impl ActorSettings {
-    /// What shaped rewards count for at this step of the run.
-    pub fn shaping_weight(&self, env_steps: u64) -> f32 {
-        algorithms::share_ahead(self.shaping_steps, env_steps) as f32
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frame;
 
-pub fn within<T: PartialOrd + Display>(
-    key: &'static str,
-    value: T,
-    range: RangeInclusive<T>,
-) -> Result<(), SettingError> {
-    if range.contains(&value) {
-        return Ok(());
+    crate::section! {
+        /// A section that this crate's `Settings` has no field for.
+        struct Novel in "novel" {
+            /// Updates between two steps of the policy.
+            delay: u64 = 2, within 1..=10;
+            /// A deviation.
+            noise: f64 = 0.5;
+        }
     }
-    let allowed = format!("from {} to {}", range.start(), range.end());
-    Err(SettingError { key, value: value.to_string(), allowed })
-}
 
-fn layers(key: &'static str, widths: &[usize], fewest: usize) -> Result<(), SettingError> {
-    if (fewest..=MAX_LAYERS).contains(&widths.len())
-        && widths.iter().all(|width| (1..=MAX_WIDTH).contains(width))
-    {
-        return Ok(());
+    #[test]
+    fn an_unknown_section_survives_the_wire_and_a_file_and_is_checked() {
+        let mut settings = Settings::default();
+        assert_eq!(settings.section(), Ok(Novel { delay: 2, noise: 0.5 }));
+        settings.set_section(&Novel { delay: 3, noise: 1.0 });
+        let sent: Settings = frame::decode(&frame::encode(&settings).unwrap()[4..]).unwrap();
+        let stored: Settings = toml::from_str(&toml::to_string(&sent).unwrap()).unwrap();
+        assert_eq!(stored.section(), Ok(Novel { delay: 3, noise: 1.0 }));
+
+        settings.set_section(&Novel { delay: 0, noise: 1.0 });
+        let error = settings.section::<Novel>().unwrap_err();
+        assert_eq!(error, "`novel.delay` is 0, but must be from 1 to 10");
     }
-    let allowed = format!("{fewest} to {MAX_LAYERS} widths from 1 to {MAX_WIDTH}");
-    Err(SettingError { key, value: format!("{widths:?}"), allowed })
 }

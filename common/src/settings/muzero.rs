@@ -2,30 +2,50 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_WIDTH, SettingError, within};
+use super::section::MAX_WIDTH;
 
 const MAX_SIMULATIONS: usize = 10_000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MuzeroSettings {
-    pub network: MuzeroNetwork,
-    pub state_width: usize,
-    pub channels: usize,
-    pub support: f64,
-    pub support_bins: usize,
-    pub search: SearchKind,
-    pub simulations: usize,
-    pub evaluation_simulations: usize,
-    pub considered_actions: usize,
-    pub dirichlet_alpha: f64,
-    pub dirichlet_share: f64,
-    pub cooling_steps: u64,
-    pub q_bound: f64,
-    pub random_moves: f64,
-    pub unroll_steps: usize,
-    pub reanalyse: f64,
-    pub value_weight: f64,
-    pub weight_decay: f64,
+crate::section! {
+    /// MuZero's learned model, its search and its loss.
+    pub struct MuzeroSettings in "muzero" {
+        /// Whether the hidden state is a vector or a stack of planes.
+        network: MuzeroNetwork = MuzeroNetwork::Dense;
+        /// The width of a dense state.
+        state_width: usize = 64, within 2..=MAX_WIDTH;
+        /// The number of planes in a convolutional state.
+        channels: usize = 16, within 2..=512;
+        /// The largest transformed value or reward that the bins cover.
+        support: f64 = 20.0, within 0.01..=10_000.0;
+        /// The number of bins that a value or a reward is spread over.
+        support_bins: usize = 41, within 2..=2_001;
+        /// The kind of tree search.
+        search: SearchKind = SearchKind::Gumbel;
+        /// The number of simulations for each action in training.
+        simulations: usize = 16, within 1..=MAX_SIMULATIONS;
+        /// The number of simulations for each action when the policy takes its best.
+        evaluation_simulations: usize = 16, within 1..=MAX_SIMULATIONS;
+        /// The number of root actions that Gumbel search starts with.
+        considered_actions: usize = 16, within 1..=65_536;
+        /// The concentration of pUCT's Dirichlet noise at the root.
+        dirichlet_alpha: f64 = 0.25, within 0.001..=1_000.0;
+        /// The share of the root's prior that this noise replaces.
+        dirichlet_share: f64 = 0.25, within 0.0..=1.0;
+        /// The number of steps after which pUCT's temperature halves.
+        cooling_steps: u64 = 500_000, within 1..=1 << 50;
+        /// The size that no q exceeds, or 0 if the search is to use the range that it sees.
+        q_bound: f64 = 0.0, within 0.0..=1e9;
+        /// The probability of a random legal action in training.
+        random_moves: f64 = 0.0, within 0.0..=1.0;
+        /// The number of steps that the model is unrolled in each window.
+        unroll_steps: usize = 5, within 1..=100;
+        /// The share of windows that are searched again with the latest weights.
+        reanalyse: f64 = 0.0, within 0.0..=1.0;
+        /// The weight of the value loss.
+        value_weight: f64 = 1.0, within 0.0..=1_000.0;
+        /// AdamW's weight decay.
+        weight_decay: f64 = 1e-4, within 0.0..=1.0;
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,52 +63,8 @@ pub enum SearchKind {
 }
 
 impl MuzeroSettings {
-    /// Of pUCT's draw among the visits. It halves twice.
+    /// The temperature of pUCT's draw among the visits, which halves twice in a run.
     pub fn temperature(&self, env_steps: u64) -> f32 {
         0.5f32.powi((env_steps / self.cooling_steps).min(2) as i32)
-    }
-
-    pub(super) fn validate(&self) -> Result<(), SettingError> {
-        within("muzero.state_width", self.state_width, 2..=MAX_WIDTH)?;
-        within("muzero.channels", self.channels, 2..=512)?;
-        within("muzero.support", self.support, 0.01..=10_000.0)?;
-        within("muzero.support_bins", self.support_bins, 2..=2_001)?;
-        within("muzero.simulations", self.simulations, 1..=MAX_SIMULATIONS)?;
-        within("muzero.evaluation_simulations", self.evaluation_simulations, 1..=MAX_SIMULATIONS)?;
-        within("muzero.considered_actions", self.considered_actions, 1..=65_536)?;
-        within("muzero.dirichlet_alpha", self.dirichlet_alpha, 0.001..=1_000.0)?;
-        within("muzero.dirichlet_share", self.dirichlet_share, 0.0..=1.0)?;
-        within("muzero.cooling_steps", self.cooling_steps, 1..=1 << 50)?;
-        within("muzero.q_bound", self.q_bound, 0.0..=1e9)?;
-        within("muzero.random_moves", self.random_moves, 0.0..=1.0)?;
-        within("muzero.unroll_steps", self.unroll_steps, 1..=100)?;
-        within("muzero.reanalyse", self.reanalyse, 0.0..=1.0)?;
-        within("muzero.value_weight", self.value_weight, 0.0..=1_000.0)?;
-        within("muzero.weight_decay", self.weight_decay, 0.0..=1.0)
-    }
-}
-
-impl Default for MuzeroSettings {
-    fn default() -> Self {
-        Self {
-            network: MuzeroNetwork::Dense,
-            state_width: 64,
-            channels: 16,
-            support: 20.0,
-            support_bins: 41,
-            search: SearchKind::Gumbel,
-            simulations: 16,
-            evaluation_simulations: 16,
-            considered_actions: 16,
-            dirichlet_alpha: 0.25,
-            dirichlet_share: 0.25,
-            cooling_steps: 500_000,
-            q_bound: 0.0,
-            random_moves: 0.0,
-            unroll_steps: 5,
-            reanalyse: 0.0,
-            value_weight: 1.0,
-            weight_decay: 1e-4,
-        }
     }
 }

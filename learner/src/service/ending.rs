@@ -8,7 +8,7 @@ use understudy_common::link::Event;
 use understudy_common::message::{Reply, Request};
 use understudy_common::{LOG_EVERY, pulse};
 
-use super::{IDLE_WAIT, Learner, Timer};
+use super::{IDLE_WAIT, Service, Timer};
 use crate::LearnerError;
 use crate::shards::Shard;
 
@@ -18,7 +18,7 @@ pub(super) const END_TIMEOUT: Duration = Duration::from_secs(3);
 /// exit unless they hear of the end.
 pub(super) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
-impl Learner {
+impl Service {
     /// Evaluates the final weights, so that the reported return is that of the saved policy.
     pub(super) fn evaluate_last_policy(
         &mut self,

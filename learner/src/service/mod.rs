@@ -12,18 +12,17 @@ use tracing::{info, warn};
 use understudy_common::access::Servers;
 use understudy_common::link::{Event, Links, Outbox};
 use understudy_common::message::{Evaluation, Reply, Request, Role, VERSIONS_PER_EPOCH, Weights};
-use understudy_common::settings::DqnSettings;
-use understudy_common::{Algorithm, History, LOG_EVERY, RunSpec, pulse};
-use understudy_model::{Archive, Compute, DeviceChoice};
+use understudy_common::{History, LOG_EVERY, RunSpec, pulse};
+use understudy_model::{Archive, DeviceChoice};
 
 use self::ending::{END_TIMEOUT, OUTAGE_TIMEOUT};
 use crate::counters::Counters;
 use crate::credits::Credits;
-use crate::evaluator::{Candidate, Evaluator};
+use crate::evaluator::{Evaluator, Submission};
 use crate::metrics_log::{MetricsLog, Record};
 use crate::prefetcher::Prefetcher;
 use crate::shards::{Shard, Shards};
-use crate::trainer::Trainer;
+use crate::trainer::{Setup, Trainer};
 use crate::{Claim, FolderError, LearnerError, Limits, Outcome, Progress, StopReason, Which};
 
 /// The name under which a checkpoint stores its [`Counters`].
@@ -58,7 +57,19 @@ pub fn run(
     stop: &CancellationToken,
     watch: impl FnMut(&Progress),
 ) -> Result<Outcome, LearnerError> {
-    let mut learner = Learner::start(folder, options)?;
+    run_after(Duration::ZERO, folder, options, stop, watch)
+}
+
+/// Trains as [`run`] does, counting the time `spent` on choosing the config as time trained.
+pub fn run_after(
+    spent: Duration,
+    folder: Claim,
+    options: Options,
+    stop: &CancellationToken,
+    watch: impl FnMut(&Progress),
+) -> Result<Outcome, LearnerError> {
+    let mut learner = Service::start(folder, options)?;
+    learner.counters.seconds += spent.as_secs_f64();
     let (stopped_by, timeout) = match learner.options.limits.reached_by(&learner.counters) {
         Some(reason) => {
             info!("this run has already finished, at {reason}; raise its limits to extend it");
@@ -79,11 +90,11 @@ pub fn run(
 }
 
 /// The state of the training loop.
-struct Learner {
+struct Service {
     options: Options,
     folder: Claim,
     epoch: u64,
-    compute: Compute,
+    setup: Setup,
     links: Links,
     shards: Shards,
     credits: Credits,
@@ -111,17 +122,19 @@ struct Timer {
     last: Instant,
 }
 
-impl Learner {
+impl Service {
     fn start(mut folder: Claim, mut options: Options) -> Result<Self, LearnerError> {
         folder.id().clone_into(&mut options.spec.id);
         let spec = &options.spec;
+        let builder = understudy_agents::builder(spec.algo).map_err(LearnerError::Algorithm)?;
         let compute =
-            Compute::open(options.device, spec, spec.settings.learner.batch_size)?.on_every_core();
+            builder.open_device(options.device, spec, spec.settings.learner.batch_size)?;
+        let setup = Setup::new(spec, options.demos.clone(), &compute.on_every_core())?;
         let resumed =
             folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {
                 let counters: Counters =
                     serde_json::from_str(&checkpoint.note::<String>(COUNTERS_NOTE)?)?;
-                Ok((Trainer::resume(spec, options.demos.clone(), checkpoint, &compute)?, counters))
+                Ok((Trainer::resume(&setup, checkpoint)?, counters))
             })?;
         let (mut trainer, counters) = resumed.unzip();
         let counters = counters.unwrap_or_default();
@@ -135,14 +148,13 @@ impl Learner {
             None => info!("starting run {}: {} on {}", spec.id, spec.algo, spec.env),
         }
         if let Some(policy) = options.start_from.take().filter(|_| trainer.is_none()) {
-            let started = Trainer::start_from(spec, options.demos.clone(), &policy, &compute);
-            trainer = Some(started.map_err(LearnerError::Start)?);
+            trainer = Some(Trainer::start_from(&setup, &policy).map_err(LearnerError::Start)?);
         }
         let epoch = folder.next_epoch()?;
         let partner =
             options.partner.take().map(|partner| folder.save_partner(&partner)).transpose()?;
         let shards = options.replay.addresses.len();
-        let prefetcher = Prefetcher::new(spec, shards);
+        let prefetcher = Prefetcher::new(spec, &setup.table, shards);
         Ok(Self {
             links: Links::open(&options.replay, Role::Learner)?,
             shards: Shards::new(shards),
@@ -161,7 +173,7 @@ impl Learner {
             options,
             folder,
             epoch,
-            compute,
+            setup,
             trainer,
             counters,
         })
@@ -262,11 +274,9 @@ impl Learner {
     }
 
     fn announce(&mut self, shard: usize, outbox: Outbox, closing: bool) {
-        outbox.send(Request::Announce {
-            spec: self.options.spec.clone().into(),
-            epoch: self.epoch,
-            closing,
-        });
+        let mut spec = self.options.spec.clone();
+        spec.settings.table = Some(self.setup.table.clone());
+        outbox.send(Request::Announce { spec: spec.into(), epoch: self.epoch, closing });
         self.shards[shard] = Shard::connected(outbox);
     }
 
@@ -295,12 +305,12 @@ impl Learner {
         let Some(trainer) = &self.trainer else { return Ok(()) };
         let policy = trainer.policy();
         let weights = self.encode(trainer, &policy)?;
-        self.evaluator.submit(Candidate { policy, counters: self.counters }, weights);
+        self.evaluator.submit(Submission { policy, counters: self.counters }, weights);
         Ok(())
     }
 
     fn complete_evaluation(&mut self, evaluation: &Evaluation) {
-        let Some(Candidate { policy, counters }) = self.evaluator.complete_evaluation(evaluation)
+        let Some(Submission { policy, counters }) = self.evaluator.complete_evaluation(evaluation)
         else {
             return;
         };
@@ -367,13 +377,9 @@ impl Learner {
         let mut means = self.trainer.as_mut().map(Trainer::take_metrics).unwrap_or_default();
         let trainer = self.trainer.as_ref().filter(|_| !means.is_empty());
         let histograms: Vec<_> = trainer.into_iter().flat_map(Trainer::histograms).collect();
-        if self.options.spec.algo == Algorithm::Dqn {
-            let settings = &self.options.spec.settings.dqn;
-            means.insert(
-                "epsilon",
-                settings.epsilon(DqnSettings::MIDDLE_RUNG, self.counters.env_steps),
-            );
-        }
+        let Setup { builder, spec, .. } = &self.setup;
+        let schedules = builder.schedules(&spec.settings, self.counters.env_steps);
+        means.extend(schedules.into_iter().map(|(name, value)| (name, f64::from(value))));
         self.means.extend(&means);
         let mut progress = self.progress();
         progress.metrics = means;

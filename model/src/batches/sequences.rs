@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use understudy_common::{Batch, Column, RunSpec};
+use understudy_common::{Batch, Column, History, RunSpec};
 
+use crate::policy::Packing;
 use crate::{Compute, Encoder, Inputs};
 
 /// The sequences of a batch, with a row for each observation, in order of time.
@@ -64,28 +65,38 @@ impl Sequences {
             memories.values_mut()[place * width..][..width]
                 .copy_from_slice(batch.memories.row::<f32>(window));
         }
-        let observed = (&batch.rows.observations[..], &batch.rows.masks);
+        let packing = Packing { rows: &seen, counts, memories: &memories, called: &called };
+        let History { observations, masks, actions, .. } = &batch.rows;
         Self {
-            inputs: Inputs::new(
-                spec,
-                encoder,
-                observed,
-                (&seen, counts),
-                (&memories, &called),
-                compute,
-            ),
-            actions: batch.rows.actions.iter().map(|part| part.select(&steps)).collect(),
+            inputs: Inputs::new(spec, encoder, observations, masks, packing, compute),
+            actions: actions.iter().map(|part| part.select(&steps)).collect(),
             rows,
+        }
+    }
+
+    /// Takes only each window's first observation, with all of the window's continuous actions as
+    /// one chunk. A chunk that runs past its episode's end repeats the last action.
+    pub fn chunks(batch: &Batch, spec: &RunSpec, encoder: &Encoder, compute: &Compute) -> Self {
+        let windows = 0..batch.len();
+        let seen = Vec::from_iter(windows.clone().map(|window| batch.observation_row(window, 0)));
+        let steps = windows.clone().flat_map(|window| {
+            let last = batch.lengths[window] as usize - 1;
+            (0..batch.window.steps).map(move |offset| batch.step_row(window, offset.min(last)))
+        });
+        let History { observations, masks, actions, .. } = &batch.rows;
+        let chunks = actions[0].select(&steps.collect::<Vec<_>>()).into_values::<f32>();
+        let no_memories = Column::default();
+        let packing =
+            Packing { rows: &seen, counts: vec![seen.len()], memories: &no_memories, called: &[] };
+        Self {
+            inputs: Inputs::new(spec, encoder, observations, masks, packing, compute),
+            actions: vec![Column::new(batch.window.steps * actions[0].width(), chunks)],
+            rows: windows.map(|window| vec![window]).collect(),
         }
     }
 
     /// Counts the rows.
     pub fn size(&self) -> usize {
         self.actions[0].rows()
-    }
-
-    /// Returns continuous actions scaled to [-1, 1], `[rows, action]`.
-    pub fn scaled_actions(&self, encoder: &Encoder) -> Column {
-        encoder.actions(&self.actions, &Vec::from_iter(0..self.size()))
     }
 }

@@ -9,15 +9,14 @@ use understudy_common::settings::MuzeroNetwork::{Convolutional, Dense};
 use understudy_common::{Column, Random, RunSpec, Space, Spaces, random_stream};
 use understudy_kernels::instruction_sets;
 
-use crate::continuous::{Gaussian, critic_network};
 use crate::layers::convolution::ImageKind;
 use crate::layers::convolution::tests::bytes;
 use crate::layers::lstm::{self, PaddedSequences};
 use crate::policy::tests::{log_probs_and_entropy, structured_episode, structured_spec};
 use crate::weights::with_gradients;
 use crate::{
-    Adam, Compute, DeviceChoice, DiscriminatorModel, Encoder, Mlp, MlpConfig, Module, MuzeroModel,
-    PolicyNetwork, test_spec, to_vec,
+    Adam, Compute, DeviceChoice, DiscriminatorModel, Encoder, Gaussian, GaussianNoise, Mlp,
+    MlpConfig, Module, MuzeroModel, PolicyModel, critic_network, test_spec, to_vec,
 };
 
 fn spec(action: Space) -> RunSpec {
@@ -225,7 +224,8 @@ fn every_device_agrees_on_a_structured_policy() {
     let results = |rows: usize, compute: &Compute| {
         let spec = structured_spec();
         let episode = structured_episode(rows, 0.0);
-        let networks = PolicyNetwork::blueprint(&spec).init(&mut random_stream(&[4]), compute);
+        let networks = PolicyModel::config(&spec, GaussianNoise::BeforeTanh)
+            .init(&mut random_stream(&[4]), compute);
         let tracked = with_gradients(&networks);
         let (log_probs, entropy) = log_probs_and_entropy(&spec, &tracked, &episode);
         let loss = (log_probs.clone() + entropy.clone()).mean();

@@ -6,6 +6,7 @@ mod moments;
 use understudy_common::{Argument, Column, DType, RunSpec, Space, UnitList};
 
 use self::moments::{standardize, widen_unbounded};
+use crate::heads::ActionScale;
 use crate::{Archive, ArchiveError};
 
 const MEAN: &str = "normalizer.mean";
@@ -50,13 +51,12 @@ impl Encoder {
                     let is_coordinate = column > 0 && Argument::Point.fills(column);
                     return Part { is_coordinate, ..Part::new(column, space) };
                 };
-                let ranges = bounds.low.iter().zip(&bounds.high);
-                let (centre, spread) = ranges
-                    .map(|(low, high)| {
-                        (low.midpoint(*high), ((high - low) / 2.0).max(f32::MIN_POSITIVE))
-                    })
-                    .unzip();
-                Part { centre, spread, ..Part::new(column, space) }
+                let ActionScale { centre, spread } = ActionScale::of(bounds);
+                Part {
+                    centre: centre.to_vec(),
+                    spread: spread.to_vec(),
+                    ..Part::new(column, space)
+                }
             });
         let observation =
             spec.inputs().into_iter().map(|(column, _, space)| Part::new(column, space));
@@ -151,18 +151,14 @@ impl Encoder {
     }
 
     /// Clamps continuous actions to [-1, 1], and converts them to the environment's units.
-    pub fn decode_actions(&self, mut actions: Vec<f32>) -> Column {
-        let Part { centre, spread, .. } = self.action_scale();
-        for (action, (centre, spread)) in actions.iter_mut().zip(centre.iter().zip(spread).cycle())
-        {
-            *action = centre + spread * action.clamp(-1.0, 1.0);
-        }
-        Column::new(centre.len(), actions)
+    pub fn decode_actions(&self, actions: Vec<f32>) -> Column {
+        let scale = self.action_scale();
+        scale.decode(actions, scale.width())
     }
 
     /// Returns the log of the factor by which [`Self::decode_actions`] stretches volumes.
     pub fn log_action_scale(&self) -> f32 {
-        self.action_scale().spread.iter().map(|spread| spread.ln()).sum()
+        self.action_scale().log_volume()
     }
 
     /// Encodes each observation row and, if there are actions, its action row, followed by `spare`
@@ -198,8 +194,9 @@ impl Encoder {
     }
 
     /// Returns the centre and spread of continuous actions.
-    pub(crate) fn action_scale(&self) -> &Part {
-        &self.action[0]
+    fn action_scale(&self) -> ActionScale {
+        let Part { centre, spread, .. } = &self.action[0];
+        ActionScale { centre: centre[..].into(), spread: spread[..].into() }
     }
 }
 

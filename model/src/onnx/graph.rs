@@ -1,9 +1,11 @@
 //! Builds an ONNX file. Field numbers and type codes are those of `onnx.proto`.
 
 use prost::Message;
+use understudy_common::ABSENT;
 
 const IR_VERSION: i64 = 8;
 const OPSET: i64 = 17;
+const BATCH: &str = "batch";
 /// These two are the type codes of an attribute.
 const INT: i32 = 2;
 const INTS: i32 = 7;
@@ -132,8 +134,24 @@ impl Graph {
     /// Adds an input. `shape` leaves out the batch axis, as in [`Self::output`] and
     /// [`Self::reshape`].
     pub(crate) fn input(&mut self, name: &str, element: Type, shape: &[usize]) -> String {
-        self.inputs.push(Port::new(name, element, shape));
+        self.inputs.push(Port::new(name, element, BATCH, shape));
         name.to_owned()
+    }
+
+    /// Adds an input of floats that a caller may leave out. It is then one row of `default`.
+    pub(crate) fn optional_input(&mut self, name: &str, shape: &[usize], default: f32) -> String {
+        // The default has one row whatever the batch, so the first axis needs a name of its own.
+        self.inputs.push(Port::new(name, Type::Float, &format!("{name}_batch"), shape));
+        self.floats(&[&[1], shape].concat(), &vec![default; shape.iter().product()]);
+        self.constants.last_mut().into_iter().for_each(|row| name.clone_into(&mut row.name));
+        name.to_owned()
+    }
+
+    /// Gives the value of an unused argument, in the shape of some integers.
+    pub(crate) fn absent_like(&mut self, integers: &String) -> String {
+        let zeros = self.apply("Sub", &[integers, integers]);
+        let absent = self.constant(Type::Int64, &[], &i64::from(ABSENT).to_le_bytes());
+        self.apply("Add", &[&zeros, &absent])
     }
 
     pub(crate) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
@@ -224,7 +242,7 @@ impl Graph {
     pub(crate) fn output(&mut self, name: &str, value: &String, element: Type, shape: &[usize]) {
         self.apply("Identity", &[value]);
         self.nodes.last_mut().into_iter().for_each(|node| name.clone_into(&mut node.output));
-        self.outputs.push(Port::new(name, element, shape));
+        self.outputs.push(Port::new(name, element, BATCH, shape));
     }
 
     pub(crate) fn into_file(mut self) -> Vec<u8> {
@@ -248,8 +266,8 @@ impl Graph {
 }
 
 impl Port {
-    fn new(name: &str, element: Type, shape: &[usize]) -> Self {
-        let batch = Axis { length: None, name: Some("batch".to_owned()) };
+    fn new(name: &str, element: Type, first_axis: &str, shape: &[usize]) -> Self {
+        let batch = Axis { length: None, name: Some(first_axis.to_owned()) };
         let rest = shape.iter().map(|&length| Axis { length: Some(length as u64), name: None });
         let shape = Some(Shape { axes: [batch].into_iter().chain(rest).collect() });
         let tensor = Some(TensorKind { element: element as i32, shape });

@@ -1,25 +1,32 @@
+use burn::tensor::Tensor;
 use rand::RngExt;
-use understudy_common::{ABSENT, Batch, BoxSpace, DType, History, Spaces, Window, random_stream};
+use understudy_common::{
+    ABSENT, Argument, Batch, BoxSpace, Column, DType, History, Space, Spaces, Window, random_stream,
+};
 
 use super::*;
-use crate::{Sequences, test_spec};
+use crate::{Compute, Encoder, test_spec, to_vec};
 
 const SLOTS: usize = 19;
 const FUNCTIONS: [Argument; 5] =
     [Argument::Point, Argument::Unit, Argument::Nothing, Argument::Unit, Argument::Point];
 
 pub(crate) fn structured_spec() -> RunSpec {
-    let (low, high) = (vec![-1.0; 3 * SLOTS], vec![1.0; 3 * SLOTS]);
+    let low = vec![-1.0; 3 * SLOTS];
+    let high = vec![1.0; 3 * SLOTS];
     let units = BoxSpace { dtype: DType::F32, shape: vec![SLOTS, 3], low, high };
     let screen = [("screen".to_owned(), Space::bytes(&[2, 8, 9], 1))].into();
     let mut spec = test_spec(Spaces::structured(screen, units, &FUNCTIONS, [9, 8]));
-    (spec.settings.network.lstm_width, spec.settings.network.unit_width) = (7, 10);
+    spec.settings.network.filters = vec![4, 8];
+    spec.settings.network.lstm_width = 7;
+    spec.settings.network.unit_width = 10;
     spec
 }
 
 /// Random legal steps. Lists have gaps, some have no unit at all, and empty slots hold `padding`.
 pub(crate) fn structured_episode(steps: usize, padding: f32) -> History {
-    let (spaces, random) = (structured_spec().spaces, &mut random_stream(&[steps as u64]));
+    let spaces = structured_spec().spaces;
+    let random = &mut random_stream(&[steps as u64]);
     let mut episode = History::new(&spaces);
     for step in 0..=steps {
         episode.observations[0]
@@ -54,28 +61,28 @@ pub(crate) fn structured_episode(steps: usize, padding: f32) -> History {
 
 fn distribution(
     spec: &RunSpec,
-    networks: &Networks,
+    model: &PolicyModel,
     episode: &History,
-) -> (Distribution, Sequences) {
+) -> (Box<dyn ActionDistribution>, Sequences) {
     let starts: Vec<_> = (0..episode.len()).step_by(5).map(|start| (episode, start)).collect();
     let batch = Batch::gather(episode, Window { context: 0, steps: 5 }, &starts);
-    let sequences = Sequences::new(&batch, 0, spec, &Encoder::new(spec), networks.compute());
-    let output = PolicyNetwork { spec, networks }.forward(&sequences.inputs);
-    (Distribution::new(spec, &sequences.inputs, &output, networks.compute()), sequences)
+    let sequences = Sequences::new(&batch, 0, spec, &Encoder::new(spec), model.compute());
+    (model.distribution(&sequences.inputs, &model.features(&sequences.inputs)), sequences)
 }
 
-/// Each step's log-probability and entropy.
+/// Returns each step's log-probability and entropy.
 pub(crate) fn log_probs_and_entropy(
     spec: &RunSpec,
-    networks: &Networks,
+    model: &PolicyModel,
     episode: &History,
 ) -> (Tensor<2>, Tensor<2>) {
-    let (distribution, sequences) = distribution(spec, networks, episode);
-    (distribution.log_probs(&sequences.actions, &Encoder::new(spec)), distribution.entropy())
+    let (distribution, sequences) = distribution(spec, model, episode);
+    (distribution.log_probs(&sequences.actions).unwrap(), distribution.entropy().unwrap())
 }
 
-fn fresh(spec: &RunSpec) -> Networks {
-    PolicyNetwork::blueprint(spec).init(&mut random_stream(&[1]), &Compute::cpu())
+fn fresh(spec: &RunSpec) -> PolicyModel {
+    let config = PolicyModel::config(spec, GaussianNoise::BeforeTanh);
+    config.init(&mut random_stream(&[1]), &Compute::cpu())
 }
 
 #[test]
@@ -99,11 +106,12 @@ fn padded_units_change_no_output_and_a_real_unit_of_zeros_does() {
 }
 
 #[test]
-fn the_joint_chances_sum_to_one_over_the_legal_actions_and_give_the_entropy() {
+fn the_joint_probabilities_sum_to_one_over_the_legal_actions_and_give_the_entropy() {
     let spec = structured_spec();
     let episode = structured_episode(3, 0.0);
     let (distribution, _) = distribution(&spec, &fresh(&spec), &episode);
-    let (mut totals, mut entropies) = ([0.0; 3], [0.0; 3]);
+    let mut totals = [0.0; 3];
+    let mut entropies = [0.0; 3];
     for (function, takes) in FUNCTIONS.into_iter().enumerate() {
         let arguments: Vec<[i32; 3]> = match takes {
             Argument::Nothing => vec![[ABSENT; 3]],
@@ -112,9 +120,8 @@ fn the_joint_chances_sum_to_one_over_the_legal_actions_and_give_the_entropy() {
         };
         for [unit, x, y] in arguments {
             let actions = [function as i32, unit, x, y].map(|value| Column::new(1, vec![value; 3]));
-            for (row, log_prob) in to_vec(distribution.log_probs(&actions, &Encoder::new(&spec)))
-                .into_iter()
-                .enumerate()
+            for (row, log_prob) in
+                to_vec(distribution.log_probs(&actions).unwrap()).into_iter().enumerate()
             {
                 let is_empty =
                     spec.spaces.unit_list().unwrap().missed(&episode.observations, &actions, row);
@@ -125,7 +132,7 @@ fn the_joint_chances_sum_to_one_over_the_legal_actions_and_give_the_entropy() {
             }
         }
     }
-    for (row, entropy) in to_vec(distribution.entropy()).into_iter().enumerate() {
+    for (row, entropy) in to_vec(distribution.entropy().unwrap()).into_iter().enumerate() {
         assert!((totals[row] - 1.0).abs() < 1e-5 && (entropy - entropies[row]).abs() < 1e-4);
     }
 }
@@ -137,15 +144,17 @@ fn heads_that_an_action_does_not_use_get_no_gradient() {
     let mut episode = structured_episode(1, 0.0);
     episode.actions = [4, ABSENT, 2, 3].map(|value| Column::new(1, vec![value])).into();
     let gradients = log_probs_and_entropy(&spec, &tracked, &episode).0.sum().backward();
-    let slopes = |part: &crate::Mlp| to_vec(part.parameters.grad(&gradients).unwrap());
-    assert!(slopes(&tracked[POINTER]).iter().all(|&slope| slope == 0.0));
+    let gradient = |part: &Mlp| to_vec(part.parameters.grad(&gradients).unwrap());
+    for (_, pointer_layer) in tracked.head.parts() {
+        assert!(gradient(pointer_layer).iter().all(|&value| value == 0.0));
+    }
 
-    let (main, heads) = (slopes(tracked.main()), Heads::of(&spec));
-    let biases = &main[main.len() - heads.width..];
-    for (_, outputs) in heads.axes {
+    // After the five functions come x for each of two point functions, and then y for each.
+    let main = gradient(tracked.main());
+    let biases = &main[main.len() - tracked.head.outputs().end..];
+    for outputs in [5..23, 23..39] {
         let (of_first, of_last) = biases[outputs.clone()].split_at(outputs.len() / 2);
-        assert!(
-            of_first.iter().all(|&slope| slope == 0.0) && of_last.iter().all(|&slope| slope != 0.0)
-        );
+        assert!(of_first.iter().all(|&value| value == 0.0));
+        assert!(of_last.iter().all(|&value| value != 0.0));
     }
 }

@@ -21,7 +21,7 @@ impl Busy {
     fn new(seed: u64, width: usize, capacity_steps: usize) -> Self {
         let observation = Space::vector(&vec![0.0; width], &vec![1.0; width]);
         let spaces = Spaces::new(observation, Space::Discrete(2));
-        let mut spec = RunSpec::new("Test", spaces, Algorithm::Dqn, false);
+        let mut spec = RunSpec::with_settings("Test", spaces, Algorithm::Dqn, Default::default());
         spec.settings.replay.capacity_steps = capacity_steps;
         Self { run: Run::new(spec, 0), random: random_stream(&[seed]), most_slices: 0 }
     }

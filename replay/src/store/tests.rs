@@ -1,5 +1,4 @@
-use understudy_common::settings::Settings;
-use understudy_common::{Algorithm, Window, random_stream};
+use understudy_common::{Window, random_stream};
 
 use super::*;
 
@@ -7,7 +6,7 @@ const INCARNATION: u64 = 7;
 
 /// Alpha and beta are 1, so priorities are errors.
 fn store(capacity_steps: usize) -> Store {
-    let defaults = Settings::defaults(Algorithm::Dqn, false).replay;
+    let defaults = ReplaySettings::default();
     Store::new(ReplaySettings { alpha: 1.0, beta: 1.0, capacity_steps, ..defaults }, INCARNATION, 0)
 }
 

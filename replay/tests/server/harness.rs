@@ -191,7 +191,7 @@ pub(crate) fn refusal_on(mut socket: TcpStream) -> String {
 /// The test run has batches of 8, one for every 4 steps, a warm-up of 16 steps and a slack of 32.
 pub(crate) fn spec() -> RunSpec {
     let spaces = Spaces::new(Space::vector(&[0.0], &[1.0]), Space::Discrete(2));
-    let mut spec = RunSpec::new("Test", spaces, Algorithm::Dqn, false);
+    let mut spec = RunSpec::with_settings("Test", spaces, Algorithm::Dqn, Default::default());
     let learner = &mut spec.settings.learner;
     let replay = &mut spec.settings.replay;
     learner.batch_size = 8;
@@ -226,7 +226,7 @@ pub(crate) fn push(spec: &RunSpec, sequence: u64, steps: usize) -> Push {
 
 /// Makes a draw for up to 100 batches.
 pub(crate) fn draw(spec: &RunSpec, tag: u32) -> Draw {
-    let window = spec.window();
+    let window = spec.replay_table().window;
     let size = spec.settings.replay_windows();
     Draw { tag, sampler: Sampler::Prioritized, window, size, batches: 100 }
 }

@@ -3,13 +3,14 @@
 use understudy_common::message::{Draw, Push, Request};
 use understudy_common::settings::Sampler;
 use understudy_common::status::Bottleneck;
-use understudy_common::{Algorithm, Column, RunSpec, Window};
+use understudy_common::{Column, ExtraColumn, RunSpec, TableSpec, Window};
 
 use crate::harness::{Replay, push, spec};
 
-/// Batches of two slices of up to 4 steps, and room for far less than the queue may hold.
+/// Batches of two slices of up to 4 steps, and room for far less than the queue may hold. The
+/// server has never heard of the algorithm, and goes by the table alone.
 fn queued() -> RunSpec {
-    let mut spec = RunSpec::new("test", spec().spaces, Algorithm::Vtrace, false);
+    let mut spec = RunSpec { algo: "yet-to-come".to_owned().try_into().unwrap(), ..spec() };
     let settings = &mut spec.settings;
     settings.learner.batch_size = 2;
     settings.actor.slice_steps = 4;
@@ -17,6 +18,8 @@ fn queued() -> RunSpec {
     settings.replay.warmup_steps = 1;
     settings.replay.slack_steps = 10;
     settings.replay.capacity_steps = 7;
+    settings.replay.sampler = Sampler::Fifo;
+    spec.settings.table = Some(TableSpec::sequences(&spec).with_columns(&[ExtraColumn::LogProbs]));
     spec
 }
 
@@ -32,7 +35,7 @@ fn next_two(spec: &RunSpec) -> Request {
     Request::Sample(Draw {
         tag: 1,
         sampler: Sampler::Fifo,
-        window: spec.window(),
+        window: spec.replay_table().window,
         size: 2,
         batches: 1,
     })

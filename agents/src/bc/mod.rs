@@ -1,0 +1,113 @@
+//! Behaviour cloning (Pomerleau, 1991): supervised learning of the demonstrated actions.
+
+mod learning;
+#[cfg(test)]
+mod tests;
+
+use understudy_common::settings::{ContinuousHead, Settings};
+use understudy_common::{Random, RunSpec, Space, TableSpec};
+use understudy_model::{ArchiveError, GaussianNoise};
+
+use self::learning::CloningLearner;
+use crate::acting::HeadPolicy;
+use crate::{Abilities, Builder, Candidate, Learner, LearnerSetup, Policy, PolicySetup, Task};
+
+/// From this many demonstrated steps on, there is enough to train a wide flow.
+const STEPS_FOR_A_WIDE_FLOW: usize = 5_000;
+/// Larger observations, such as pictures, take too long to train on several times.
+const MOST_FEATURES_FOR_TRIALS: usize = 1_024;
+
+pub(crate) struct Cloning;
+
+impl Builder for Cloning {
+    fn name(&self) -> &'static str {
+        "bc"
+    }
+
+    fn acts_in(&self, action: &Space) -> bool {
+        !matches!(action, Space::MultiDiscrete(_))
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { memory: true, turns: true, flow_head: true, ..Abilities::default() }
+    }
+
+    fn needs_experience(&self) -> bool {
+        false
+    }
+
+    fn defaults(&self, task: &Task, requested: &Settings, settings: &mut Settings) {
+        // With a memory, each window is a whole sequence.
+        let has_memory = requested.network.lstm_width > 0 || !task.spaces.functions.is_empty();
+        settings.learner.batch_size = if has_memory { 8 } else { 64 };
+        settings.learner.n_step = 1;
+        if requested.network.head == ContinuousHead::Flow || requested.network.chunk_steps > 1 {
+            let width = if demo_steps(task) < STEPS_FOR_A_WIDE_FLOW { 128 } else { 256 };
+            settings.network.head = ContinuousHead::Flow;
+            settings.network.hidden = vec![width; 3];
+            settings.learner.batch_size = 256;
+            settings.learner.learning_rate = 2e-3;
+            settings.bc.cosine_decay = true;
+            // A flow gains from every episode, and its held-out loss says little of how it plays.
+            settings.bc.held_out = 0.02;
+        }
+    }
+
+    fn default_steps(&self, task: &Task, settings: &Settings) -> u64 {
+        let passes = |count: u64| count * demo_steps(task) as u64;
+        match settings.network.head {
+            ContinuousHead::Gaussian => passes(100).max(400_000),
+            // A flow sees each step with new noise, so it gains from more passes over a small set.
+            ContinuousHead::Flow => passes(100).max(passes(200).clamp(1_000_000, 8_000_000)),
+        }
+    }
+
+    fn table(&self, spec: &RunSpec) -> TableSpec {
+        match spec.settings.network.chunk_steps {
+            _ if spec.memory_width() > 0 => TableSpec::sequences(spec).with_burn_in(),
+            1 => TableSpec::overlapping(spec, spec.settings.learner.n_step),
+            chunk_steps => TableSpec::overlapping(spec, chunk_steps),
+        }
+    }
+
+    fn held_out(&self, settings: &Settings) -> f64 {
+        settings.bc.held_out
+    }
+
+    /// A regression suits a controller, and a flow suits people. Long chunks suit position control
+    /// and not balance, and only playing them tells which a task is.
+    fn candidates(&self, task: &Task) -> Vec<Candidate> {
+        let is_continuous = matches!(task.spaces.action, Space::Box(_));
+        if !is_continuous || task.spaces.observation.features() > MOST_FEATURES_FOR_TRIALS {
+            return Vec::new();
+        }
+        let candidate = |head: &str, chunk_steps: usize, updates| Candidate {
+            keys: vec![
+                ("network.head", head.to_owned()),
+                ("network.chunk_steps", chunk_steps.to_string()),
+            ],
+            updates,
+        };
+        vec![
+            candidate("gaussian", 1, 20_000),
+            candidate("flow", 8, 2_500),
+            candidate("flow", 1, 2_500),
+        ]
+    }
+
+    fn policy(&self, setup: PolicySetup) -> Result<Box<dyn Policy>, ArchiveError> {
+        Ok(Box::new(HeadPolicy::load(setup, GaussianNoise::AfterTanh)?))
+    }
+
+    fn learner(
+        &self,
+        setup: LearnerSetup,
+        random: &mut Random,
+    ) -> Result<Box<dyn Learner>, ArchiveError> {
+        Ok(Box::new(CloningLearner::new(setup, random)?))
+    }
+}
+
+fn demo_steps(task: &Task) -> usize {
+    task.demos.map_or(0, |demos| demos.steps)
+}

@@ -1,0 +1,79 @@
+//! The Q-learning update.
+
+use understudy_common::Random;
+use understudy_model::{
+    Adam, Archive, ArchiveError, LegalValues, Mlp, Module, POLICY, Transitions, read_back,
+};
+
+use super::Backup;
+use crate::learning::cloning::{cross_entropy, with_cloning};
+use crate::{Learner, LearnerSetup, TrainingBatch, Update};
+
+const TARGET: &str = "target";
+
+pub(super) struct QLearner {
+    online: Adam<Mlp>,
+    target: Mlp,
+    backup: Backup,
+}
+
+impl QLearner {
+    pub(super) fn new(
+        setup: LearnerSetup,
+        backup: Backup,
+        random: &mut Random,
+    ) -> Result<Self, ArchiveError> {
+        let network = setup.policy_mlp(random)?;
+        let online = Adam::new(network.clone(), setup.spec.settings.learner.learning_rate);
+        Ok(Self { online, target: network, backup })
+    }
+
+    fn next_values(&self, batch: &Transitions) -> Vec<f32> {
+        let next_q = |network: &Mlp| network.forward(batch.next_observations.clone());
+        match self.backup {
+            Backup::Double => {
+                let both = [&self.target, self.online.module()].map(next_q);
+                let [target, online] = LegalValues::together(both, &batch.next_masks);
+                let rows = target.rows().zip(online.rows());
+                rows.map(|(target, online)| target.value(online.best())).collect()
+            }
+            Backup::Soft { temperature } => {
+                let target = LegalValues::new(next_q(&self.target), &batch.next_masks);
+                target.rows().map(|row| row.soft_value(temperature)).collect()
+            }
+        }
+    }
+}
+
+impl Learner for QLearner {
+    fn update(&mut self, batch: TrainingBatch, _: &mut Random) -> Update {
+        let settings = &batch.spec.settings;
+        let batch = &batch.transitions();
+        let targets = batch.targets(self.target.compute().column(self.next_values(batch)));
+        let (loss, errors) = self.online.step(|network| {
+            let values = network.forward(batch.observations.clone());
+            let errors = targets - (values.clone() * batch.actions.clone()).sum_dim(1);
+            let loss = batch.weighted_mean(errors.clone().square());
+            let loss =
+                with_cloning(loss, settings.cloning_weight(), || cross_entropy(values, batch));
+            (loss.clone(), (loss, errors))
+        });
+        self.target.polyak_update(self.online.module(), settings.learner.target_mix);
+        let ([errors], [loss]) = read_back([errors], [loss]);
+        Update { errors, metrics: vec![("value_loss", loss)], ..Update::default() }
+    }
+
+    fn policy(&self) -> &dyn Module {
+        self.online.module()
+    }
+
+    fn save(&self, archive: &mut Archive) {
+        self.online.save(POLICY, archive);
+        self.target.save(TARGET, archive);
+    }
+
+    fn restore(&mut self, archive: &Archive) -> Result<(), ArchiveError> {
+        self.online.restore(POLICY, archive)?;
+        self.target.restore(TARGET, archive)
+    }
+}

@@ -1,0 +1,111 @@
+//! Demonstration steps to draw windows from.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rand::RngExt;
+use understudy_common::{Batch, History, Random, Window};
+
+/// Some or all of the places where a window of the episodes can start, numbered in order.
+pub struct DemoSampler {
+    episodes: Arc<[History]>,
+    /// The number of steps from one start to the next.
+    stride: usize,
+    /// Each segment is an episode and a range of its starts.
+    segments: Vec<(usize, Range<usize>)>,
+    /// The number of starts before each segment, and then their total.
+    offsets: Vec<usize>,
+}
+
+impl DemoSampler {
+    /// A sampler of every step.
+    pub fn new(episodes: &Arc<[History]>) -> Self {
+        let [all, _] = Self::split(episodes, 0.0, 1);
+        all
+    }
+
+    /// The starts to train on, and those held out. Those are evenly spaced whole episodes or, if
+    /// the share comes to less than one episode, evenly spaced starts.
+    pub fn split(episodes: &Arc<[History]>, held_out: f64, stride: usize) -> [Self; 2] {
+        let by_step = held_out > 0.0 && episodes.len() as f64 * held_out < 1.0;
+        let segments = episodes.iter().enumerate().flat_map(|(index, episode)| {
+            let starts = episode.len().div_ceil(stride);
+            let length = if by_step { 1 } else { starts };
+            (0..starts).step_by(length).map(move |start| (index, start..start + length))
+        });
+        let mut sides = [(); 2].map(|()| Self {
+            episodes: episodes.clone(),
+            stride,
+            segments: Vec::new(),
+            offsets: vec![0],
+        });
+        let held_among = |segments: usize| (segments as f64 * held_out) as usize;
+        for (before, (episode, starts)) in segments.enumerate() {
+            let side = &mut sides[held_among(before + 1) - held_among(before)];
+            side.offsets.push(side.starts() + starts.len());
+            side.segments.push((episode, starts));
+        }
+        sides
+    }
+
+    pub fn starts(&self) -> usize {
+        self.offsets[self.segments.len()]
+    }
+
+    /// Appends `count` windows that start at random steps.
+    pub fn draw(&self, batch: &mut Batch, count: usize, weight: f32, random: &mut Random) {
+        for _ in 0..count {
+            let (episode, start) = self.find(random.random_range(0..self.starts()));
+            batch.push(episode, start, weight);
+        }
+    }
+
+    /// Batches of `size` that hold every start or, if there are more than `most`, an even spread.
+    pub fn spread(&self, window: Window, size: usize, most: usize) -> Vec<Batch> {
+        let numbers = (0..self.starts()).step_by(self.starts().div_ceil(most).max(1));
+        let starts: Vec<_> = numbers.map(|number| self.find(number)).collect();
+        starts.chunks(size).map(|starts| Batch::gather(starts[0].0, window, starts)).collect()
+    }
+
+    /// The episode and the step of the start with this number.
+    fn find(&self, number: usize) -> (&History, usize) {
+        let place = self.offsets.partition_point(|&offset| offset <= number) - 1;
+        let (episode, starts) = &self.segments[place];
+        (&self.episodes[*episode], self.stride * (starts.start + number - self.offsets[place]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use understudy_common::{Space, Spaces};
+
+    use super::*;
+
+    /// The steps held out of episodes of ten steps, whose rewards number all the steps.
+    fn held_out(episodes: usize, share: f64) -> Vec<f32> {
+        let episode = |index: usize| {
+            let mut episode = History::new(&Spaces::new(Space::Discrete(1), Space::Discrete(1)));
+            episode.observations[0].push(&[0; 11]);
+            episode.actions[0].push(&[0; 10]);
+            (0..10).for_each(|step| episode.rewards.push(&[(10 * index + step) as f32]));
+            episode.dones.push(&[0u8; 10]);
+            episode
+        };
+        let sides = DemoSampler::split(&(0..episodes).map(episode).collect(), share, 1);
+        let [trained, held] = sides.map(|side| {
+            let batches = side.spread(Window { context: 0, steps: 1 }, 7, 1_000);
+            let rewards = batches.iter().flat_map(|batch| batch.rows.rewards.values::<f32>());
+            rewards.copied().collect::<Vec<_>>()
+        });
+        assert_eq!(trained.len() + held.len(), 10 * episodes);
+        assert!(held.iter().all(|step| !trained.contains(step)));
+        held
+    }
+
+    #[test]
+    fn whole_episodes_are_held_out_where_there_are_enough() {
+        assert!(held_out(10, 0.15).into_iter().eq((60..70).map(|step| step as f32)));
+        assert_eq!(held_out(2, 0.15), [6.0, 13.0, 19.0]);
+        assert!(held_out(3, 0.0).is_empty());
+    }
+}

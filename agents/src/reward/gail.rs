@@ -1,0 +1,233 @@
+//! Generative adversarial imitation learning (Ho and Ermon, 2016), with the absorbing state and the
+//! gradient penalty of Kostrikov et al. (2019).
+
+use std::sync::Arc;
+
+use burn::tensor::Tensor;
+use burn::tensor::activation::{sigmoid, softplus};
+use rand::RngExt;
+use understudy_common::{Batch, Column, History, Random};
+use understudy_model::{
+    Adam, Archive, ArchiveError, Compute, DiscriminatorModel, Module, read_back, to_vec,
+};
+
+use super::{Reward, RewardStage};
+use crate::{DemoSampler, Metrics};
+
+pub(super) struct Gail {
+    discriminator: Adam<DiscriminatorModel>,
+    demos: DemoSampler,
+    /// A history with the demonstrations' columns and no rows.
+    layout: History,
+}
+
+impl Gail {
+    pub(super) fn new(discriminator: DiscriminatorModel, demos: &Arc<[History]>) -> Self {
+        let learning_rate = discriminator.settings().learning_rate;
+        Self {
+            discriminator: Adam::new(discriminator, learning_rate),
+            demos: DemoSampler::new(demos),
+            layout: demos.first().map(History::empty_like).unwrap_or_default(),
+        }
+    }
+}
+
+impl RewardStage for Gail {
+    fn reward(&self) -> &dyn Reward {
+        self.discriminator.module()
+    }
+
+    fn trains_at(&self, updates: u64) -> bool {
+        updates.is_multiple_of(self.discriminator.module().settings().update_every)
+    }
+
+    fn train(&mut self, experience: &Batch, random: &mut Random) -> Metrics {
+        let mut expert = Batch::new(&self.layout, experience.window, experience.len());
+        self.demos.draw(&mut expert, experience.len(), 1.0, random);
+        self.discriminator.step(|discriminator| {
+            let settings = discriminator.settings();
+            let head = discriminator.head();
+            let mut examples = discriminator.examples(&expert);
+            let experts = examples.rows();
+            examples.append(discriminator.examples(experience));
+            let features = discriminator.features(&examples, Some(&mut *random));
+
+            let between = head.compute().matrix(interpolate(features.clone(), experts, random));
+            let weight = settings.gradient_penalty / between.dims()[0] as f64;
+            let penalty = head.input_gradient(between).square().sum() * weight;
+            let logits = head.forward(features);
+            loss_and_metrics(logits, experts, penalty, settings.entropy_weight, head.compute())
+        })
+    }
+
+    fn save(&self, archive: &mut Archive) {
+        self.discriminator.save(DiscriminatorModel::NAME, archive);
+    }
+
+    fn restore(&mut self, archive: &Archive) -> Result<(), ArchiveError> {
+        self.discriminator.restore(DiscriminatorModel::NAME, archive)
+    }
+}
+
+impl Reward for DiscriminatorModel {
+    fn relabel(&self, batch: &mut Batch) -> f32 {
+        Self::relabel(self, batch)
+    }
+
+    fn score(&self, episode: &History) -> Vec<f32> {
+        Self::score(self, episode)
+    }
+
+    fn reads_actions(&self) -> bool {
+        self.settings().reward_reads_actions()
+    }
+
+    fn publish(&self, archive: &mut Archive) {
+        self.save(Self::NAME, archive);
+    }
+}
+
+/// The loss is each side's mean cross-entropy, less the entropy bonus, plus `penalty`. The first
+/// `experts` rows of `logits` are the expert's.
+fn loss_and_metrics(
+    logits: Tensor<2>,
+    experts: usize,
+    penalty: Tensor<1>,
+    entropy_weight: f64,
+    compute: &Compute,
+) -> (Tensor<1>, Metrics) {
+    let policies = logits.dims()[0] - experts;
+    let by_side = |of_expert: f32, of_policy: f32| {
+        compute.column([vec![of_expert; experts], vec![of_policy; policies]].concat())
+    };
+    // A mistake is negative where the logit is on the right side.
+    let mistakes = logits * by_side(-1.0, 1.0);
+    let losses = softplus(mistakes.clone(), 1.0);
+    let entropy = (losses.clone() - sigmoid(mistakes.clone()) * mistakes.clone()).mean();
+    let shares = by_side(1.0 / experts as f32, 1.0 / policies as f32);
+    let loss = (losses.clone() * shares).sum() - entropy.clone() * entropy_weight + penalty;
+
+    let ([losses, mistakes], [mean_entropy, whole]) =
+        read_back([losses, mistakes], [entropy, loss.clone()]);
+    let means = |values: Vec<f32>| {
+        let (expert, policy) = values.split_at(experts);
+        [expert, policy].map(|side| side.iter().sum::<f32>() / side.len() as f32)
+    };
+    let [expert_loss, policy_loss] = means(losses);
+    let [expert_accuracy, policy_accuracy] =
+        means(mistakes.into_iter().map(|mistake| f32::from(mistake < 0.0)).collect());
+    let metrics = vec![
+        ("discriminator_expert_loss", expert_loss),
+        ("discriminator_policy_loss", policy_loss),
+        ("discriminator_expert_accuracy", expert_accuracy),
+        ("discriminator_policy_accuracy", policy_accuracy),
+        ("discriminator_accuracy", expert_accuracy.midpoint(policy_accuracy)),
+        ("discriminator_entropy", mean_entropy),
+        ("discriminator_entropy_loss", -entropy_weight as f32 * mean_entropy),
+        ("discriminator_loss", whole),
+    ];
+    (loss, metrics)
+}
+
+/// Draws a point between each row of the longer side and a row of the other.
+fn interpolate(features: Tensor<2>, experts: usize, random: &mut Random) -> Column {
+    let [all, width] = features.dims();
+    let features = to_vec(features);
+    let (expert, policy) = features.split_at(experts * width);
+    let [expert, policy] = [expert, policy].map(|side| side.chunks_exact(width).cycle());
+    let rows = experts.max(all - experts);
+    let mut values = Vec::with_capacity(rows * width);
+    for (from, to) in expert.zip(policy).take(rows) {
+        let share: f32 = random.random();
+        values.extend(from.iter().zip(to).map(|(from, to)| from + share * (to - from)));
+    }
+    Column::new(width, values)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::f32::consts::LN_2;
+
+    use rand::seq::SliceRandom;
+    use understudy_common::settings::DiscriminatorKind::{
+        self, PreviousAction, StateAction, Trajectory,
+    };
+    use understudy_common::{Space, Spaces, random_stream};
+    use understudy_model::Encoder;
+
+    use super::*;
+    use crate::dqn::Dqn;
+    use crate::{default_spec, reward};
+
+    #[test]
+    fn the_loss_and_its_parts_have_their_known_values() {
+        let compute = Compute::cpu();
+        let logits = compute.column(vec![3f32.ln(), 3f32.ln(), -100.0]);
+        let no_penalty = compute.column(vec![0.0]).sum();
+        let (loss, metrics) = loss_and_metrics(logits, 1, no_penalty, 0.5, &compute);
+        let metrics = BTreeMap::from_iter(metrics);
+        let entropy = 2.0 * 0.562_335 / 3.0;
+        let cases = [
+            (metrics["discriminator_expert_loss"], 0.287_682),
+            (metrics["discriminator_policy_loss"], LN_2),
+            (metrics["discriminator_expert_accuracy"], 1.0),
+            (metrics["discriminator_policy_accuracy"], 0.5),
+            (metrics["discriminator_entropy"], entropy),
+            (metrics["discriminator_entropy_loss"], -0.5 * entropy),
+            (to_vec(loss)[0], 0.287_682 + LN_2 - 0.5 * entropy),
+        ];
+        assert!(cases.iter().all(|(found, expected)| (found - expected).abs() < 1e-5), "{cases:?}");
+    }
+
+    /// The share of pairs of unseen episodes in which the demonstration scores higher. It takes its
+    /// three actions in turn, and the policy takes the same ones shuffled. Observations are noise.
+    fn separation(kind: DiscriminatorKind) -> f64 {
+        let spaces = Spaces::new(Space::vector(&[-1.0], &[1.0]), Space::Discrete(3));
+        let random = &mut random_stream(&[1]);
+        let mut episodes = |shuffled: bool| -> Arc<[History]> {
+            let episode = |first: i32| {
+                let mut episode = History::new(&spaces);
+                let mut actions = Vec::from_iter((first..first + 30).map(|id| id % 3));
+                if shuffled {
+                    actions.shuffle(random);
+                }
+                for _ in 0..31 {
+                    episode.observations[0].push(&[random.random_range(-1f32..1.0)]);
+                }
+                episode.actions[0].push(&actions);
+                episode.rewards.push(&[0f32; 30]);
+                episode.dones.push(&[0u8; 30]);
+                episode
+            };
+            (0..100).map(episode).collect()
+        };
+        let [expert, policy, unseen_expert, unseen_policy] =
+            [false, true, false, true].map(&mut episodes);
+
+        let mut spec = default_spec("test", spaces.clone(), &Dqn, true);
+        spec.settings.imitation.as_mut().unwrap().discriminator = kind;
+        let window = reward::experience_draw(&spec).unwrap().window;
+        let mut stage =
+            reward::stage(&spec, &expert, &Encoder::new(&spec), &Compute::cpu(), random).unwrap();
+        let policy = DemoSampler::new(&policy);
+        for _ in 0..300 {
+            let mut experience = Batch::new(&History::new(&spaces), window, 64);
+            policy.draw(&mut experience, 64, 1.0, random);
+            stage.train(&experience, random);
+        }
+        let [expert, policy] = [unseen_expert, unseen_policy].map(|episodes| {
+            let total = |episode| stage.reward().score(episode).iter().sum();
+            episodes.iter().map(total).collect::<Vec<f32>>()
+        });
+        let wins = expert.iter().flat_map(|ours| policy.iter().filter(move |theirs| ours > theirs));
+        wins.count() as f64 / 1e4
+    }
+
+    #[test]
+    fn only_discriminators_that_look_back_see_the_order_of_actions() {
+        let shares = [StateAction, PreviousAction, Trajectory].map(separation);
+        assert!((0.35..0.65).contains(&shares[0]), "{shares:?}");
+        assert!(shares[1] > 0.99 && shares[2] > 0.99, "{shares:?}");
+    }
+}

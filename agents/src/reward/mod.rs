@@ -1,0 +1,80 @@
+//! Reward stages, which rewrite the rewards of each batch in front of any algorithm.
+
+mod gail;
+
+use std::sync::Arc;
+
+use understudy_common::{Batch, History, Random, RunSpec, Window};
+use understudy_model::{Archive, ArchiveError, Compute, DiscriminatorModel, Encoder};
+
+use self::gail::Gail;
+use crate::{Metrics, PolicySetup};
+
+/// A learned reward as it stands at one moment. It sees whole windows: each step's observation,
+/// action, next observation and ending, and the steps before it.
+pub trait Reward: Send + Sync {
+    /// Replaces every reward in the batch, and returns the reward of the absorbing state.
+    fn relabel(&self, batch: &mut Batch) -> f32;
+
+    /// The learned reward of each step of an episode.
+    fn score(&self, episode: &History) -> Vec<f32>;
+
+    fn reads_actions(&self) -> bool;
+
+    /// Adds the weights that [`load`] needs.
+    fn publish(&self, archive: &mut Archive);
+}
+
+/// Learns a [`Reward`] while the policy trains.
+pub trait RewardStage {
+    fn reward(&self) -> &dyn Reward;
+
+    /// Whether it trains before the policy's update with this number.
+    fn trains_at(&self, updates: u64) -> bool;
+
+    /// Takes one step on experience that was drawn as [`experience_draw`] asks.
+    fn train(&mut self, experience: &Batch, random: &mut Random) -> Metrics;
+
+    /// Adds everything that a checkpoint must keep.
+    fn save(&self, archive: &mut Archive);
+
+    fn restore(&mut self, archive: &Archive) -> Result<(), ArchiveError>;
+}
+
+/// The shape of the batches that a reward stage trains on. They are drawn uniformly, because
+/// priorities would distort the distribution of experience.
+#[derive(Clone, Copy)]
+pub struct ExperienceDraw {
+    pub window: Window,
+    pub size: usize,
+}
+
+/// The run's reward stage, or `None` if it learns from the environment's reward.
+pub fn stage(
+    spec: &RunSpec,
+    demos: &Arc<[History]>,
+    encoder: &Encoder,
+    compute: &Compute,
+    random: &mut Random,
+) -> Option<Box<dyn RewardStage>> {
+    let settings = spec.settings.imitation.as_ref()?;
+    let discriminator = DiscriminatorModel::config(spec, settings, encoder).init(random, compute);
+    Some(Box::new(Gail::new(discriminator, demos)))
+}
+
+pub fn experience_draw(spec: &RunSpec) -> Option<ExperienceDraw> {
+    let settings = spec.settings.imitation.as_ref()?;
+    let window = Window { context: settings.context(), steps: 1 };
+    Some(ExperienceDraw { window, size: settings.batch_size })
+}
+
+/// The reward that was published or saved with a policy, if any.
+pub fn load(setup: PolicySetup) -> Result<Option<Arc<dyn Reward>>, ArchiveError> {
+    let PolicySetup { spec, archive, encoder, compute } = setup;
+    let name = DiscriminatorModel::NAME;
+    let Some(settings) = spec.settings.imitation.as_ref().filter(|_| archive.holds(name)) else {
+        return Ok(None);
+    };
+    let config = DiscriminatorModel::config(spec, settings, encoder);
+    Ok(Some(Arc::new(config.load(name, archive, compute)?)))
+}

@@ -1,0 +1,134 @@
+//! The actor-critic's update.
+
+use burn::tensor::Tensor;
+use understudy_common::Random;
+use understudy_model::{
+    Adam, Archive, ArchiveError, GaussianNoise, Mlp, Module, POLICY, PolicyModel, Sequences,
+    read_back,
+};
+
+use super::targets::{LARGEST_LOG_RATIO, Targets, ValueScale};
+use crate::learning::cloning::{demonstrated_mean, with_cloning};
+use crate::{Learner, LearnerSetup, TrainingBatch, Update};
+
+const VALUE_SCALE: &str = "value_scale";
+const HAS_LIKELIHOOD: &str = "a head without a likelihood is refused before the run starts";
+
+pub(super) struct VtraceLearner {
+    networks: Adam<ActorCritic>,
+    scale: ValueScale,
+}
+
+/// The policy and the value network learn together, as they may share a torso.
+#[derive(Clone)]
+struct ActorCritic {
+    policy: PolicyModel,
+    value: Mlp,
+}
+
+impl VtraceLearner {
+    pub(super) fn new(setup: LearnerSetup, random: &mut Random) -> Result<Self, ArchiveError> {
+        let settings = &setup.spec.settings;
+        let config = PolicyModel::config(setup.spec, GaussianNoise::BeforeTanh);
+        let policy = match setup.start {
+            Some(archive) => config.load(POLICY, archive, setup.compute)?,
+            None => config.init(random, setup.compute).nearly_uniform(),
+        };
+        let value = PolicyModel::value_config(setup.spec).init(random, setup.compute);
+        let networks = Adam::new(ActorCritic { policy, value }, settings.learner.learning_rate)
+            .with_max_gradient_norm(settings.vtrace.max_gradient_norm);
+        Ok(Self { networks, scale: ValueScale::default() })
+    }
+
+    /// Takes one optimiser step on the batch.
+    fn pass(&mut self, batch: TrainingBatch, sequences: &Sequences, random: &mut Random) -> Update {
+        let compute = batch.compute;
+        let settings = &batch.spec.settings.vtrace;
+        let (figures, targets, values) = self.networks.step(|networks| {
+            let features = networks.policy.features(&sequences.inputs);
+            let policy = networks.policy.distribution(&sequences.inputs, &features);
+            let log_probs = policy.log_probs(&sequences.actions).expect(HAS_LIKELIHOOD);
+            let scaled_values = networks.value.forward(features.values);
+            let ([values, own], []) = read_back([scaled_values.clone(), log_probs.clone()], []);
+            let values = self.scale.undo(values);
+            let targets = Targets::new(batch, sequences, &values, &own, settings.lambda as f32);
+            self.scale.follow(&targets);
+
+            let mean = |each: Tensor<2>| (each * compute.column(targets.shares.clone())).sum();
+            let advantages = compute.column(targets.standardized_advantages());
+            let objective = if settings.clip > 0.0 {
+                let log_ratios = log_probs - compute.column(targets.behaviour_log_probs.clone());
+                let ratios = log_ratios.clamp_max(LARGEST_LOG_RATIO).exp();
+                let clipped = ratios.clone().clamp(1.0 - settings.clip, 1.0 + settings.clip);
+                (ratios * advantages.clone()).min_pair(clipped * advantages)
+            } else {
+                let truncated = targets.ratios.iter().map(|ratio| ratio.min(1.0));
+                log_probs * compute.column(truncated.collect()) * advantages
+            };
+            let policy_loss = -mean(objective);
+            let entropy = mean(policy.entropy().expect(HAS_LIKELIHOOD));
+            let scaled_targets = compute.column(self.scale.apply(&targets.values));
+            let value_loss = mean((scaled_values - scaled_targets).square());
+
+            let figures = [&policy_loss, &value_loss, &entropy].map(Tensor::clone);
+            let loss = policy_loss + value_loss * settings.value_weight
+                - entropy * settings.entropy_weight;
+            let loss = with_cloning(loss, batch.spec.settings.cloning_weight(), || {
+                let losses = policy.cloning_loss(&sequences.actions, random).main;
+                demonstrated_mean(losses, sequences, batch)
+            });
+            (loss, (figures, targets, values))
+        });
+        let ([], [policy_loss, value_loss, entropy]) = read_back([], figures);
+        let metrics = vec![
+            ("policy_loss", policy_loss),
+            ("value_loss", value_loss),
+            ("entropy", entropy),
+            ("log_ratio", targets.mean_log_ratio()),
+        ];
+        let starts = sequences.rows[..batch.first_demo].iter().map(|rows| rows[0]);
+        let errors = starts.map(|row| targets.values[row] - values[row]).collect();
+        Update { errors, metrics, ..Update::default() }
+    }
+}
+
+impl Learner for VtraceLearner {
+    fn update(&mut self, batch: TrainingBatch, random: &mut Random) -> Update {
+        let sequences = batch.sequences();
+        let first = self.pass(batch, &sequences, random);
+        for _ in 1..batch.spec.settings.vtrace.passes {
+            self.pass(batch, &sequences, random);
+        }
+        first
+    }
+
+    fn policy(&self) -> &dyn Module {
+        &self.networks.module().policy
+    }
+
+    fn save(&self, archive: &mut Archive) {
+        let ValueScale { mean, variance, batches } = self.scale;
+        archive.insert(VALUE_SCALE.to_owned(), vec![3], vec![mean, variance, batches]);
+        self.networks.save(POLICY, archive);
+    }
+
+    fn restore(&mut self, archive: &Archive) -> Result<(), ArchiveError> {
+        let stored = archive.get(VALUE_SCALE, &[3])?;
+        self.scale = ValueScale { mean: stored[0], variance: stored[1], batches: stored[2] };
+        self.networks.restore(POLICY, archive)
+    }
+}
+
+impl Module for ActorCritic {
+    fn parts(&self) -> Vec<(&'static str, &Mlp)> {
+        let mut parts = self.policy.parts();
+        parts.push(("_value", &self.value));
+        parts
+    }
+
+    fn parts_mut(&mut self) -> Vec<(&'static str, &mut Mlp)> {
+        let mut parts = self.policy.parts_mut();
+        parts.push(("_value", &mut self.value));
+        parts
+    }
+}

@@ -1,0 +1,48 @@
+//! Resolves an algorithm's candidates into the configs that trials compare.
+
+use anyhow::Result;
+use understudy_agents::Candidate;
+
+use super::{Config, Inputs, Keys};
+use crate::arguments::RunFlags;
+
+/// A run that is limited to less time than this has none to spare for trials.
+const FEWEST_SECONDS: f64 = 60.0;
+
+/// One config to try, and the updates that it gets for that.
+pub(crate) struct Trial {
+    pub(crate) config: Config,
+    pub(crate) updates: u64,
+}
+
+/// Lists the trials of a new run. There are none unless two candidates are left that agree with the
+/// `given` keys and fit the run's limits.
+pub(super) fn trials(config: &Config, given: &Keys, inputs: &Inputs) -> Result<Vec<Trial>> {
+    let is_settled = inputs.has_begun || inputs.source.is_some();
+    let is_short = config.time.is_some_and(|time| time < FEWEST_SECONDS);
+    if is_settled || is_short || config.settings.bc.trial_episodes == 0 {
+        return Ok(Vec::new());
+    }
+    let template = Config::template()?;
+    let builder = config.builder()?;
+    let mut trials: Vec<Trial> = Vec::new();
+    for Candidate { keys, updates } in builder.candidates(&inputs.task()) {
+        let set = keys.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let mut keys = Keys::from_flags(&RunFlags { set, ..RunFlags::default() }, &template)?;
+        if keys.iter().any(|(key, value)| given.get(key).is_some_and(|given| given != value)) {
+            continue;
+        }
+        keys.extend(given.clone());
+        // A candidate that the user's other keys rule out is no error.
+        let Ok(config) = Config::from_keys(&keys, inputs) else { continue };
+        let batch_size = config.settings.learner.batch_size as u64;
+        let usual = builder.default_steps(&inputs.task(), &config.settings) / batch_size;
+        let updates = updates.min(usual);
+        let allowed = config.steps.map_or(updates, |steps| steps.div_ceil(batch_size));
+        // The first candidate stands unless it is beaten, so it is shortened and never left out.
+        if trials.is_empty() || allowed >= updates {
+            trials.push(Trial { config, updates: updates.min(allowed) });
+        }
+    }
+    Ok(if trials.len() > 1 { trials } else { Vec::new() })
+}

@@ -1,0 +1,106 @@
+//! Lays the user's keys over those that a resumed run has stored.
+
+use anyhow::{Result, anyhow, ensure};
+use toml::Value;
+use understudy_agents::Builder;
+use understudy_learner::RunFolder;
+
+use super::{IfOccupied, Keys};
+
+const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
+/// The keys that shape the policy of any algorithm.
+const SHAPES: [&str; 8] = [
+    "network.hidden",
+    "network.filters",
+    "network.inputs",
+    "network.lstm_width",
+    "network.unit_width",
+    "network.attention_heads",
+    "network.head",
+    "network.chunk_steps",
+];
+/// The other keys that a checkpoint or stored slices depend on.
+const FIXED: [&str; 7] = [
+    "env",
+    "algo",
+    "game.env_states",
+    "imitation.hidden",
+    "imitation.discriminator",
+    "imitation.trajectory_steps",
+    "imitation.lstm_width",
+];
+/// These keys also change what a stored state of the environment holds.
+pub(super) const STICKY: [&str; 2] = ["game.sticky_actions", "game.sticky_prob"];
+
+/// Returns the keys of the run in the output folder, if any, overridden by `given`.
+pub(super) fn merge(
+    given: Keys,
+    template: &Keys,
+    resume: bool,
+    if_occupied: IfOccupied,
+) -> Result<Keys> {
+    let out =
+        given.text("out").ok_or_else(|| anyhow!("no output folder is given; add --out DIR"))?;
+    let out = out.to_owned();
+    let folder = RunFolder::new(&out);
+    ensure!(
+        folder.holds_run() || !resume,
+        "{out} holds no run to resume; check --out, or leave out --resume"
+    );
+    ensure!(
+        !folder.holds_run() || resume || if_occupied == IfOccupied::Continue,
+        "{out} already holds a run; add --resume to continue it, or choose another --out"
+    );
+    let Some(path) = folder.config() else { return Ok(given) };
+
+    let mut stored = Keys::from_file(&path, template)?;
+    if folder.has_checkpoint() {
+        // A run that predates a key was trained with the value that its section declares.
+        let declared = template.iter().filter(|(key, _)| SHAPES.contains(key));
+        declared.for_each(|(key, value)| stored.insert_if_absent(key, value));
+    }
+    let mut keys = stored.clone();
+    if LIMITS.iter().any(|limit| given.get(limit).is_some()) {
+        LIMITS.iter().for_each(|limit| keys.remove(limit));
+    }
+    keys.extend(given);
+    let another_run =
+        |what: String| anyhow!("{out} holds a run {what}; choose another --out for a new run");
+    if keys.get("demos").is_some() && stored.get("demos").is_none() {
+        return Err(another_run("without demonstrations".to_owned()));
+    }
+    // The other run may be gone by now.
+    let locate = |path: &str| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+    for key in ["start_from", "partner"] {
+        let [ours, theirs] = [&keys, &stored].map(|keys| keys.text(key).map(locate));
+        if folder.has_checkpoint() && ours.transpose()? != theirs.transpose()? {
+            return Err(another_run(format!("that has begun without this {key}")));
+        }
+    }
+    keys.canonicalize_names()?;
+    let builder = keys.text("algo").map(understudy_agents::find).and_then(Result::ok);
+    let stores_states = stored.get("game.env_states") == Some(&true.into());
+    let fixed = FIXED.into_iter().chain(shape_keys(builder));
+    match changed(&stored, &keys, fixed.chain(STICKY.into_iter().filter(|_| stores_states))) {
+        Some((key, value)) => {
+            Err(another_run(format!("with {key} = {value}, which cannot change")))
+        }
+        None => Ok(keys),
+    }
+}
+
+/// Lists the keys that shape an algorithm's policy.
+pub(super) fn shape_keys(
+    builder: Option<&dyn Builder>,
+) -> impl Iterator<Item = &'static str> + use<> {
+    SHAPES.into_iter().chain(builder.map_or(&[][..], Builder::shape_keys).iter().copied())
+}
+
+/// Returns the first of these keys whose value is no longer the one `before`, and that value.
+pub(super) fn changed<'a>(
+    before: &'a Keys,
+    now: &Keys,
+    mut keys: impl Iterator<Item = &'static str>,
+) -> Option<(&'static str, &'a Value)> {
+    keys.find_map(|key| Some((key, before.get(key).filter(|&value| Some(value) != now.get(key))?)))
+}

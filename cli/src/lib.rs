@@ -1,0 +1,83 @@
+//! Understudy as a library: resolve a config, train, and load a policy. The `understudy` command is
+//! [`main`].
+//!
+//! ```no_run
+//! use understudy::{CancellationToken, DeviceChoice, Plan, RunFlags, Which};
+//!
+//! let flags = RunFlags {
+//!     env: Some("CartPole-v1".into()),
+//!     out: Some("runs/pole".into()),
+//!     ..RunFlags::default()
+//! };
+//! let plan = Plan::resolve(&flags)?;
+//! let report = understudy::train(plan, "understudy".as_ref(), &CancellationToken::new())?;
+//! let policy = understudy::load_policy(&report.out, Which::Latest, DeviceChoice::Auto)?;
+//! # anyhow::Ok(())
+//! ```
+
+mod access;
+mod arguments;
+mod commands;
+mod config;
+mod health;
+mod logging;
+mod output;
+mod plan;
+mod report;
+mod signals;
+mod supervisor;
+mod trials;
+mod values;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use clap::Parser;
+use understudy_actor::ActorError;
+use understudy_learner::RunFolder;
+
+use crate::arguments::{Arguments, Common};
+
+pub use tokio_util::sync::CancellationToken;
+pub use understudy_actor::{AnyPolicy, Mode, PolicyRunner, TrainedPolicy};
+pub use understudy_learner::Which;
+pub use understudy_model::DeviceChoice;
+
+pub use crate::arguments::RunFlags;
+pub use crate::plan::Plan;
+pub use crate::report::Report;
+
+/// The exit code of a process that is worth starting again.
+const TRANSIENT: u8 = 3;
+
+/// Trains with a replay server, a learner and actors, until the plan's limit or `stop`. Each is a
+/// process of `program`, the `understudy` command, and logs warnings to standard error.
+pub fn train(plan: Plan, program: &Path, stop: &CancellationToken) -> Result<Report> {
+    supervisor::supervise(plan, program, None, Common::QUIET, stop)
+}
+
+/// Loads a policy from a run's folder. A [`PolicyRunner`] plays it.
+pub fn load_policy(run: &Path, which: Which, device: DeviceChoice) -> Result<TrainedPolicy> {
+    let (spec, archive) = RunFolder::new(run).policy(which)?;
+    let unusable = |cause: String| anyhow!("cannot use the policy in {}: {cause}", run.display());
+    let builder = understudy_agents::builder(spec.algo).map_err(unusable)?;
+    let compute = builder.open_device(device, &spec, 1)?.on_every_core();
+    TrainedPolicy::load(spec.into(), &archive, &compute)
+        .map_err(|error| unusable(error.to_string()))
+}
+
+/// Runs the command that this process's arguments name.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    logging::start(arguments.command.role(), arguments.common);
+    let Err(error) = commands::run(arguments) else { return ExitCode::SUCCESS };
+    if error.is::<output::Unread>() {
+        return ExitCode::SUCCESS;
+    }
+    if !error.is::<supervisor::Reported>() {
+        tracing::error!("{error}");
+    }
+    let transient = error.downcast_ref().is_some_and(ActorError::is_transient);
+    if transient { TRANSIENT.into() } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,231 @@
+//! A flow-matching head (Lipman et al., 2023) that predicts a chunk of continuous actions, as
+//! Diffusion Policy does (Chi et al., 2023).
+//!
+//! Where people act in several ways from one state, a regression learns their mean, which may be
+//! none of them. A flow instead learns a velocity field that carries Gaussian noise to one of the
+//! ways, and playing a whole chunk keeps the policy to that way.
+
+use std::ops::Range;
+
+use burn::tensor::Tensor;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use understudy_common::settings::NetworkSettings;
+use understudy_common::{BoxSpace, Column, Random};
+
+use super::ridge::{correlation_factor, regress};
+use super::{
+    ActionDistribution, ActionHead, ActionSampler, ActionScale, Choice, CloningLoss, HeadInput,
+};
+use crate::onnx::{Graph, HeadGraph, Type, network};
+use crate::{Mlp, MlpConfig, Sequences, to_vec};
+
+/// With more features than this, as in a picture, the baseline is only the mean chunk.
+const MOST_REGRESSED_FEATURES: usize = 512;
+/// This floor keeps a residual finite where the baseline fits exactly.
+const SMALLEST_SPREAD: f32 = 1e-3;
+/// The features are magnified, so that the network resolves nearby states early in its training.
+const FEATURE_GAIN: f32 = 3.0;
+
+/// The main network is the velocity field. It reads the features, a point on the way from noise to
+/// a standardised chunk, and the time along that way, from 0 to 1.
+#[derive(Clone, Debug)]
+pub(super) struct FlowHead {
+    /// A fixed linear layer, which gives the centre of each number of a chunk and then its spread.
+    /// The flow models only the residual, so that it spends nothing on actions that follow the
+    /// observation, as targets for a position do.
+    baseline: Mlp,
+    /// A fixed linear layer, which gives standard normal noise the correlations of the residuals.
+    /// Chunks are smooth, so independent noise would spend the network on removing jitter.
+    prior: Mlp,
+    chunk_steps: usize,
+    euler_steps: usize,
+    scale: ActionScale,
+    action_shape: Vec<usize>,
+}
+
+/// The distribution of chunks for some features. Its tensors have a row for each.
+struct Flow {
+    velocity: Mlp,
+    prior: Mlp,
+    features: Tensor<2>,
+    centre: Tensor<2>,
+    spread: Tensor<2>,
+    euler_steps: usize,
+    scale: ActionScale,
+}
+
+impl FlowHead {
+    pub(super) fn new(bounds: &BoxSpace, features: usize, settings: &NetworkSettings) -> Self {
+        let scale = ActionScale::of(bounds);
+        let width = settings.chunk_steps * scale.width();
+        Self {
+            baseline: MlpConfig::new(features, &[], 2 * width).placeholder(),
+            prior: MlpConfig::new(width, &[], width).placeholder(),
+            chunk_steps: settings.chunk_steps,
+            euler_steps: settings.flow_steps,
+            scale,
+            action_shape: bounds.shape.clone(),
+        }
+    }
+
+    /// The number of values in a chunk.
+    fn width(&self) -> usize {
+        self.chunk_steps * self.scale.width()
+    }
+}
+
+impl ActionHead for FlowHead {
+    fn outputs(&self) -> Range<usize> {
+        0..self.width()
+    }
+
+    fn extra_inputs(&self) -> usize {
+        self.width() + 1
+    }
+
+    fn distribution(&self, input: &HeadInput) -> Box<dyn ActionDistribution> {
+        let features = input.features.values.clone();
+        let baseline = fixed(&self.baseline).forward(features.clone());
+        Box::new(Flow {
+            velocity: input.main.clone(),
+            prior: fixed(&self.prior),
+            features: features * FEATURE_GAIN,
+            centre: baseline.clone().narrow(1, 0, self.width()),
+            spread: baseline.narrow(1, self.width(), self.width()),
+            euler_steps: self.euler_steps,
+            scale: self.scale.clone(),
+        })
+    }
+
+    fn export(&self, graph: &mut Graph, values: &mut HeadGraph) {
+        let width = self.width();
+        let baseline = network(graph, &self.baseline, &values.features);
+        let centre = graph.columns(&baseline, &(0..width));
+        let spread = graph.columns(&baseline, &(width..2 * width));
+
+        // The optional input defaults to NaN, which stands for noise that the graph draws itself.
+        let given = graph.optional_input("noise", &[width], f32::NAN);
+        let drawn = graph.apply("RandomNormalLike", &[&centre]);
+        let is_missing = graph.apply("IsNaN", &[&given]);
+        let noise = graph.apply("Where", &[&is_missing, &drawn, &given]);
+        let mut point = network(graph, &self.prior, &noise);
+
+        let gain = graph.floats(&[], &[FEATURE_GAIN]);
+        let features = graph.apply("Mul", &[&values.features, &gain]);
+        let first_spread = graph.columns(&spread, &(0..1));
+        let zeros = graph.apply("Sub", &[&first_spread, &first_spread]);
+        let step_size = graph.floats(&[], &[(self.euler_steps as f32).recip()]);
+        for step in 0..self.euler_steps {
+            let time = graph.floats(&[], &[step as f32 / self.euler_steps as f32]);
+            let times = graph.apply("Add", &[&zeros, &time]);
+            let input = graph.side_by_side(&[features.clone(), point.clone(), times]);
+            let velocity = network(graph, values.main, &input);
+            let change = graph.apply("Mul", &[&velocity, &step_size]);
+            point = graph.apply("Add", &[&point, &change]);
+        }
+
+        let residual = graph.apply("Mul", &[&point, &spread]);
+        let chunk = graph.apply("Add", &[&centre, &residual]);
+        let low = graph.floats(&[], &[-1.0]);
+        let high = graph.floats(&[], &[1.0]);
+        let chunk = graph.apply("Clip", &[&chunk, &low, &high]);
+        let chunk = graph.reshape(&chunk, &[self.chunk_steps, self.scale.width()]);
+        let chunk = self.scale.export(graph, &chunk);
+        values.actions[0] = Some(graph.columns(&chunk, &(0..1)));
+
+        let shape = [&[self.chunk_steps], &self.action_shape[..]].concat();
+        let chunk = graph.reshape(&chunk, &shape);
+        values.extra_outputs.push(("action_chunk", chunk, Type::Float, shape));
+    }
+
+    fn boxed_clone(&self) -> Box<dyn ActionHead> {
+        Box::new(self.clone())
+    }
+
+    fn fit(&mut self, demonstrations: &dyn Fn() -> Sequences) {
+        let Sequences { inputs, actions, .. } = demonstrations();
+        let features = inputs.surroundings.expect("a flow policy reads no unit list");
+        let count = features.dims()[1];
+        let used = if count <= MOST_REGRESSED_FEATURES { count } else { 0 };
+        let chunks = self.scale.encode(&actions[0]);
+        let fitted = regress(&Column::new(count, to_vec(features)), used, &chunks);
+
+        let spreads = Vec::from_iter(fitted.deviations().map(|size| size.max(SMALLEST_SPREAD)));
+        let factor = correlation_factor(&fitted.covariance, &spreads);
+        let zeros = vec![0.0; self.width()];
+        set_parameters(&mut self.prior, [&factor[..], &zeros].concat());
+
+        // No feature moves a spread, so its weights are 0.
+        let rows = fitted.weights.chunks_exact(zeros.len());
+        let weights = rows.flat_map(|weights| weights.iter().chain(&zeros)).copied();
+        set_parameters(
+            &mut self.baseline,
+            weights.chain(fitted.intercepts).chain(spreads).collect(),
+        );
+    }
+
+    fn parts(&self) -> Vec<(&'static str, &Mlp)> {
+        vec![("_baseline", &self.baseline), ("_prior", &self.prior)]
+    }
+
+    fn parts_mut(&mut self) -> Vec<(&'static str, &mut Mlp)> {
+        vec![("_baseline", &mut self.baseline), ("_prior", &mut self.prior)]
+    }
+}
+
+/// Gives a layer through which no gradient reaches its parameters.
+fn fixed(layer: &Mlp) -> Mlp {
+    layer.with_parameters(layer.parameters.clone().without_autodiff())
+}
+
+fn set_parameters(layer: &mut Mlp, parameters: Vec<f32>) {
+    let shape = [parameters.len()];
+    layer.parameters = layer.compute().tensor(parameters, shape);
+}
+
+impl Flow {
+    fn velocity_at(&self, points: Tensor<2>, times: Tensor<2>) -> Tensor<2> {
+        self.velocity.forward(Tensor::cat(vec![self.features.clone(), points, times], 1))
+    }
+}
+
+impl ActionDistribution for Flow {
+    fn choose(&self, sampler: &mut dyn ActionSampler, choice: &mut Choice) {
+        let compute = self.velocity.compute();
+        let shape @ [rows, width] = self.centre.dims();
+        // Even the best action is a draw. With less noise, a policy repeats itself and gets stuck.
+        let noise = (0..rows * width).map(|index| sampler.normal(index / width));
+        let mut points = self.prior.forward(compute.tensor(noise.collect(), shape));
+        let step_size = (self.euler_steps as f32).recip();
+        for step in 0..self.euler_steps {
+            let times = compute.column(vec![step as f32 / self.euler_steps as f32; rows]);
+            points = points.clone() + self.velocity_at(points, times) * step_size;
+        }
+        let chunks = self.centre.clone() + points * self.spread.clone();
+        choice.actions[0] = self.scale.decode(to_vec(chunks), width);
+    }
+
+    fn log_probs(&self, _: &[Column]) -> Option<Tensor<2>> {
+        None
+    }
+
+    fn entropy(&self) -> Option<Tensor<2>> {
+        None
+    }
+
+    /// The velocity at a random point of the line from noise to the chunk should be their difference.
+    fn cloning_loss(&self, actions: &[Column], random: &mut Random) -> CloningLoss {
+        let compute = self.velocity.compute();
+        let shape @ [rows, width] = self.centre.dims();
+        let chunks = compute.matrix(self.scale.encode(&actions[0]));
+        let residuals = (chunks - self.centre.clone()) / self.spread.clone();
+        let noise = (0..rows * width).map(|_| random.sample::<f32, _>(StandardNormal)).collect();
+        let noise = self.prior.forward(compute.tensor(noise, shape));
+        let times = compute.column((0..rows).map(|_| random.random()).collect());
+        let targets = residuals - noise.clone();
+        let points = noise + targets.clone() * times.clone();
+        let main = (self.velocity_at(points, times) - targets).square().mean_dim(1);
+        CloningLoss { main, auxiliary: None }
+    }
+}

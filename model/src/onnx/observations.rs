@@ -1,0 +1,43 @@
+//! The graph's inputs for the parts of an observation, and their normalisation.
+
+use understudy_common::{DType, Space};
+
+use super::graph::{Graph, Type};
+use crate::encoder::Part;
+
+/// Adds the input for one part, and returns it flattened, with discrete values one-hot.
+pub(super) fn input(graph: &mut Graph, suffix: &str, part: &Space) -> String {
+    let element = match part {
+        Space::Box(array) if array.dtype == DType::F32 => Type::Float,
+        Space::Box(array) if array.dtype == DType::U8 => Type::Uint8,
+        _ => Type::Int64,
+    };
+    let shape = shape(part);
+    let input = graph.input(&format!("observation{suffix}"), element, &shape);
+    let mut flat = graph.reshape(&input, &[shape.iter().product()]);
+    let choices = part.choices();
+    if !choices.is_empty() {
+        let owners = choices.iter().enumerate().flat_map(|(place, &count)| vec![place; count]);
+        let owners = graph.integers(owners);
+        let repeated = graph.apply_with("Gather", &[&flat, &owners], &[("axis", &[1])]);
+        let candidates = graph.integers(choices.iter().flat_map(|&count| 0..count));
+        flat = graph.apply("Equal", &[&repeated, &candidates]);
+    }
+    graph.cast(&flat, Type::Float)
+}
+
+pub(super) fn normalized(graph: &mut Graph, raw: &String, part: &Part) -> String {
+    let centre = graph.floats(&[part.centre.len()], &part.centre);
+    let spread = graph.floats(&[part.spread.len()], &part.spread);
+    let centred = graph.apply("Sub", &[raw, &centre]);
+    graph.apply("Div", &[&centred, &spread])
+}
+
+/// The axes of a part's value, after the batch axis.
+pub(super) fn shape(part: &Space) -> Vec<usize> {
+    match part {
+        Space::Box(array) => array.shape.clone(),
+        Space::MultiDiscrete(choices) => vec![choices.len()],
+        Space::Discrete(_) | Space::Dict(_) => Vec::new(),
+    }
+}
