@@ -27,7 +27,9 @@ fn trials_choose_a_flow_where_demonstrators_disagree_and_keys_override_them() {
     let sandbox = Sandbox::new();
     sandbox.python(&format!("{FIXTURES}/fork.py"));
     let path = format!("PYTHONPATH={FIXTURES}");
-    let train = format!("{path} train --env gym:fork:Fork-v0 --demos fork.npz --algo bc");
+    // A small network keeps the trials far from their time limit on a busy machine.
+    let flags = "--demos fork.npz --algo bc --set network.hidden=48,48";
+    let train = format!("{path} train --env gym:fork:Fork-v0 {flags}");
     let played = |run: &str| {
         number(
             &sandbox.json(&format!("{path} eval {run} --episodes 50 --seed 9000"))["mean_return"],
