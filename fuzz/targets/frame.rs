@@ -53,7 +53,8 @@ fn spaces() -> Spaces {
 /// Writes a valid frame of each of the main messages into the folder that `FUZZ_SEEDS` names.
 fn write_seeds() {
     let Some(folder) = std::env::var_os("FUZZ_SEEDS").map(PathBuf::from) else { return };
-    let spec = Box::new(RunSpec::new("fuzz", spaces(), Algorithm::Dqn, true));
+    let spec =
+        Box::new(RunSpec::with_settings("fuzz", spaces(), Algorithm::Dqn, Default::default()));
     let mut history = History::new(&spaces());
     history.observations[0].push(&[0.0_f32, 0.5, 1.0]);
     history.actions[0].push(&[0, 1]);

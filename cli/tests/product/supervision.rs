@@ -36,7 +36,10 @@ fn train_leaves_no_child_behind_and_saves_however_it_is_stopped() {
         assert_eq!(children.len(), 5, "{children:?}");
         assert_eq!(train.stop_with(name).success(), name != "KILL");
         eventually(|| children.iter().all(|(id, _)| !is_running(*id)).then_some(()));
-        assert_says(&train.output(), "\"stopped_by\":\"signal\"");
+        let ending = "\"stopped_by\":\"signal\"";
+        assert_says(&String::from_utf8(sandbox.read("run/metrics.jsonl")).unwrap(), ending);
+        assert!(sandbox.path("run/checkpoint.safetensors").exists());
+        assert_eq!(train.output().contains(ending), name != "KILL", "{}", train.output());
     }
 }
 
