@@ -68,7 +68,7 @@ impl Distance {
         self.outward().midpoint(self.coverage)
     }
 
-    /// Whether it is below `other` by a tenth, and by two standard errors. Both must have played
+    /// Whether it is below `other` by a fifth, and by two standard errors. Both must have played
     /// from the same start states.
     pub fn is_clearly_below(&self, other: &Self) -> bool {
         let pairs = self.episodes.iter().zip(&other.episodes);
@@ -76,7 +76,7 @@ impl Distance {
         let gap = mean(gaps.iter().copied());
         let variance = mean(gaps.iter().map(|each| (each - gap).powi(2)));
         let standard_error = (variance / (gaps.len() - 1).max(1) as f64).sqrt();
-        gap > 2.0 * standard_error && self.mean() < 0.9 * other.mean()
+        gap > 2.0 * standard_error && self.mean() < 0.8 * other.mean()
     }
 }
 

@@ -10,17 +10,16 @@ use std::ops::Range;
 use burn::tensor::Tensor;
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use understudy_common::settings::NetworkSettings;
-use understudy_common::{BoxSpace, Column, Random};
+use understudy_common::{BoxSpace, Column, Random, RunSpec};
 
-use super::ridge::{correlation_factor, regress};
+use super::ridge::{correlation_factor, regress, whitening};
 use super::{
     ActionDistribution, ActionHead, ActionSampler, ActionScale, Choice, CloningLoss, HeadInput,
 };
 use crate::onnx::{Graph, HeadGraph, Type, network};
 use crate::{Mlp, MlpConfig, Sequences, to_vec};
 
-/// With more features than this, as in a picture, the baseline is only the mean chunk.
+/// With more features than this, the baseline is only the mean chunk and nothing is whitened.
 const MOST_REGRESSED_FEATURES: usize = 512;
 /// This floor keeps a residual finite where the baseline fits exactly.
 const SMALLEST_SPREAD: f32 = 1e-3;
@@ -38,6 +37,10 @@ pub(super) struct FlowHead {
     /// A fixed linear layer, which gives standard normal noise the correlations of the residuals.
     /// Chunks are smooth, so independent noise would spend the network on removing jitter.
     prior: Mlp,
+    /// A fixed linear layer, which decorrelates the features. That brings out small differences
+    /// between them, such as a hand's offset from what it pushes. Convolutions need their pixels in
+    /// place, so a policy that has them goes without.
+    whitening: Option<Mlp>,
     chunk_steps: usize,
     euler_steps: usize,
     scale: ActionScale,
@@ -56,12 +59,16 @@ struct Flow {
 }
 
 impl FlowHead {
-    pub(super) fn new(bounds: &BoxSpace, features: usize, settings: &NetworkSettings) -> Self {
+    pub(super) fn new(bounds: &BoxSpace, features: usize, spec: &RunSpec) -> Self {
+        let settings = &spec.settings.network;
+        let has_convolutions = !MlpConfig::of_run(spec, 0, &[], 1).stems().is_empty();
+        let is_whitened = features <= MOST_REGRESSED_FEATURES && !has_convolutions;
         let scale = ActionScale::of(bounds);
         let width = settings.chunk_steps * scale.width();
         Self {
             baseline: MlpConfig::new(features, &[], 2 * width).placeholder(),
             prior: MlpConfig::new(width, &[], width).placeholder(),
+            whitening: is_whitened.then(|| MlpConfig::new(features, &[], features).placeholder()),
             chunk_steps: settings.chunk_steps,
             euler_steps: settings.flow_steps,
             scale,
@@ -87,6 +94,7 @@ impl ActionHead for FlowHead {
     fn distribution(&self, input: &HeadInput) -> Box<dyn ActionDistribution> {
         let features = input.features.values.clone();
         let baseline = fixed(&self.baseline).forward(features.clone());
+        let features = self.whitening.iter().fold(features, |raw, layer| fixed(layer).forward(raw));
         Box::new(Flow {
             velocity: input.main.clone(),
             prior: fixed(&self.prior),
@@ -112,7 +120,9 @@ impl ActionHead for FlowHead {
         let mut point = network(graph, &self.prior, &noise);
 
         let gain = graph.floats(&[], &[FEATURE_GAIN]);
-        let features = graph.apply("Mul", &[&values.features, &gain]);
+        let raw = values.features.clone();
+        let features = self.whitening.iter().fold(raw, |raw, layer| network(graph, layer, &raw));
+        let features = graph.apply("Mul", &[&features, &gain]);
         let first_spread = graph.columns(&spread, &(0..1));
         let zeros = graph.apply("Sub", &[&first_spread, &first_spread]);
         let step_size = graph.floats(&[], &[(self.euler_steps as f32).recip()]);
@@ -149,7 +159,11 @@ impl ActionHead for FlowHead {
         let count = features.dims()[1];
         let used = if count <= MOST_REGRESSED_FEATURES { count } else { 0 };
         let chunks = self.scale.encode(&actions[0]);
-        let fitted = regress(&Column::new(count, to_vec(features)), used, &chunks);
+        let features = Column::new(count, to_vec(features));
+        let fitted = regress(&features, used, &chunks);
+        if let Some(layer) = &mut self.whitening {
+            set_parameters(layer, [whitening(&features), vec![0.0; count]].concat());
+        }
 
         let spreads = Vec::from_iter(fitted.deviations().map(|size| size.max(SMALLEST_SPREAD)));
         let factor = correlation_factor(&fitted.covariance, &spreads);
@@ -166,11 +180,15 @@ impl ActionHead for FlowHead {
     }
 
     fn parts(&self) -> Vec<(&'static str, &Mlp)> {
-        vec![("_baseline", &self.baseline), ("_prior", &self.prior)]
+        let mut parts = vec![("_baseline", &self.baseline), ("_prior", &self.prior)];
+        parts.extend(self.whitening.as_ref().map(|layer| ("_whitening", layer)));
+        parts
     }
 
     fn parts_mut(&mut self) -> Vec<(&'static str, &mut Mlp)> {
-        vec![("_baseline", &mut self.baseline), ("_prior", &mut self.prior)]
+        let mut parts = vec![("_baseline", &mut self.baseline), ("_prior", &mut self.prior)];
+        parts.extend(self.whitening.as_mut().map(|layer| ("_whitening", layer)));
+        parts
     }
 }
 

@@ -126,13 +126,12 @@ pub(crate) fn for_run(
     features: usize,
     noise: GaussianNoise,
 ) -> Box<dyn ActionHead> {
-    let network = &spec.settings.network;
-    match (&spec.spaces.action, network.head) {
+    match (&spec.spaces.action, spec.settings.network.head) {
         (Space::Box(bounds), ContinuousHead::Gaussian) => {
             Box::new(GaussianHead::new(0, 0, bounds, noise))
         }
         (Space::Box(bounds), ContinuousHead::Flow) => {
-            Box::new(FlowHead::new(bounds, features, network))
+            Box::new(FlowHead::new(bounds, features, spec))
         }
         (Space::Dict(_), _) => Box::new(function_call(spec)),
         (action, _) => Box::new(CategoricalHead::new(0, 0..action.features())),

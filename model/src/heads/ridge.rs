@@ -1,4 +1,4 @@
-//! Ridge regression and the correlations of its residuals, solved exactly on the host.
+//! Ridge regression, the correlations of its residuals, and whitening, solved exactly on the host.
 
 use understudy_common::Column;
 
@@ -6,6 +6,8 @@ use understudy_common::Column;
 const PENALTY: f64 = 1e-3;
 /// This addition to the diagonal keeps a matrix of correlations positive definite.
 const JITTER: f64 = 1e-4;
+/// Whitening adds this to every variance, so that it barely magnifies what hardly varies.
+const VARIANCE_FLOOR: f64 = 0.05;
 
 /// A linear map from inputs to targets, and the size of what it leaves unexplained.
 pub(super) struct Regression {
@@ -70,13 +72,32 @@ pub(super) fn correlation_factor(covariance: &[Vec<f64>], spreads: &[f32]) -> Ve
         pairs.for_each(|(value, &spread)| *value /= f64::from(spreads[index]) * f64::from(spread));
         row[index] += JITTER;
     }
+    cholesky(rest).into_iter().flatten().map(|value| value as f32).collect()
+}
+
+/// The matrix, row by row, that decorrelates the columns of `inputs` and evens out their variances.
+/// It is the inverse of the Cholesky factor of their covariance.
+pub(super) fn whitening(inputs: &Column) -> Vec<f32> {
+    let size = inputs.width();
+    let mut covariance = regress(inputs, 0, inputs).covariance;
+    (0..size).for_each(|index| covariance[index][index] += VARIANCE_FLOOR);
+    let mut system = cholesky(covariance);
+    for (index, row) in system.iter_mut().enumerate() {
+        row.extend((0..size).map(|column| f64::from(column == index)));
+    }
+    eliminate(&mut system);
+    system.iter().flat_map(|solved| &solved[size..]).map(|&value| value as f32).collect()
+}
+
+/// The upper triangular U for which UᵀU is the given positive definite matrix.
+fn cholesky(mut rest: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
     let mut factor = Vec::new();
     for index in 0..rest.len() {
         let root = rest[index][index].max(JITTER).sqrt();
         let mut row = Vec::from_iter(rest[index].iter().map(|value| value / root));
         row[..index].fill(0.0);
         rest.iter_mut().zip(&row).for_each(|(later, value)| add_multiple(later, -value, &row));
-        factor.extend(row.into_iter().map(|value| value as f32));
+        factor.push(row);
     }
     factor
 }
@@ -85,7 +106,7 @@ fn add_multiple(sums: &mut [f64], factor: f64, terms: &[f64]) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
 }
 
-/// Gauss-Jordan elimination, which needs no pivoting because the matrix is positive definite.
+/// Gauss-Jordan elimination, without the pivoting that no positive definite matrix or its factor needs.
 fn eliminate(system: &mut [Vec<f64>]) {
     for index in 0..system.len() {
         let pivot = Vec::from_iter(system[index].iter().map(|value| value / system[index][index]));
@@ -119,6 +140,22 @@ mod tests {
             assert_eq!(found.len(), expected.len());
             assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-6), "{found:?}");
         }
+    }
+
+    /// With the floor, the covariance is [[4, 2], [2, 5]], whose factor is [[2, 1], [0, 2]].
+    #[test]
+    fn whitening_has_its_known_values() {
+        let x = (4.0 - VARIANCE_FLOOR).sqrt();
+        let shared = 2.0 / x;
+        let own = (5.0 - VARIANCE_FLOOR - shared * shared).sqrt();
+        let rows = [[x, shared + own], [x, shared - own], [-x, own - shared], [-x, -own - shared]];
+        let values = rows.as_flattened().iter().map(|&value| value as f32);
+        let found = whitening(&Column::new(2, values.collect()));
+        assert_eq!(found.len(), 4);
+        assert!(
+            found.iter().zip([0.5, -0.25, 0.0, 0.5]).all(|(a, b)| (a - b).abs() < 1e-5),
+            "{found:?}"
+        );
     }
 
     #[test]
