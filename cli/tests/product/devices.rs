@@ -36,8 +36,10 @@ fn memory_stays_flat_on_wgpu() {
     let roles = [format!("learner {run}"), "actor".to_owned()];
     let processes =
         roles.map(|role| sandbox.start(&format!("{role} --device wgpu --replay {address}")));
-    // Most shaders are compiled during these first updates.
-    sandbox.await_updates(&address, 100);
+    // Most shaders are compiled during these updates, which span the actor's first evaluations.
+    for _ in 0..4 {
+        sandbox.await_updates(&address, 100);
+    }
     let readings = [25; 8].map(|updates| {
         sandbox.await_updates(&address, updates);
         processes.each_ref().map(|process| process.memory())
