@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use understudy_common::message::{Results, Score};
+use understudy_common::settings::EvaluationSettings;
 use understudy_common::{Column, History};
 use understudy_envs::{EnvError, Environments};
 
@@ -10,6 +11,7 @@ use crate::history_writer::{HistoryWriter, StepOptions};
 use crate::{Decision, PolicyRunner};
 
 const MAX_PARALLEL_EPISODES: usize = 64;
+const MOST_SAMPLED_EPISODES: usize = 200;
 
 /// Returns how many environments to open for this many episodes.
 pub fn parallel_episodes(episodes: usize) -> usize {
@@ -26,16 +28,40 @@ pub fn evaluate(
     seed: u64,
     on_step: impl FnMut(),
 ) -> Result<Score, EnvError> {
+    evaluate_and_sample(envs, runner, episodes, seed, &EvaluationSettings::default(), on_step)
+}
+
+/// Scores a policy as [`evaluate`] does, and keeps as many steps of each episode as `settings` ask.
+pub fn evaluate_and_sample(
+    envs: &mut dyn Environments,
+    runner: &mut PolicyRunner,
+    episodes: usize,
+    seed: u64,
+    settings: &EvaluationSettings,
+    on_step: impl FnMut(),
+) -> Result<Score, EnvError> {
+    let sampled = episodes.min(MOST_SAMPLED_EPISODES).min(settings.states);
+    let sampled_steps = (settings.states / settings.episodes.min(MOST_SAMPLED_EPISODES)).max(1);
+    let mut samples = vec![History::default(); sampled];
+    let mut lengths = vec![0; episodes];
+    let mut successes = vec![None; episodes];
     let mut returns = vec![0.0; episodes];
     let mut shaped = 0.0;
-    let mut steps = 0;
     let has_opponent = envs.spaces().two_players && runner.seats_in_turn() > 0;
-    play(envs, runner, episodes, seed, on_step, |episode, writers| {
+    play(envs, runner, episodes, seed, on_step, |episode, writers, envs| {
         let side = if has_opponent && episode % 2 == 1 { -1.0 } else { 1.0 };
         returns[episode] = side * mean(writers.iter().map(|writer| writer.total_reward));
         shaped += mean(writers.iter().map(|writer| writer.total_shaped_reward));
-        steps += writers.iter().map(|writer| writer.steps).max().unwrap_or(0);
+        lengths[episode] = writers.iter().map(|writer| writer.steps).max().unwrap_or(0);
+        successes[episode] = writers.iter().filter_map(|writer| envs.success(writer.row())).max();
+        if let Some((sample, writer)) = samples.get_mut(episode).zip(writers.into_iter().next()) {
+            *sample = writer.into_history().thinned(sampled_steps);
+        }
     })?;
+    // Some environments mention success only when it happens.
+    let is_reported = successes.iter().any(Option::is_some);
+    let successes =
+        Vec::from_iter(successes.iter().filter(|_| is_reported).map(|&each| each == Some(true)));
     let mean_return = mean(returns.iter().copied());
     let seats = runner.seats_in_turn();
     let from_seat = |seat: usize| mean(returns[seat..].iter().step_by(seats).copied());
@@ -58,11 +84,16 @@ pub fn evaluate(
         episodes,
         mean_return,
         std_return: mean(returns.iter().map(|total| (total - mean_return).powi(2))).sqrt(),
-        mean_length: steps as f64 / episodes as f64,
+        mean_length: lengths.iter().sum::<usize>() as f64 / episodes as f64,
         mean_shaped_return: (!envs.timestep().shaped_rewards.is_empty())
             .then(|| shaped / episodes as f64),
         seat_returns: (0..seats.min(episodes)).map(from_seat).collect(),
         seat_results: (0..2).filter(|_| has_opponent).map(results).collect(),
+        success_rate: is_reported.then(|| mean(successes.iter().map(|&each| f64::from(each)))),
+        episode_returns: returns,
+        episode_lengths: lengths,
+        episode_successes: successes,
+        samples,
     })
 }
 
@@ -74,7 +105,7 @@ pub fn record(
     seed: u64,
 ) -> Result<Vec<History>, EnvError> {
     let mut played: Vec<Vec<HistoryWriter>> = (0..episodes).map(|_| Vec::new()).collect();
-    play(envs, runner, episodes, seed, || (), |episode, writers| played[episode] = writers)?;
+    play(envs, runner, episodes, seed, || (), |episode, writers, _| played[episode] = writers)?;
     Ok(played.into_iter().flatten().map(HistoryWriter::into_history).collect())
 }
 
@@ -107,13 +138,13 @@ fn play(
     episodes: usize,
     seed: u64,
     mut on_step: impl FnMut(),
-    mut finished: impl FnMut(usize, Vec<HistoryWriter>),
+    mut finished: impl FnMut(usize, Vec<HistoryWriter>, &dyn Environments),
 ) -> Result<(), EnvError> {
     let blank = History::new(envs.spaces());
     let seats = envs.spaces().seats;
     let count = envs.timestep().dones.len() / seats;
     // Each environment has an episode number and its writers. Once every episode has begun, an
-    // environment that ends plays on unrecorded, because a batch steps as a whole.
+    // environment that ends is reset, so that a policy can read it, and steps no more.
     let mut watched: Vec<Option<(usize, Vec<HistoryWriter>)>> = (0..count).map(|_| None).collect();
     let mut ended: Vec<usize> = (0..count).collect();
     let mut begun = 0;
@@ -143,13 +174,14 @@ fn play(
         }
         on_step();
         let decision = runner.decide(envs.timestep())?;
-        envs.step(&decision.actions)?;
+        let playing = Vec::from_iter((0..count).filter(|&env| watched[env].is_some()));
+        envs.step_among(&playing, &decision.actions)?;
         for writer in watched.iter_mut().flatten().flat_map(|(_, writers)| writers) {
             writer.advance(&decision, envs.timestep(), StepOptions::default());
         }
         ended = envs.timestep().ended(seats).collect();
         for (episode, writers) in ended.iter().filter_map(|&env| watched[env].take()) {
-            finished(episode, writers);
+            finished(episode, writers, envs);
         }
     }
 }

@@ -40,6 +40,10 @@ pub(crate) struct HistoryWriter {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct StepOptions<'a> {
     pub(crate) weights_version: u64,
+    /// The reward to store in place of the environment's.
+    pub(crate) reward: Option<f32>,
+    /// Whether a termination is stored as a time limit.
+    pub(crate) truncates: bool,
     /// The weight of any shaped reward.
     pub(crate) shaping: f32,
     pub(crate) clip_rewards: bool,
@@ -106,13 +110,17 @@ impl HistoryWriter {
         for (column, source) in history.actions.iter_mut().zip(&decision.actions) {
             column.extend_from(source, row..row + 1);
         }
-        let reward = timestep.rewards[row];
+        let reward = options.reward.unwrap_or(timestep.rewards[row]);
         let shaped = timestep.shaped_rewards.get(row).copied().unwrap_or(0.0);
         let stored = reward + options.shaping * shaped;
         let is_clipped = options.clip_rewards && stored != 0.0;
         history.rewards.push(&[if is_clipped { stored.signum() } else { stored }]);
         let has_lost_a_life = options.episode_life && lives(timestep, row) < self.lives;
-        let done = if has_lost_a_life { Done::Terminated } else { timestep.dones[row] };
+        let done = match timestep.dones[row] {
+            _ if has_lost_a_life => Done::Terminated,
+            Done::Terminated if options.truncates => Done::Truncated,
+            done => done,
+        };
         history.dones.push(&[done as u8]);
 
         // The warm-up has no search, so its steps get a root value of 0 and an error of 1.
@@ -130,6 +138,10 @@ impl HistoryWriter {
         self.is_over = done != Done::No;
         self.add_to_totals(timestep);
         true
+    }
+
+    pub(crate) fn row(&self) -> usize {
+        self.row
     }
 
     /// Returns whether the history has ended at a lost life while the environment goes on.

@@ -3,6 +3,7 @@
 mod benchmark;
 mod episodes;
 mod history_writer;
+mod outliers;
 mod released;
 mod restarts;
 mod rollout;
@@ -14,7 +15,7 @@ mod watchdog;
 mod workers;
 
 pub use benchmark::benchmark_search;
-pub use episodes::{evaluate, parallel_episodes, play_back, record};
+pub use episodes::{evaluate, evaluate_and_sample, parallel_episodes, play_back, record};
 pub use released::*;
 pub use runner::{AnyPolicy, PolicyRunner};
 pub use service::{Options, run};

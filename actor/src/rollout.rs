@@ -12,6 +12,7 @@ use understudy_common::{Column, DType, History, Random, RunSpec, TableSpec};
 use understudy_envs::{EnvError, Environments};
 
 use crate::history_writer::{HistoryWriter, SliceShape, StepOptions};
+use crate::outliers::Outliers;
 use crate::seating::{Seating, Side};
 use crate::trained_policy::observations;
 use crate::watchdog::Activity;
@@ -41,6 +42,7 @@ pub(crate) struct Rollout {
     /// Each row of the timestep has a writer, unless the partner plays it.
     writers: Vec<Option<HistoryWriter>>,
     seating: Seating,
+    outliers: Outliers,
     random: Random,
 }
 
@@ -64,8 +66,16 @@ impl Rollout {
         let writers = (0..rows).map(|_| None).collect();
         // A search yields an error with each root value, so the two columns are kept together.
         blank.errors = blank.root_values.clone();
-        let mut rollout =
-            Self { spec, envs, slice_shape, blank, writers, seating: Seating::default(), random };
+        let mut rollout = Self {
+            spec,
+            envs,
+            slice_shape,
+            blank,
+            writers,
+            seating: Seating::default(),
+            outliers: Outliers::default(),
+            random,
+        };
         rollout.restart(&all, acting)?;
         Ok(rollout)
     }
@@ -116,8 +126,16 @@ impl Rollout {
         sleep(Duration::from_secs_f64(actor.step_delay_seconds));
         let timestep = self.envs.timestep();
         let shape = self.slice_shape;
-        let options = |row: usize| StepOptions {
+        self.outliers.check_observations(&timestep.observations);
+        let judges_endings =
+            spec.settings.imitation.as_ref().is_some_and(|each| each.judge_endings);
+        let mut options = |row: usize| StepOptions {
             weights_version: acting.version,
+            reward: spec
+                .settings
+                .reads_env_reward()
+                .then(|| self.outliers.bounded_reward(timestep.rewards[row])),
+            truncates: judges_endings && self.envs.success(row) == Some(true),
             shaping: actor.shaping_weight(acting.env_steps),
             clip_rewards: spec.settings.game.clip_rewards,
             episode_life: spec.settings.game.episode_life,

@@ -17,7 +17,8 @@ use crate::restarts::{Open, Restarts};
 use crate::rollout::{ActingWeights, Rollout};
 use crate::watchdog::{Activity, Watchdog};
 use crate::{
-    ActorError, AnyPolicy, Options, PolicyRunner, TrainedPolicy, evaluate, parallel_episodes,
+    ActorError, AnyPolicy, Options, PolicyRunner, TrainedPolicy, evaluate_and_sample,
+    parallel_episodes,
 };
 
 pub(crate) const ROLLOUT: &str = "rollout";
@@ -193,14 +194,21 @@ fn score(
         .then(|| AnyPolicy::opponent(spec.settings.evaluation.opponent, &EnvSpec::of(spec)));
     let partner = opponent.transpose()?.or(partner.map(AnyPolicy::usual));
     let mut runner = PolicyRunner::new(policy, partner, &spec.spaces);
+    let settings = &spec.settings.evaluation;
     let play = |envs: &mut Box<dyn Environments>| {
         let started = Instant::now();
-        let score =
-            evaluate(&mut **envs, &mut runner, job.episodes, job.seed, || activity.advance())?;
+        let score = evaluate_and_sample(
+            &mut **envs,
+            &mut runner,
+            job.episodes,
+            job.seed,
+            settings,
+            || activity.advance(),
+        )?;
         let milliseconds = started.elapsed().as_millis() as u64;
         Ok(Evaluation { weights_version: job.weights.version, score, milliseconds })
     };
-    evaluation_envs.attempt(parallel_episodes(job.episodes), activity, Ok, play)
+    evaluation_envs.attempt(parallel_episodes(settings.episodes), activity, Ok, play)
 }
 
 /// Starts a named thread, and returns the watchdog for it.

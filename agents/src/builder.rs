@@ -83,11 +83,6 @@ pub trait Builder: Sync {
         Metrics::new()
     }
 
-    /// The configurations to compare in the simulator before a run, the simplest first.
-    fn candidates(&self, _task: &Task) -> Vec<Candidate> {
-        Vec::new()
-    }
-
     /// Writes a saved policy as an ONNX file, or says why it cannot.
     fn export(&self, spec: &RunSpec, policy: &Archive) -> Result<Vec<u8>, String> {
         to_onnx(spec, policy).map_err(|error| error.to_string())
@@ -103,16 +98,10 @@ pub struct Abilities {
     pub turns: bool,
     /// It can train a head that has no likelihood.
     pub flow_head: bool,
+    /// Its policy follows the gradient of a critic, and can copy inferred actions.
+    pub critic: bool,
     /// It trains on each step once, so its table must be a queue.
     pub on_policy: bool,
-}
-
-/// One configuration for a trial.
-pub struct Candidate {
-    /// Config keys and their values, as for `--set`. The user's own keys override them.
-    pub keys: Vec<(&'static str, String)>,
-    /// The most updates that its trial makes.
-    pub updates: u64,
 }
 
 impl dyn Builder {

@@ -1,13 +1,22 @@
 //! How far a policy's episodes are from the demonstrations, which needs no reward.
 
 use understudy_common::{Column, History, RunSpec};
-use understudy_model::{Coverage, Encoder};
+use understudy_model::{Archive, ArchiveError, Coverage, Encoder};
 
-/// Nearest neighbours are found by brute force, among about this many states on each side.
+/// Nearest neighbours are found by brute force, among about this many states on each side, or
+/// fewer if that would take more than this many multiplications.
 const STATES_PER_SIDE: usize = 2_000;
+const MOST_WORK: usize = 400_000_000;
 const MOST_EPISODES: usize = 500;
 /// A feature counts for at most this many standard deviations, so that one cannot decide alone.
-const FEATURE_LIMIT: f32 = 10.0;
+const FEATURE_LIMIT: f64 = 10.0;
+/// An episode's ending is its last state and the last one in this many before it. A lone state
+/// would say little where the motion is a cycle.
+const ENDING_PARTS: usize = 20;
+/// A success is at most this share as far from the demonstrations' endings as from their beginnings.
+const SUCCESS_RATIO: f64 = 0.6;
+/// The note in an archive that lists the number of rows of each stored array.
+const ROWS: &str = "rows";
 
 /// The demonstrations' states, standardised, as a reference to measure episodes against.
 pub struct Demonstrated {
@@ -26,17 +35,48 @@ pub struct Distance {
     pub coverage: f64,
 }
 
-/// An even spread of one episode's states, and its last.
+/// An even spread of one episode's states, and of its ending.
 struct States {
     spread: Column,
-    last: Column,
+    /// The last row is the episode's last state.
+    ending: Column,
 }
 
 impl Demonstrated {
     pub fn new(spec: &RunSpec, demos: &[History]) -> Self {
         let observations = demos.iter().map(|episode| &episode.observations[..]).collect();
-        let encoder = Encoder::fit_to(spec, &[observations], Coverage::Demonstrations);
+        let encoder = Encoder::fit_to(&clipping(spec), &[observations], Coverage::Demonstrations);
         Self { episodes: States::of_each(demos, &encoder), encoder }
+    }
+
+    /// Makes the reference that [`Self::to_archive`] stored.
+    pub fn load(spec: &RunSpec, archive: &Archive) -> Result<Self, ArchiveError> {
+        let encoder = Encoder::load(&clipping(spec), archive)?;
+        let width = encoder.features();
+        let counts = archive.note::<String>(ROWS)?;
+        let mut arrays = counts.split(' ').enumerate().map(|(index, rows)| {
+            let shape = [rows.parse().unwrap_or(0), width];
+            Ok(Column::new(width, archive.get(&format!("states.{index}"), &shape)?.to_vec()))
+        });
+        let mut episodes = Vec::new();
+        while let (Some(spread), Some(ending)) = (arrays.next(), arrays.next()) {
+            episodes.push(States { spread: spread?, ending: ending? });
+        }
+        Ok(Self { encoder, episodes })
+    }
+
+    pub fn to_archive(&self) -> Archive {
+        let mut archive = Archive::default();
+        self.encoder.save(&mut archive);
+        let mut counts = Vec::new();
+        let arrays = self.episodes.iter().flat_map(|states| [&states.spread, &states.ending]);
+        for (index, array) in arrays.enumerate() {
+            let shape = vec![array.rows(), array.width()];
+            archive.insert(format!("states.{index}"), shape, array.values().to_vec());
+            counts.push(array.rows().to_string());
+        }
+        archive.set_note(ROWS, counts.join(" "));
+        archive
     }
 
     pub fn distance(&self, played: &[History]) -> Distance {
@@ -54,6 +94,19 @@ impl Demonstrated {
             states.distance(self.episodes[..index].iter().chain(&self.episodes[index + 1..]))
         });
         (self.episodes.len() > 1).then(|| mean(each))
+    }
+
+    /// Whether an episode that stops at this row has got where the demonstrations were going. It
+    /// must be within a deviation of their endings, and clearly nearer those than their first thirds.
+    pub(crate) fn is_success(&self, observations: &[Column], row: usize) -> bool {
+        let state = self.encoder.observations(observations, &[row]).into_values::<f32>();
+        let to_ending = nearest(&state, self.episodes.iter().flat_map(|each| rows(&each.ending)));
+        let beginnings = self
+            .episodes
+            .iter()
+            .flat_map(|States { spread, .. }| rows(spread).take(spread.rows().div_ceil(3)));
+        to_ending <= (state.len() as f64).sqrt()
+            && to_ending < SUCCESS_RATIO * nearest(&state, beginnings)
     }
 }
 
@@ -82,28 +135,38 @@ impl Distance {
 
 impl States {
     fn of_each(episodes: &[History], encoder: &Encoder) -> Vec<Self> {
-        let episodes = episodes.iter().step_by(episodes.len().div_ceil(MOST_EPISODES).max(1));
-        let most = STATES_PER_SIDE / episodes.len().max(1);
+        let budget = STATES_PER_SIDE.min((MOST_WORK / encoder.features().max(1)).isqrt()).max(1);
+        let stride = episodes.len().div_ceil(MOST_EPISODES.min(budget)).max(1);
+        let episodes = episodes.iter().step_by(stride);
+        let most = budget / episodes.len().max(1);
         let states = |episode: &History| {
-            let encode = |rows: &[usize]| {
-                let mut states = encoder.observations(&episode.observations, rows);
-                for value in states.values_mut::<f32>() {
-                    *value = value.clamp(-FEATURE_LIMIT, FEATURE_LIMIT);
-                }
-                states
-            };
-            let count = episode.len().min(most);
-            let rows = (0..count).map(|index| (2 * index + 1) * episode.len() / (2 * count));
-            Self { spread: encode(&Vec::from_iter(rows)), last: encode(&[episode.len()]) }
+            let steps = episode.len();
+            let count = steps.min(most);
+            let spread = (0..count).map(|index| (2 * index + 1) * steps / (2 * count));
+            let tail = steps / ENDING_PARTS;
+            let count = tail.min(most / 4);
+            let ending = (0..count).map(|index| steps - tail + index * tail / count).chain([steps]);
+            Self {
+                spread: encoder.observations(&episode.observations, &Vec::from_iter(spread)),
+                ending: encoder.observations(&episode.observations, &Vec::from_iter(ending)),
+            }
         };
         episodes.map(states).collect()
     }
 
     fn distance<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone) -> f64 {
         let to_all = |state| nearest(state, others.clone().flat_map(|other| rows(&other.spread)));
-        let lasts = others.clone().map(|other| other.last.values());
-        mean(rows(&self.spread).map(to_all)) + nearest(self.last.values(), lasts)
+        let endings = others.clone().flat_map(|other| rows(&other.ending));
+        let last = self.ending.row(self.ending.rows() - 1);
+        mean(rows(&self.spread).map(to_all)) + nearest(last, endings)
     }
+}
+
+/// Describes the run with inputs that are clipped as distances need, whatever its networks do.
+fn clipping(spec: &RunSpec) -> RunSpec {
+    let mut spec = spec.clone();
+    spec.settings.network.input_limit = FEATURE_LIMIT;
+    spec
 }
 
 fn rows(states: &Column) -> impl ExactSizeIterator<Item = &[f32]> {
@@ -112,8 +175,24 @@ fn rows(states: &Column) -> impl ExactSizeIterator<Item = &[f32]> {
 
 /// The Euclidean distance from `state` to the nearest of `others`.
 fn nearest<'a>(state: &[f32], others: impl Iterator<Item = &'a [f32]>) -> f64 {
-    let squared = |other: &[f32]| state.iter().zip(other).map(|(a, b)| (a - b) * (a - b)).sum();
-    f64::from(others.map(squared).fold(f32::INFINITY, f32::min)).sqrt()
+    let each = others.map(|other| squared_distance(state, other));
+    f64::from(each.fold(f32::INFINITY, f32::min)).sqrt()
+}
+
+/// The sum is kept in several lanes, so that the compiler can vectorise it.
+pub(crate) fn squared_distance(first: &[f32], second: &[f32]) -> f32 {
+    const LANES: usize = 8;
+    let (first_blocks, first_rest) = first.as_chunks::<LANES>();
+    let (second_blocks, second_rest) = second.as_chunks::<LANES>();
+    let mut sum: f32 = first_rest.iter().zip(second_rest).map(|(a, b)| (a - b) * (a - b)).sum();
+    if !first_blocks.is_empty() {
+        let mut lanes = [0.0; LANES];
+        for (a, b) in first_blocks.iter().zip(second_blocks) {
+            (0..LANES).for_each(|lane| lanes[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]));
+        }
+        sum += lanes.iter().sum::<f32>();
+    }
+    sum
 }
 
 fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
@@ -147,6 +226,8 @@ mod tests {
     fn distances_have_their_known_values_whatever_the_rewards() {
         let demos = [episode(-2.5, 2.5, 0.0), episode(2.5, -2.5, 0.0)];
         let reference = Demonstrated::new(&default_spec("test", spaces(), &Cloning, true), &demos);
+        let spec = default_spec("test", spaces(), &Cloning, true);
+        let reference = Demonstrated::load(&spec, &reference.to_archive()).unwrap();
         assert_eq!(reference.own_distance(), Some(4.0));
         assert_eq!(reference.distance(&demos).mean(), 0.0);
         for reward in [0.0, 1e6] {

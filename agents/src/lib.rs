@@ -20,10 +20,11 @@ mod vtrace;
 use understudy_common::{Algorithm, Spaces};
 
 pub use acting::{ActorState, Decision, Mode, Observations, Policy, PolicySetup, uniform};
-pub use builder::{Abilities, Builder, Candidate};
+pub use bc::candidates::{Candidate, candidates};
+pub use builder::{Abilities, Builder};
 pub use distance::{Demonstrated, Distance};
 pub use learning::{DemoSampler, Learner, LearnerSetup, Metrics, TrainingBatch, Update};
-pub use task::{DemoStats, Task, check, default_settings, default_spec};
+pub use task::{DemoStats, Task, check, clone_spec, default_settings, default_spec};
 
 /// Every algorithm. The first that can act in an environment is the usual default.
 pub static ALGORITHMS: &[&dyn Builder] = &[

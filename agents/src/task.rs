@@ -1,33 +1,51 @@
 //! What a user asks to have learned, and the defaults and checks that all algorithms share.
 
 use understudy_common::settings::{
-    ContinuousHead, DiscriminatorKind, ImitationSettings, Sampler, Settings,
+    ContinuousHead, DiscriminatorKind, ImitationSettings, ReplaySettings, Sampler, Settings,
 };
-use understudy_common::{RunSpec, Space, Spaces};
+use understudy_common::{Algorithm, History, RunSpec, Space, Spaces};
 
+use crate::bc::Cloning;
 use crate::{ALGORITHMS, Abilities, Builder};
+
+/// A policy goes far beyond what its normaliser was fitted to, so only a wild input is clipped.
+const INPUT_LIMIT: f64 = 100.0;
+/// An evaluation reports this many states, or fewer if comparing them would take more than this
+/// many multiplications.
+const EVALUATION_STATES: usize = 1_000;
+const COMPARISON_WORK: usize = 200_000_000;
 
 /// All that defaults may depend on. It leaves out the environment's id and reward on purpose.
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
     pub spaces: &'a Spaces,
     pub demos: Option<DemoStats>,
+    /// Whether the run begins with another run's policy.
+    pub has_start: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct DemoStats {
     pub steps: usize,
     pub has_actions: bool,
+    /// Whether any episode ends with a termination, as opposed to a time limit.
+    pub terminates: bool,
+}
+
+impl DemoStats {
+    /// This stands in where only the presence of demonstrations matters.
+    pub const ANY: Self = Self { steps: 0, has_actions: true, terminates: true };
 }
 
 /// The settings of a run, before the user's own keys override them. `requested` holds those keys.
 pub fn default_settings(builder: &dyn Builder, task: &Task, requested: &Settings) -> Settings {
     let spaces = task.spaces;
     let mut settings = Settings::default();
-    if let Some(demos) = task.demos.filter(|_| builder.needs_experience()) {
-        settings.imitation = Some(imitation_defaults(demos, requested));
-        settings.learner.target_mix = 0.02;
-        settings.learner.steps_per_update = 16.0;
+    settings.network.input_limit = INPUT_LIMIT;
+    settings.evaluation.at_least = 20;
+    if task.demos.is_some() {
+        let affordable = (COMPARISON_WORK / spaces.observation.features().max(1)).isqrt();
+        settings.evaluation.states = EVALUATION_STATES.min(affordable);
     }
     if !spaces.functions.is_empty() {
         settings.network.filters = vec![4, 8];
@@ -45,8 +63,30 @@ pub fn default_settings(builder: &dyn Builder, task: &Task, requested: &Settings
     // Two players that always take their best actions can block each other for ever, and where
     // orders persist, the likeliest function is often to give none.
     settings.evaluation.stochastic = spaces.seats > 1 || !spaces.functions.is_empty();
+    if let Some(demos) = task.demos.filter(|_| builder.needs_experience()) {
+        use_imitation_defaults(builder, task, demos, requested, &mut settings);
+    }
+    let is_cloned = settings.imitation.as_ref().is_some_and(|each| each.clone_updates > 0);
+    // An on-policy learner cannot train on the steps of a policy that is held back.
+    if (is_cloned || task.has_start) && builder.needs_experience() && !builder.abilities().on_policy
+    {
+        settings.learner.critic_warmup = 1_500;
+    }
     builder.defaults(task, requested, &mut settings);
     settings
+}
+
+/// Describes the cloning that comes first in a run. It has the run's network and `bc` section.
+pub fn clone_spec(spec: &RunSpec, demos: &[History]) -> RunSpec {
+    if spec.algo == Algorithm::Bc {
+        return spec.clone();
+    }
+    let stats = DemoStats { steps: demos.iter().map(History::len).sum(), ..DemoStats::ANY };
+    let task = Task { spaces: &spec.spaces, demos: Some(stats), has_start: false };
+    let learner = default_settings(&Cloning, &task, &spec.settings).learner;
+    let settings = Settings { learner, imitation: None, table: None, ..spec.settings.clone() };
+    let settings = Settings { replay: ReplaySettings::default(), ..settings };
+    RunSpec { algo: Algorithm::Bc, settings, ..spec.clone() }
 }
 
 /// A run with seed 0 and the default settings, for benchmarks and tests.
@@ -56,9 +96,12 @@ pub fn default_spec(
     builder: &'static dyn Builder,
     imitating: bool,
 ) -> RunSpec {
-    let demos = imitating.then_some(DemoStats { steps: 0, has_actions: true });
-    let settings =
-        default_settings(builder, &Task { spaces: &spaces, demos }, &Settings::default());
+    let demos = imitating.then_some(DemoStats::ANY);
+    let settings = default_settings(
+        builder,
+        &Task { spaces: &spaces, demos, has_start: false },
+        &Settings::default(),
+    );
     RunSpec::with_settings(env, spaces, builder.algorithm(), settings)
 }
 
@@ -71,6 +114,7 @@ pub fn check(builder: &dyn Builder, spec: &RunSpec) -> Result<(), String> {
     let is_flow = network.head == ContinuousHead::Flow;
     let is_queue = spec.settings.replay.sampler == Sampler::Fifo;
     let is_turns = spec.spaces.two_players;
+    let imitation = spec.settings.imitation.as_ref();
     let refusal = if network.lstm_width > 0 && !abilities.memory {
         let others = names_of(|can| can.memory);
         format!("{algo} has no memory; use --algo {others}, or set network.lstm_width to 0")
@@ -87,6 +131,13 @@ pub fn check(builder: &dyn Builder, spec: &RunSpec) -> Result<(), String> {
         format!(
             "{env} is a game of turns, whose players would share a memory; set network.lstm_width to 0"
         )
+    } else if !abilities.critic && imitation.is_some_and(|each| each.inverse_model) {
+        let others = names_of(|can| can.critic);
+        format!("imitation.inverse_model applies only to {others}; leave the key out")
+    } else if !can_clone(builder, &spec.spaces)
+        && imitation.is_some_and(|each| each.clone_updates > 0)
+    {
+        format!("{algo} cannot start from a clone in {env}; leave imitation.clone_updates out")
     } else if is_flow && !abilities.flow_head {
         let others = names_of(|can| can.flow_head);
         format!("{algo} cannot train a flow head; use --algo {others}, or network.head=gaussian")
@@ -108,15 +159,46 @@ pub fn check(builder: &dyn Builder, spec: &RunSpec) -> Result<(), String> {
     Err(refusal)
 }
 
-/// Keeps demonstrated actions out of the defaults if there are none, or none are to be scored.
-fn imitation_defaults(demos: DemoStats, requested: &Settings) -> ImitationSettings {
-    let discriminator = requested.imitation.as_ref().map(|imitation| imitation.discriminator);
-    let mut settings = ImitationSettings::default();
-    if !demos.has_actions || discriminator == Some(DiscriminatorKind::StateOnly) {
-        settings.discriminator = DiscriminatorKind::StateOnly;
-        settings.demo_fraction = 0.0;
+/// A run that copies actions has the network that cloning would have, and is cloned for as long.
+fn use_imitation_defaults(
+    builder: &dyn Builder,
+    task: &Task,
+    demos: DemoStats,
+    requested: &Settings,
+    settings: &mut Settings,
+) {
+    let asked = requested.imitation.clone().unwrap_or_default();
+    let mut imitation =
+        ImitationSettings { judge_endings: !demos.terminates, ..Default::default() };
+    if !demos.has_actions {
+        imitation.discriminator = DiscriminatorKind::StateTransition;
     }
-    settings
+    // A user who asks for `state-only` has actions that are not to be trusted.
+    if !demos.has_actions || asked.discriminator == DiscriminatorKind::StateOnly {
+        imitation.demo_fraction = 0.0;
+    }
+    let copies = asked.cloning_weight > 0.0 && asked.demo_fraction > 0.0;
+    if copies && can_clone(builder, task.spaces) {
+        let clone = default_settings(&Cloning, task, requested);
+        if imitation.demo_fraction > 0.0 && !task.has_start {
+            let has_memory = requested.network.lstm_width > 0 || !task.spaces.functions.is_empty();
+            let window = if has_memory { clone.actor.slice_steps } else { 1 };
+            let steps_per_update = (clone.learner.batch_size * window) as u64;
+            imitation.clone_updates = Cloning.default_steps(task, &clone) / steps_per_update;
+        }
+        settings.network = clone.network;
+        settings.bc = clone.bc;
+        settings.bc.held_out = 0.0;
+    }
+    settings.imitation = Some(imitation);
+    settings.evaluation.keep_best = true;
+    settings.learner.target_mix = 0.02;
+    settings.learner.steps_per_update = 16.0;
+}
+
+/// Whether cloning can train the algorithm's policy.
+fn can_clone(builder: &dyn Builder, spaces: &Spaces) -> bool {
+    builder.shape_keys().is_empty() && Cloning.acts_in(&spaces.action)
 }
 
 fn names_of(is_able: impl Fn(Abilities) -> bool) -> String {
@@ -127,8 +209,6 @@ fn names_of(is_able: impl Fn(Abilities) -> bool) -> String {
 #[cfg(test)]
 mod tests {
     #![allow(deprecated)]
-
-    use understudy_common::Algorithm;
 
     use super::*;
 

@@ -9,6 +9,7 @@ use clap_complete::Shell;
 use tracing::level_filters::LevelFilter;
 use understudy_common::access::Address;
 use understudy_common::settings::{MAX_ENVS, MAX_EPISODES};
+use understudy_learner::Which;
 use understudy_model::DeviceChoice;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7450";
@@ -118,15 +119,14 @@ pub(crate) enum Command {
     },
     /// Succeed if a role has lately touched the file in UNDERSTUDY_HEALTH_FILE
     Health,
-    /// Play a run's policy and report its return
+    /// Play a run's policy and report its returns and successes
     Eval(EvalFlags),
     /// Write a run's policy for use elsewhere
     Export {
         /// The --out folder of a run
         run: PathBuf,
-        /// Use the policy with the highest evaluation return, not the latest
-        #[arg(long)]
-        best: bool,
+        #[command(flatten)]
+        which: WhichFlags,
         /// The .onnx file to write or replace
         #[arg(long, value_name = "FILE")]
         onnx: PathBuf,
@@ -192,10 +192,10 @@ pub struct RunFlags {
     /// The algorithm's name
     #[arg(long, value_name = "NAME", help = algorithm_help())]
     pub algo: Option<String>,
-    /// Begin with the latest policy of this other run
+    /// Begin with the policy of this other run
     #[arg(long, value_name = "RUN")]
     pub start_from: Option<String>,
-    /// Give the other seats to the latest policy of this other run, frozen
+    /// Give the other seats to the policy of this other run, frozen
     #[arg(long, value_name = "RUN")]
     pub partner: Option<String>,
     /// The folder for the policy, checkpoints and metrics
@@ -263,18 +263,44 @@ pub(crate) struct ClientFlags {
 pub(crate) struct PolicyFlags {
     /// The --out folder of a run
     pub(crate) run: PathBuf,
-    /// Use the policy with the highest evaluation return, not the latest
-    #[arg(long)]
-    pub(crate) best: bool,
+    #[command(flatten)]
+    pub(crate) which: WhichFlags,
     /// auto, cpu or wgpu
     #[arg(long, default_value_t)]
     pub(crate) device: DeviceChoice,
+}
+
+// Without either flag, a command uses the policy that the run kept.
+#[derive(Args, Clone, Copy)]
+pub(crate) struct WhichFlags {
+    /// Use the run's policy with the highest evaluation return, not the kept one
+    #[arg(long)]
+    best: bool,
+    /// Use the run's last policy, not the kept one
+    #[arg(long, conflicts_with = "best")]
+    latest: bool,
+}
+
+impl WhichFlags {
+    pub(crate) fn or(self, usual: Which) -> Which {
+        match self {
+            Self { best: true, .. } => Which::Best,
+            Self { latest: true, .. } => Which::Latest,
+            _ => usual,
+        }
+    }
 }
 
 #[derive(Args)]
 pub(crate) struct EvalFlags {
     #[command(flatten)]
     pub(crate) policy: PolicyFlags,
+    /// Play in this environment, which must have the run's spaces [default: the run's]
+    #[arg(long, value_name = "ID")]
+    pub(crate) env: Option<String>,
+    /// Change a keyword argument of the environment, as env_kwargs.NAME=VALUE
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
     /// The other player: a run, random, scripted, or for a board game perfect or depth-N [default: as in the run's evaluations]
     #[arg(long, value_name = "RUN", visible_alias = "opponent")]
     pub(crate) partner: Option<PathBuf>,
@@ -301,11 +327,10 @@ pub(crate) struct PlayerFlags {
     /// The --out folder of a run
     #[arg(required_unless_present = "env", conflicts_with_all = ["env", "policy", "set"])]
     pub(crate) run: Option<PathBuf>,
-    /// Use the run's policy with the highest evaluation return, not the latest
-    #[arg(long, conflicts_with = "env")]
-    pub(crate) best: bool,
+    #[command(flatten)]
+    pub(crate) which: WhichFlags,
     /// The environment to play a built-in policy in
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["best", "latest"])]
     pub(crate) env: Option<String>,
     /// A keyword argument for that environment, as env_kwargs.NAME=VALUE
     #[arg(long, value_name = "KEY=VALUE")]

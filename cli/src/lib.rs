@@ -11,7 +11,7 @@
 //! };
 //! let plan = Plan::resolve(&flags)?;
 //! let report = understudy::train(plan, "understudy".as_ref(), &CancellationToken::new())?;
-//! let policy = understudy::load_policy(&report.out, Which::Latest, DeviceChoice::Auto)?;
+//! let policy = understudy::load_policy(&report.out, Which::Kept, DeviceChoice::Auto)?;
 //! # anyhow::Ok(())
 //! ```
 

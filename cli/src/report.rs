@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use understudy_learner::{Outcome, StopReason};
+use understudy_common::Figure;
+use understudy_learner::{Criterion, Outcome, Selection, StopReason};
 
 /// How a run ended. It is printed as text or as JSON.
 #[derive(Debug, Serialize, Deserialize)]
@@ -13,6 +14,9 @@ pub struct Report {
     pub outcome: Outcome,
     /// The demonstrations' mean return, if they have rewards.
     pub demo_return: Option<f64>,
+    /// How the kept policy compares, in a run that keeps its best.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Selection>,
     /// The run's folder.
     pub out: PathBuf,
 }
@@ -28,21 +32,72 @@ impl fmt::Display for Report {
             counters.seconds
         )?;
         if let Some(policy) = counters.eval_return {
-            write!(f, "\nMean return: policy {policy:.1}")?;
+            write!(f, "\nMean return: policy {}", Figure(policy))?;
             if let Some(demos) = self.demo_return {
-                write!(f, ", demonstrations {demos:.1}")?;
+                write!(f, ", demonstrations {}", Figure(demos))?;
             }
+        }
+        if let Some(selection) = &self.selection {
+            write_comparison(f, selection)?;
+            write_verdict(f, selection, stopped_by)?;
         }
         if let Some(loss) = counters.held_out_loss {
             write!(f, "\nHeld-out loss: {loss:.4}")?;
         }
         let out = self.out.display();
         match (counters.updates, stopped_by) {
-            (0, _) => {
+            (0, _) if self.selection.is_none() && counters.eval_return.is_none() => {
                 write!(f, "\nNothing was learned yet; --resume with a higher limit continues {out}")
             }
             (_, StopReason::Signal) => write!(f, "\nSaved in {out}; --resume continues it"),
             _ => write!(f, "\nSaved in {out}"),
         }
+    }
+}
+
+/// Writes a line for each of the policies that were evaluated.
+fn write_comparison(f: &mut fmt::Formatter<'_>, selection: &Selection) -> fmt::Result {
+    let policies = [("clone", selection.clone), ("kept", selection.kept), ("last", selection.last)];
+    for (name, figures) in policies {
+        let Some(figures) = figures else { continue };
+        write!(f, "\n  {name:5}  return {}", Figure(figures.mean_return))?;
+        if let Some(rate) = figures.success_rate {
+            write!(f, ", success {:.0}%", 100.0 * rate)?;
+        }
+        if let Some(distance) = figures.demo_distance {
+            write!(f, ", distance from the demonstrations {}", Figure(distance))?;
+        }
+        write!(f, " ({} episodes, after {} steps)", figures.episodes, figures.env_steps)?;
+    }
+    Ok(())
+}
+
+fn write_verdict(
+    f: &mut fmt::Formatter<'_>,
+    selection: &Selection,
+    stopped_by: StopReason,
+) -> fmt::Result {
+    if selection.collapsed {
+        write!(
+            f,
+            "\nTraining collapsed: the last policy is far worse than the kept one, which commands use"
+        )?;
+    }
+    let better = match selection.chosen_by {
+        Criterion::Distance => "closer to the demonstrations",
+        Criterion::Return => "higher in return",
+    };
+    match stopped_by {
+        StopReason::Return => Ok(()),
+        _ if selection.kept_is_clone => {
+            write!(
+                f,
+                "\nTraining added nothing: no policy proved {better} than the clone, so the clone is kept"
+            )
+        }
+        _ if selection.clone.is_some() => {
+            write!(f, "\nThe kept policy proved {better} than the clone")
+        }
+        _ => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! Chooses among an algorithm's candidates by training each briefly and playing it.
+//! Chooses among cloning's candidates by training each briefly and playing it.
 //!
 //! The winner is the one whose episodes are closest to the demonstrations. No reward is read.
 
@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use understudy_actor::{AnyPolicy, PolicyRunner, TrainedPolicy};
-use understudy_agents::{Demonstrated, Distance};
+use understudy_agents::{Demonstrated, Distance, clone_spec};
 use understudy_common::settings::ContinuousHead;
 use understudy_common::{RunSpec, pulse};
 use understudy_envs::{EnvError, EnvSpec};
@@ -24,6 +24,9 @@ use crate::plan::Plan;
 const LONGEST: Duration = Duration::from_secs(180);
 /// A first candidate that is within this factor of the demonstrations' own distance is kept at once.
 const CLOSE_ENOUGH: f64 = 1.5;
+/// A controller with so few inputs is often copied in this many updates, so that is tried first.
+const FEATURES_FOR_A_BRIEF_TRIAL: usize = 8;
+const BRIEF_UPDATES: u64 = 1_000;
 /// Trial episodes start from this seed on, far from those of evaluations and recordings.
 const FIRST_SEED: u64 = 1 << 30;
 const POLL: Duration = Duration::from_millis(10);
@@ -69,11 +72,16 @@ impl Trials<'_> {
         info!("trying up to {} networks, for {episodes} episodes each", self.plan.trials.len());
         let reference = self.reference.clone();
         let own = thread::spawn(move || reference.own_distance());
-        distances.push(self.measure(first, self.start(first)?)?);
         let own = self.join(own)?;
-        if own.is_some_and(|own| distances[0].outward() <= CLOSE_ENOUGH * own) {
-            info!("that is as close to the demonstrations as they are to each other");
-            return Ok(());
+        let is_small = self.plan.spec.spaces.observation.features() <= FEATURES_FOR_A_BRIEF_TRIAL;
+        let brief = Trial { config: first.config.clone(), updates: BRIEF_UPDATES };
+        let brief = (is_small && own.is_some() && first.updates > BRIEF_UPDATES).then_some(&brief);
+        for trial in brief.into_iter().chain([first]) {
+            *distances = vec![self.measure(trial, self.start(trial)?)?];
+            if own.is_some_and(|own| distances[0].outward() <= CLOSE_ENOUGH * own) {
+                info!("that is as close to the demonstrations as they are to each other");
+                return Ok(());
+            }
         }
         let mut previous = None;
         for trial in others {
@@ -91,9 +99,10 @@ impl Trials<'_> {
 
     /// Trains a candidate, and starts to play it.
     fn start(&self, trial: &Trial) -> Result<Playing> {
-        let settings = &trial.config.settings;
-        let spec = Arc::new(RunSpec { settings: settings.clone(), ..self.plan.spec.clone() });
-        let builder = trial.config.builder()?;
+        let run = RunSpec { settings: trial.config.settings.clone(), ..self.plan.spec.clone() };
+        let spec = Arc::new(clone_spec(&run, &self.plan.demos));
+        let settings = &spec.settings;
+        let builder = understudy_agents::builder(spec.algo).map_err(anyhow::Error::msg)?;
         let compute =
             builder.open_device(trial.config.device()?, &spec, settings.learner.batch_size)?;
         let weights = understudy_learner::train_offline(

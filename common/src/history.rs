@@ -150,6 +150,21 @@ impl History {
         self.columns_mut().for_each(|(column, _)| column.drop_first(steps));
     }
 
+    /// Returns an even spread of at most `most` steps, with the last observation and the ending.
+    pub fn thinned(&self, most: usize) -> Self {
+        let count = self.len().min(most);
+        let steps = (0..count).map(|index| (2 * index + 1) * self.len() / (2 * count));
+        let rows = Vec::from_iter(steps.chain([self.len()]));
+        let mut thinned = self.empty_like();
+        for ((column, extra), (source, _)) in thinned.columns_mut().zip(self.columns()) {
+            *column = source.select(&rows[..count + extra]);
+        }
+        if let Some(last) = thinned.dones.values_mut::<u8>().last_mut() {
+            *last = self.done(self.len() - 1) as u8;
+        }
+        thinned
+    }
+
     /// Makes a history with the same columns and no rows.
     pub fn empty_like(&self) -> Self {
         let mut empty = Self {

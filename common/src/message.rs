@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::settings::Sampler;
 use crate::status::Status;
-use crate::{Batch, HistorySlice, RunSpec, Window, packed};
+use crate::{Batch, History, HistorySlice, RunSpec, Window, packed};
 
 pub const PROTOCOL_VERSION: u32 = 1;
 /// A weights version is the learner's epoch times this, plus its updates.
@@ -216,6 +216,19 @@ pub struct Score {
     /// Against an opponent, the games from each seat.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub seat_results: Vec<Results>,
+    /// The share of episodes that succeeded, if the environment says which did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub success_rate: Option<f64>,
+    /// This list and the two after it are in the order of the episodes' seeds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub episode_returns: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub episode_lengths: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub episode_successes: Vec<bool>,
+    /// An even spread of the steps of the first episodes, if `evaluation.states` asks for any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<History>,
 }
 
 /// The outcomes of the games played from one seat.

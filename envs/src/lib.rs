@@ -39,7 +39,12 @@ pub trait Environments: Send {
     /// timestep, in the environment's units. Every new or ended environment must have been reset.
     fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
         let count = self.timestep().dones.len() / self.spaces().seats;
-        self.step_only(&Vec::from_iter(0..count), actions)
+        self.step_among(&Vec::from_iter(0..count), actions)
+    }
+
+    /// Steps these environments as [`Self::step`] does. The others' rows stay as they are.
+    fn step_among(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
+        self.step_only(envs, actions)
     }
 
     /// Steps only these environments, once, with no action repeat. The others' rows stay as they
@@ -47,6 +52,11 @@ pub trait Environments: Send {
     fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError>;
 
     fn timestep(&self) -> &Timestep;
+
+    /// Whether the episode in this row of the timestep is a success, if the environment says.
+    fn success(&self, _row: usize) -> Option<bool> {
+        None
+    }
 
     /// Saves the whole state of one environment, if it can be saved. The length is always the same.
     fn snapshot(&self, _env: usize) -> Option<Vec<u8>> {

@@ -63,10 +63,10 @@ impl Environments for Sticky {
     }
 
     /// Repeats stop at an episode's end, at a lost life, and where the mask forbids the action.
-    fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {
-        let mut active = Vec::from_iter(0..self.stream_keys.len());
+    fn step_among(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
+        let mut active = envs.to_vec();
         check_step("this environment", self.spaces(), &self.timestep, &active, actions)?;
-        self.timestep.rewards.fill(0.0);
+        envs.iter().for_each(|&env| self.timestep.rewards[env] = 0.0);
         for _ in 0..self.repeats {
             let is_stuck = |&env: &usize| {
                 let key @ [_, steps] = self.stream_keys[env];
@@ -101,6 +101,10 @@ impl Environments for Sticky {
 
     fn timestep(&self) -> &Timestep {
         &self.timestep
+    }
+
+    fn success(&self, row: usize) -> Option<bool> {
+        self.inner.success(row)
     }
 
     fn snapshot(&self, env: usize) -> Option<Vec<u8>> {

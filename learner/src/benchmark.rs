@@ -82,7 +82,7 @@ impl Synthetic {
 
     pub(crate) fn update(&self, trainer: &mut Trainer) -> Result<(), LearnerError> {
         let index = trainer.updates() as usize % BATCHES;
-        let uniform = trainer.wants_uniform_batch().then(|| &self.uniform[index]);
+        let uniform = trainer.wants_uniform_batch().then(|| self.uniform[index].clone());
         trainer.update(self.batches[index].clone(), uniform, 0.0).map(drop)
     }
 }

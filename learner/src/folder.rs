@@ -23,6 +23,8 @@ const PREVIOUS_CHECKPOINT: &str = "checkpoint.previous.safetensors";
 const DAMAGED_CHECKPOINT: &str = "checkpoint.damaged.safetensors";
 const LATEST_POLICY: &str = "policy.safetensors";
 const BEST_POLICY: &str = "best.safetensors";
+const KEPT_POLICY: &str = "kept.safetensors";
+const DEMONSTRATED: &str = "demonstrated.safetensors";
 const GAUSSIAN_POLICY: &str = "gaussian.safetensors";
 const PARTNER: &str = "partner.safetensors";
 
@@ -44,6 +46,8 @@ pub enum Which {
     Best,
     /// The copy of the policy that the run was trained beside.
     Partner,
+    /// The policy to use: the best that the run kept or, if it keeps none, the latest.
+    Kept,
 }
 
 /// A failure to read, write or lock a run folder.
@@ -102,9 +106,20 @@ impl RunFolder {
         let path = self.0.join(which.file());
         match path.exists() {
             true => read_archive(&path),
+            false if matches!(which, Which::Kept) => self.policy(Which::Latest),
             false if self.holds_run() => Err(FolderError::NoPolicy(path)),
             false => Err(FolderError::NoRun(self.0.clone())),
         }
+    }
+
+    /// The sample of the demonstrations' states that distances are measured from, if there is one.
+    pub fn demonstrated(&self) -> Result<Option<Archive>, FolderError> {
+        self.optional_archive(DEMONSTRATED)
+    }
+
+    fn optional_archive(&self, name: &str) -> Result<Option<Archive>, FolderError> {
+        let path = self.0.join(name);
+        path.exists().then(|| Ok(read_archive(&path)?.1)).transpose()
     }
 
     /// The policy with a Gaussian head that the run's trials trained, if it had any.
@@ -123,6 +138,8 @@ impl RunFolder {
             PREVIOUS_CHECKPOINT,
             LATEST_POLICY,
             BEST_POLICY,
+            KEPT_POLICY,
+            DEMONSTRATED,
             GAUSSIAN_POLICY,
             PARTNER,
             IDENTITY,
@@ -262,6 +279,21 @@ impl Claim {
         )
     }
 
+    pub(crate) fn kept_policy(&self) -> Result<Option<Archive>, FolderError> {
+        self.folder.optional_archive(KEPT_POLICY)
+    }
+
+    pub(crate) fn save_demonstrated(
+        &self,
+        spec: &RunSpec,
+        states: Archive,
+    ) -> Result<(), FolderError> {
+        self.replace(
+            DEMONSTRATED,
+            &encode(spec, states).map_err(writing(&self.path(DEMONSTRATED)))?,
+        )
+    }
+
     pub fn save_gaussian_policy(&self, spec: &RunSpec, policy: Archive) -> Result<(), FolderError> {
         let bytes = encode(spec, policy).map_err(writing(&self.path(GAUSSIAN_POLICY)))?;
         self.replace(GAUSSIAN_POLICY, &bytes)
@@ -290,6 +322,7 @@ impl Which {
             Self::Latest => LATEST_POLICY,
             Self::Best => BEST_POLICY,
             Self::Partner => PARTNER,
+            Self::Kept => KEPT_POLICY,
         }
     }
 }

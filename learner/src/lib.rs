@@ -6,6 +6,7 @@ mod credits;
 mod curve;
 mod evaluator;
 mod folder;
+mod keeper;
 mod metrics_log;
 mod offline;
 mod prefetcher;
@@ -19,10 +20,11 @@ mod trainer;
 pub use benchmark::benchmark;
 pub use counters::{Counters, Limits, Outcome, StopReason};
 pub use folder::{Claim, FolderError, RunFolder, Which};
+pub use keeper::{Criterion, Figures, Selection};
 pub use offline::train_offline;
 pub use released::*;
 pub use report::Progress;
-pub use service::{Options, run, run_after};
+pub use service::{Options, STEPS_PER_CLONE_UPDATE, run, run_after};
 
 use understudy_common::link::LinkError;
 use understudy_model::{ArchiveError, DeviceError};
@@ -44,4 +46,8 @@ pub enum LearnerError {
         "training diverged at update {updates}: {cause}. The last checkpoint is untouched; try a lower learning rate"
     )]
     Diverged { updates: u64, cause: String },
+    #[error(
+        "training broke down at update {updates} on a step that holds the value {value:e}. The last checkpoint is untouched; mend the environment or the demonstrations or, for an observation, resume with --set network.input_limit=100"
+    )]
+    Outlier { updates: u64, value: f32 },
 }

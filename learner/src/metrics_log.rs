@@ -31,6 +31,8 @@ pub(crate) enum Record<'a> {
         cloned_steps: u64,
         updates: u64,
         seconds: f64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        demo_distance: Option<f64>,
         #[serde(flatten)]
         score: Score,
     },

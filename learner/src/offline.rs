@@ -23,7 +23,7 @@ pub fn train_offline(
             return Ok(None);
         }
         pulse::beat();
-        trainer.update(setup.empty_batch(), None, update as f64 / updates as f64)?;
+        trainer.update(trainer.empty_batch(), None, update as f64 / updates as f64)?;
     }
     Ok(Some(trainer.policy()))
 }

@@ -5,9 +5,10 @@ use std::fmt;
 
 use serde::Serialize;
 use tracing::info;
-use understudy_common::message;
 use understudy_common::status::{Bottleneck, Status};
+use understudy_common::{Figure, message};
 
+use crate::Figures;
 use crate::counters::Counters;
 
 /// A snapshot of training's counters and throughput. It displays as the learner's log line.
@@ -26,9 +27,26 @@ pub struct Progress {
     weight_lag: Option<f64>,
     train_return: Option<f64>,
     bottleneck: Bottleneck,
+    /// The latest evaluation's figures, and the seconds of training since its policy was current.
+    #[serde(skip)]
+    evaluation: Option<Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    eval_success_rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    eval_demo_distance: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    eval_age_seconds: Option<f64>,
     /// The trainer's metrics, each a mean over about a second.
     #[serde(flatten)]
     pub(crate) metrics: BTreeMap<&'static str, f64>,
+}
+
+/// The latest evaluation of a new policy.
+#[derive(Clone, Copy)]
+pub(crate) struct LatestEvaluation {
+    pub(crate) figures: Figures,
+    /// The run's time when it had that policy.
+    pub(crate) policy_seconds: f64,
 }
 
 impl Progress {
@@ -36,6 +54,7 @@ impl Progress {
         counters: Counters,
         share_done: f64,
         status: &Status,
+        latest: Option<LatestEvaluation>,
         metrics: BTreeMap<&'static str, f64>,
     ) -> Self {
         let &Status {
@@ -60,6 +79,10 @@ impl Progress {
             weight_lag,
             train_return,
             bottleneck,
+            evaluation: latest.map(|latest| latest.figures),
+            eval_success_rate: latest.and_then(|latest| latest.figures.success_rate),
+            eval_demo_distance: latest.and_then(|latest| latest.figures.demo_distance),
+            eval_age_seconds: latest.map(|latest| counters.seconds - latest.policy_seconds),
             metrics,
         }
     }
@@ -72,10 +95,26 @@ impl Progress {
             ("held_out_loss", held_out_loss),
             ("eval_return", eval_return),
             ("best_return", best_return),
+            ("eval_success_rate", self.eval_success_rate),
+            ("eval_demo_distance", self.eval_demo_distance),
+            ("eval_age_seconds", self.eval_age_seconds),
         ];
         let returns = returns.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let metrics = returns.chain(self.metrics.clone()).map(|(name, value)| (name.into(), value));
         message::Progress { updates, env_steps, metrics: metrics.collect() }
+    }
+
+    /// Describes the latest evaluation, beginning with its mean return.
+    fn describe_evaluation(&self) -> String {
+        let latest = self.evaluation.map(|figures| figures.mean_return).or(self.ledger.eval_return);
+        let details = [
+            self.eval_success_rate.map(|rate| format!("success {:.0}%", 100.0 * rate)),
+            self.eval_demo_distance.map(|distance| format!("distance {}", Figure(distance))),
+            self.eval_age_seconds.map(|age| format!("{age:.0} s old")),
+        ];
+        let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
+        let details = if details.is_empty() { details } else { format!(" ({details})") };
+        format!("{} eval{details}", known_figure(latest))
     }
 
     pub(crate) fn log(&self) {
@@ -98,14 +137,21 @@ impl fmt::Display for Progress {
             value.map_or("-".to_owned(), |value| format!("{value:.digits$}"))
         };
         if let Some(&loss) = self.metrics.get("cloning_loss") {
-            let Counters { cloned_steps, updates, held_out_loss, eval_return, .. } = self.ledger;
+            let Counters { cloned_steps, updates, held_out_loss, .. } = self.ledger;
+            if cloned_steps == 0 {
+                return write!(
+                    f,
+                    "cloning first | loss {loss:.4} | return {}",
+                    self.describe_evaluation()
+                );
+            }
             write!(
                 f,
                 "{cloned_steps} steps cloned | {updates} updates ({:.0} updates/s) | ",
                 self.updates_per_s
             )?;
             write!(f, "loss {loss:.4}, held out {} | ", known(held_out_loss, 4))?;
-            return write!(f, "return {} eval", known(eval_return, 1));
+            return write!(f, "return {}", self.describe_evaluation());
         }
         write!(f, "{} steps ({:.0} steps/s) | ", self.ledger.env_steps, self.env_steps_per_s)?;
         write!(f, "{} updates ({:.0} updates/s) | ", self.ledger.updates, self.updates_per_s)?;
@@ -113,9 +159,9 @@ impl fmt::Display for Progress {
         write!(f, "weight lag {} | ", known(self.weight_lag, 0))?;
         write!(
             f,
-            "return {} train, {} eval | ",
-            known(self.train_return, 1),
-            known(self.ledger.eval_return, 1)
+            "return {} train, {} | ",
+            known_figure(self.train_return),
+            self.describe_evaluation()
         )?;
         if let Some(accuracy) = self.metrics.get("discriminator_accuracy") {
             write!(f, "discriminator accuracy {:.0}% | ", 100.0 * accuracy)?;
@@ -125,4 +171,8 @@ impl fmt::Display for Progress {
         }
         write!(f, "bottleneck: {}", self.bottleneck)
     }
+}
+
+fn known_figure(value: Option<f64>) -> String {
+    value.map_or("-".to_owned(), |value| Figure(value).to_string())
 }

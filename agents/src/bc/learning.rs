@@ -8,7 +8,7 @@ use understudy_model::{
     Adam, Archive, ArchiveError, GaussianNoise, Module, POLICY, PolicyModel, Sequences, to_vec,
 };
 
-use crate::learning::cloning::demonstrated_mean;
+use crate::learning::cloning::{demonstrated_mean, with_l1_penalty};
 use crate::{Learner, LearnerSetup, TrainingBatch, Update};
 
 /// A head is fitted to an even spread of this many demonstrated steps, or to fewer if those would
@@ -48,7 +48,7 @@ impl Learner for CloningLearner {
         let sequences = examples(batch);
         let loss = self.policy.step(|policy| {
             let Losses { cloning, total } = losses(policy, &sequences, batch, random);
-            (total, cloning)
+            (with_l1_penalty(total, policy.main(), settings.bc.l1_weight), cloning)
         });
         Update {
             errors: Vec::new(),

@@ -1,5 +1,6 @@
 //! Behaviour cloning (Pomerleau, 1991): supervised learning of the demonstrated actions.
 
+pub(crate) mod candidates;
 mod learning;
 #[cfg(test)]
 mod tests;
@@ -8,14 +9,18 @@ use understudy_common::settings::{ContinuousHead, Settings};
 use understudy_common::{Random, RunSpec, Space, TableSpec};
 use understudy_model::{ArchiveError, GaussianNoise};
 
+use self::candidates::MOST_PLAIN_FEATURES;
 use self::learning::CloningLearner;
 use crate::acting::HeadPolicy;
-use crate::{Abilities, Builder, Candidate, Learner, LearnerSetup, Policy, PolicySetup, Task};
+use crate::{Abilities, Builder, Learner, LearnerSetup, Policy, PolicySetup, Task};
 
 /// From this many demonstrated steps on, there is enough to train a wide flow.
 const STEPS_FOR_A_WIDE_FLOW: usize = 5_000;
-/// Larger observations, such as pictures, take too long to train on several times.
-const MOST_FEATURES_FOR_TRIALS: usize = 1_024;
+/// Demonstrations cover so few dimensions densely, and smoothing would only blur a switch between
+/// two ways of acting.
+const MOST_DENSE_FEATURES: usize = 8;
+/// Clipping keeps a number that hardly varies in the demonstrations from swamping the others.
+const INPUT_LIMIT: f64 = 5.0;
 
 pub(crate) struct Cloning;
 
@@ -41,6 +46,12 @@ impl Builder for Cloning {
         let has_memory = requested.network.lstm_width > 0 || !task.spaces.functions.is_empty();
         settings.learner.batch_size = if has_memory { 8 } else { 64 };
         settings.learner.n_step = 1;
+        let is_continuous = matches!(task.spaces.action, Space::Box(_));
+        let features = task.spaces.observation.features();
+        let is_plain = is_continuous && features <= MOST_PLAIN_FEATURES;
+        if is_plain {
+            settings.network.input_limit = INPUT_LIMIT;
+        }
         if requested.network.head == ContinuousHead::Flow || requested.network.chunk_steps > 1 {
             let width = if demo_steps(task) < STEPS_FOR_A_WIDE_FLOW { 128 } else { 256 };
             settings.network.head = ContinuousHead::Flow;
@@ -50,12 +61,17 @@ impl Builder for Cloning {
             settings.bc.cosine_decay = true;
             // A flow gains from every episode, and its held-out loss says little of how it plays.
             settings.bc.held_out = 0.02;
+        } else if is_plain && !has_memory && features > MOST_DENSE_FEATURES {
+            settings.bc.mixing = 0.5;
+            settings.bc.l1_weight = 1e-4;
         }
     }
 
     fn default_steps(&self, task: &Task, settings: &Settings) -> u64 {
         let passes = |count: u64| count * demo_steps(task) as u64;
         match settings.network.head {
+            // The penalty takes a while to drop the inputs that explain nothing.
+            ContinuousHead::Gaussian if settings.bc.l1_weight > 0.0 => passes(100).max(800_000),
             ContinuousHead::Gaussian => passes(100).max(400_000),
             // A flow sees each step with new noise, so it gains from more passes over a small set.
             ContinuousHead::Flow => passes(100).max(passes(200).clamp(1_000_000, 8_000_000)),
@@ -72,27 +88,6 @@ impl Builder for Cloning {
 
     fn held_out(&self, settings: &Settings) -> f64 {
         settings.bc.held_out
-    }
-
-    /// A regression suits a controller, and a flow suits people. Long chunks suit position control
-    /// and not balance, and only playing them tells which a task is.
-    fn candidates(&self, task: &Task) -> Vec<Candidate> {
-        let is_continuous = matches!(task.spaces.action, Space::Box(_));
-        if !is_continuous || task.spaces.observation.features() > MOST_FEATURES_FOR_TRIALS {
-            return Vec::new();
-        }
-        let candidate = |head: &str, chunk_steps: usize, updates| Candidate {
-            keys: vec![
-                ("network.head", head.to_owned()),
-                ("network.chunk_steps", chunk_steps.to_string()),
-            ],
-            updates,
-        };
-        vec![
-            candidate("gaussian", 1, 20_000),
-            candidate("flow", 8, 2_500),
-            candidate("flow", 1, 2_500),
-        ]
     }
 
     fn policy(&self, setup: PolicySetup) -> Result<Box<dyn Policy>, ArchiveError> {

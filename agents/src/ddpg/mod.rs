@@ -9,7 +9,7 @@ use understudy_model::ArchiveError;
 
 use self::learning::DdpgLearner;
 use crate::learning::critic;
-use crate::{Builder, Learner, LearnerSetup, Policy, PolicySetup, Task};
+use crate::{Abilities, Builder, Learner, LearnerSetup, Policy, PolicySetup, Task};
 
 pub(crate) use self::acting::NoisyPolicy;
 
@@ -24,7 +24,12 @@ impl Builder for Ddpg {
         matches!(action, Space::Box(_))
     }
 
-    fn defaults(&self, task: &Task, _: &Settings, settings: &mut Settings) {
+    fn abilities(&self) -> Abilities {
+        Abilities { critic: true, ..Abilities::default() }
+    }
+
+    fn defaults(&self, task: &Task, requested: &Settings, settings: &mut Settings) {
+        critic::use_improving_defaults(task, requested, settings);
         if critic::is_robot(task) {
             critic::use_robot_defaults(settings);
         }

@@ -48,15 +48,16 @@ impl QLearner {
 impl Learner for QLearner {
     fn update(&mut self, batch: TrainingBatch, _: &mut Random) -> Update {
         let settings = &batch.spec.settings;
+        let error_limit = batch.error_limit;
         let batch = &batch.transitions();
         let targets = batch.targets(self.target.compute().column(self.next_values(batch)));
         let (loss, errors) = self.online.step(|network| {
             let values = network.forward(batch.observations.clone());
             let errors = targets - (values.clone() * batch.actions.clone()).sum_dim(1);
-            let loss = batch.weighted_mean(errors.clone().square());
-            let loss =
-                with_cloning(loss, settings.cloning_weight(), || cross_entropy(values, batch));
-            (loss.clone(), (loss, errors))
+            let (objective, loss) = batch.bounded_square(errors.clone(), error_limit);
+            let objective =
+                with_cloning(objective, settings.cloning_weight(), || cross_entropy(values, batch));
+            (objective, (loss, errors))
         });
         self.target.polyak_update(self.online.module(), settings.learner.target_mix);
         let ([errors], [loss]) = read_back([errors], [loss]);

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::log_softmax;
-use understudy_model::{Sequences, Transitions};
+use understudy_model::{Mlp, Sequences, Transitions};
 
 use super::TrainingBatch;
 
@@ -21,9 +21,9 @@ pub(crate) fn cross_entropy(logits: Tensor<2>, batch: &Transitions) -> Tensor<1>
     -(log_probs * batch.cloned_rows(batch.actions.clone())).sum() / batch.cloned.len() as f64
 }
 
-/// The loss for continuous actions. `actions` has a row for each transition.
-pub(crate) fn squared_error(actions: Tensor<2>, batch: &Transitions) -> Tensor<1> {
-    batch.cloned_rows(actions - batch.actions.clone()).square().mean()
+/// Adds the weighted L1 penalty on a network's first layer, which is not computed if its weight is 0.
+pub(crate) fn with_l1_penalty(loss: Tensor<1>, network: &Mlp, weight: f64) -> Tensor<1> {
+    if weight > 0.0 { loss + network.first_layer_l1() * weight } else { loss }
 }
 
 /// The mean of `losses`, `[rows, 1]`, over the rows of `sequences` that are demonstrated steps.

@@ -1,7 +1,9 @@
 //! What the off-policy actor-critics for continuous actions have in common.
 
 use burn::tensor::Tensor;
-use understudy_common::settings::{Sampler, Settings};
+use understudy_common::settings::{
+    ContinuousHead, DiscriminatorKind, RewardForm, Sampler, Settings,
+};
 use understudy_model::{
     Adam, ArchiveError, CRITIC, Gaussian, Mlp, Transitions, critic_input, critic_network,
 };
@@ -15,13 +17,44 @@ pub(crate) struct CriticFit {
 }
 
 /// Moves a critic's values of the actions taken towards `targets`.
-pub(crate) fn fit(critic: &mut Adam<Mlp>, batch: &Transitions, targets: &Tensor<2>) -> CriticFit {
+pub(crate) fn fit(
+    critic: &mut Adam<Mlp>,
+    batch: &Transitions,
+    targets: &Tensor<2>,
+    error_limit: f32,
+) -> CriticFit {
     let taken = critic_input(batch.observations.clone(), batch.actions.clone());
     critic.step(|critic| {
         let errors = targets.clone() - critic.forward(taken);
-        let loss = batch.weighted_mean(errors.clone().square());
-        (loss.clone(), CriticFit { loss, errors })
+        let (objective, loss) = batch.bounded_square(errors.clone(), error_limit);
+        (objective, CriticFit { loss, errors })
     })
+}
+
+/// The lowest of the critics' values of these actions.
+pub(crate) fn lowest_value(
+    critics: &[Mlp],
+    observations: &Tensor<2>,
+    actions: Tensor<2>,
+) -> Tensor<2> {
+    let input = critic_input(observations.clone(), actions);
+    let values = critics.iter().map(|critic| critic.forward(input.clone()));
+    values.reduce(Tensor::min_pair).expect("there is a critic")
+}
+
+/// Clips values to what a bounded reward can add up to, so that they cannot run away.
+pub(crate) fn within_reach(values: Tensor<2>, settings: &Settings) -> Tensor<2> {
+    let bounded = settings
+        .imitation
+        .as_ref()
+        .filter(|imitation| imitation.logit_bound > 0.0 && imitation.reward == RewardForm::Logit);
+    match bounded {
+        Some(imitation) if !settings.reads_env_reward() => {
+            let most = imitation.logit_bound / (1.0 - settings.learner.discount);
+            values.clamp(-most, most)
+        }
+        _ => values,
+    }
 }
 
 /// Loads the critic that is published to actors. A saved policy has none.
@@ -48,4 +81,51 @@ pub(crate) fn use_robot_defaults(settings: &mut Settings) {
     settings.learner.steps_per_update = 4.0;
     settings.learner.n_step = 1;
     settings.replay.sampler = Sampler::Uniform;
+}
+
+/// Sets the defaults for improving a policy that already imitates: a clone, another run's, or one
+/// that copies inferred actions. Returns false, and sets nothing, for any other run.
+pub(crate) fn use_improving_defaults(
+    task: &Task,
+    requested: &Settings,
+    settings: &mut Settings,
+) -> bool {
+    let (Some(demos), Some(imitation)) = (task.demos, &mut settings.imitation) else {
+        return false;
+    };
+    let asked = requested.imitation.clone().unwrap_or_default();
+    imitation.inverse_model = !demos.has_actions && asked.cloning_weight > 0.0;
+    if !(imitation.clone_updates > 0 || task.has_start || imitation.inverse_model) {
+        return false;
+    }
+    if demos.has_actions {
+        // Actions would give the policy away by its exploration noise, and people by their jitter.
+        imitation.discriminator = DiscriminatorKind::StateOnly;
+    }
+    if asked.reward == RewardForm::Logit {
+        // This reward is 4 D - 2, so there is little to gain from outdoing the demonstrations.
+        imitation.logit_bound = 2.0;
+    }
+    imitation.value_weight = 0.1;
+    imitation.gradient_penalty = 1.0;
+    imitation.l1_weight = 1e-3;
+    settings.replay.sampler = Sampler::Uniform;
+    settings.learner.policy_rate_share = 0.3;
+    settings.learner.average_mix = 0.005;
+    imitation.trust_radius = 0.2;
+    if task.spaces.has_many_controls() {
+        settings.learner.steps_per_update = 8.0;
+    }
+    if settings.network.head == ContinuousHead::Flow {
+        // A pull towards one action would rob a flow of its variety.
+        imitation.trust_radius = 0.0;
+        settings.network.critic_hidden = vec![128, 128];
+        settings.learner.steps_per_update = 32.0;
+    }
+    true
+}
+
+/// A window must hold the whole chunk that a critic values.
+pub(crate) fn window_steps(settings: &Settings) -> usize {
+    settings.learner.n_step.max(settings.network.chunk_steps)
 }

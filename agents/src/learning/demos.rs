@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use understudy_common::{Batch, History, Random, Window};
+use understudy_model::Encoder;
+
+use super::mixing::Mixer;
 
 /// Some or all of the places where a window of the episodes can start, numbered in order.
+#[derive(Clone)]
 pub struct DemoSampler {
     episodes: Arc<[History]>,
     /// The number of steps from one start to the next.
@@ -15,6 +19,7 @@ pub struct DemoSampler {
     segments: Vec<(usize, Range<usize>)>,
     /// The number of starts before each segment, and then their total.
     offsets: Vec<usize>,
+    mixer: Option<Arc<Mixer>>,
 }
 
 impl DemoSampler {
@@ -38,6 +43,7 @@ impl DemoSampler {
             stride,
             segments: Vec::new(),
             offsets: vec![0],
+            mixer: None,
         });
         let held_among = |segments: usize| (segments as f64 * held_out) as usize;
         for (before, (episode, starts)) in segments.enumerate() {
@@ -48,6 +54,15 @@ impl DemoSampler {
         sides
     }
 
+    /// Makes [`Self::draw`] move each window by up to `share` of the way to a neighbour, or away.
+    pub fn mixing(self, share: f64, encoder: &Encoder) -> Self {
+        let mut candidates = Vec::from_iter(self.segments.iter().map(|&(episode, _)| episode));
+        candidates.dedup();
+        let mixer = (share as f32 > 0.0 && candidates.len() > 1)
+            .then(|| Arc::new(Mixer::new(&self.episodes, candidates, encoder, share as f32)));
+        Self { mixer, ..self }
+    }
+
     pub fn starts(&self) -> usize {
         self.offsets[self.segments.len()]
     }
@@ -56,22 +71,34 @@ impl DemoSampler {
     pub fn draw(&self, batch: &mut Batch, count: usize, weight: f32, random: &mut Random) {
         for _ in 0..count {
             let (episode, start) = self.find(random.random_range(0..self.starts()));
-            batch.push(episode, start, weight);
+            batch.push(&self.episodes[episode], start, weight);
+            self.mixer.iter().for_each(|mixer| mixer.mix(batch, episode, start, random));
+        }
+    }
+
+    /// Appends `count` windows that start in the last tenth of random episodes.
+    pub(crate) fn draw_endings(&self, batch: &mut Batch, count: usize, random: &mut Random) {
+        for _ in 0..count {
+            let episode = &self.episodes[random.random_range(0..self.episodes.len())];
+            batch.push(episode, random.random_range(episode.len() * 9 / 10..episode.len()), 1.0);
         }
     }
 
     /// Batches of `size` that hold every start or, if there are more than `most`, an even spread.
     pub fn spread(&self, window: Window, size: usize, most: usize) -> Vec<Batch> {
         let numbers = (0..self.starts()).step_by(self.starts().div_ceil(most).max(1));
-        let starts: Vec<_> = numbers.map(|number| self.find(number)).collect();
+        let starts: Vec<_> = numbers
+            .map(|number| self.find(number))
+            .map(|(episode, start)| (&self.episodes[episode], start))
+            .collect();
         starts.chunks(size).map(|starts| Batch::gather(starts[0].0, window, starts)).collect()
     }
 
     /// The episode and the step of the start with this number.
-    fn find(&self, number: usize) -> (&History, usize) {
+    fn find(&self, number: usize) -> (usize, usize) {
         let place = self.offsets.partition_point(|&offset| offset <= number) - 1;
         let (episode, starts) = &self.segments[place];
-        (&self.episodes[*episode], self.stride * (starts.start + number - self.offsets[place]))
+        (*episode, self.stride * (starts.start + number - self.offsets[place]))
     }
 }
 
@@ -100,6 +127,34 @@ mod tests {
         assert_eq!(trained.len() + held.len(), 10 * episodes);
         assert!(held.iter().all(|step| !trained.contains(step)));
         held
+    }
+
+    /// In one episode the action is the position, and in the other both are 0.25 higher.
+    #[test]
+    fn mixed_steps_lie_on_the_line_through_their_nearest_neighbours() {
+        let line = Space::vector(&[-99.0], &[99.0]);
+        let spaces = Spaces::new(line.clone(), line);
+        let episode = |offset: f32| {
+            let mut episode = History::new(&spaces);
+            let positions = [0.0, 10.0, 20.0, 30.0].map(|position| position + offset);
+            episode.observations[0].push(&positions);
+            episode.actions[0].push(&positions[..3]);
+            episode.rewards.push(&[0f32; 3]);
+            episode.dones.push(&[0u8; 3]);
+            episode
+        };
+        let spec = crate::default_spec("test", spaces.clone(), &crate::bc::Cloning, true);
+        let sampler = DemoSampler::new(&[episode(0.0), episode(0.25)].into())
+            .mixing(0.5, &Encoder::new(&spec));
+        let mut batch = Batch::new(&History::new(&spaces), Window { context: 0, steps: 1 }, 0);
+        sampler.draw(&mut batch, 200, 1.0, &mut understudy_common::random_stream(&[0]));
+        let actions = batch.rows.actions[0].values::<f32>();
+        assert!(batch.rows.observations[0].values::<f32>().iter().step_by(2).eq(actions));
+        let offsets = Vec::from_iter(actions.iter().map(|at| at - (at / 10.0).round() * 10.0));
+        assert!(offsets.iter().all(|offset| (-0.126..0.376).contains(offset)), "{offsets:?}");
+        for range in [-0.125..-0.05, 0.05..0.2, 0.3..0.375] {
+            assert!(offsets.iter().any(|offset| range.contains(offset)), "{range:?}");
+        }
     }
 
     #[test]

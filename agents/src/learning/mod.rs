@@ -1,8 +1,11 @@
 //! The learner's side of an algorithm, and the losses that several algorithms share.
 
+pub(crate) mod actor;
 pub(crate) mod cloning;
 pub(crate) mod critic;
 mod demos;
+mod inverse;
+mod mixing;
 
 use std::sync::Arc;
 
@@ -60,6 +63,11 @@ pub struct TrainingBatch<'a> {
     pub n_step: NStep,
     /// The share of the run's limit that is used up, from 0 to 1.
     pub progress: f64,
+    /// Whether only values are to be trained, because they are too new for a policy to follow.
+    pub is_warm_up: bool,
+    /// A temporal-difference error counts as at most this large, so that an outlier cannot take
+    /// over the gradient.
+    pub error_limit: f32,
     pub spec: &'a RunSpec,
     pub encoder: &'a Encoder,
     pub compute: &'a Compute,
@@ -93,7 +101,7 @@ impl TrainingBatch<'_> {
         let mut transitions =
             Transitions::new(self.windows, self.n_step, self.encoder, self.compute);
         transitions.cloned = self.first_demo..self.windows.len();
-        transitions
+        transitions.with_chunks(self.windows, self.spec.settings.network.chunk_steps, self.encoder)
     }
 
     /// Packs every step of every window, in order of time.

@@ -6,28 +6,36 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use burn::tensor::activation::{sigmoid, softplus};
 use rand::RngExt;
-use understudy_common::{Batch, Column, History, Random};
+use understudy_common::{Batch, Column, Done, History, Random};
 use understudy_model::{
     Adam, Archive, ArchiveError, Compute, DiscriminatorModel, Module, read_back, to_vec,
 };
 
 use super::{Reward, RewardStage};
-use crate::{DemoSampler, Metrics};
+use crate::learning::cloning::with_l1_penalty;
+use crate::{DemoSampler, Demonstrated, Metrics};
 
 pub(super) struct Gail {
     discriminator: Adam<DiscriminatorModel>,
     demos: DemoSampler,
     /// A history with the demonstrations' columns and no rows.
     layout: History,
+    /// This tells successes from failures, where no demonstration shows what a termination is worth.
+    goals: Option<Demonstrated>,
 }
 
 impl Gail {
-    pub(super) fn new(discriminator: DiscriminatorModel, demos: &Arc<[History]>) -> Self {
+    pub(super) fn new(
+        discriminator: DiscriminatorModel,
+        demos: &Arc<[History]>,
+        goals: Option<Demonstrated>,
+    ) -> Self {
         let learning_rate = discriminator.settings().learning_rate;
         Self {
             discriminator: Adam::new(discriminator, learning_rate),
             demos: DemoSampler::new(demos),
             layout: demos.first().map(History::empty_like).unwrap_or_default(),
+            goals,
         }
     }
 }
@@ -37,13 +45,29 @@ impl RewardStage for Gail {
         self.discriminator.module()
     }
 
+    fn judge_endings(&self, batch: &mut Batch) {
+        let Some(goals) = &self.goals else { return };
+        for window in 0..batch.len() {
+            let steps = batch.lengths[window] as usize;
+            if batch.ending(window) == Done::Terminated
+                && goals.is_success(&batch.rows.observations, batch.observation_row(window, steps))
+            {
+                let row = batch.step_row(window, steps - 1);
+                batch.rows.dones.values_mut()[row] = Done::Truncated as u8;
+            }
+        }
+    }
+
     fn trains_at(&self, updates: u64) -> bool {
         updates.is_multiple_of(self.discriminator.module().settings().update_every)
     }
 
     fn train(&mut self, experience: &Batch, random: &mut Random) -> Metrics {
         let mut expert = Batch::new(&self.layout, experience.window, experience.len());
-        self.demos.draw(&mut expert, experience.len(), 1.0, random);
+        let share = self.discriminator.module().settings().ending_share;
+        let endings = (share * experience.len() as f64) as usize;
+        self.demos.draw(&mut expert, experience.len() - endings, 1.0, random);
+        self.demos.draw_endings(&mut expert, endings, random);
         self.discriminator.step(|discriminator| {
             let settings = discriminator.settings();
             let head = discriminator.head();
@@ -55,6 +79,7 @@ impl RewardStage for Gail {
             let between = head.compute().matrix(interpolate(features.clone(), experts, random));
             let weight = settings.gradient_penalty / between.dims()[0] as f64;
             let penalty = head.input_gradient(between).square().sum() * weight;
+            let penalty = with_l1_penalty(penalty, head, settings.l1_weight);
             let logits = head.forward(features);
             loss_and_metrics(logits, experts, penalty, settings.entropy_weight, head.compute())
         })

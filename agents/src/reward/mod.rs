@@ -8,7 +8,7 @@ use understudy_common::{Batch, History, Random, RunSpec, Window};
 use understudy_model::{Archive, ArchiveError, Compute, DiscriminatorModel, Encoder};
 
 use self::gail::Gail;
-use crate::{Metrics, PolicySetup};
+use crate::{Demonstrated, Metrics, PolicySetup};
 
 /// A learned reward as it stands at one moment. It sees whole windows: each step's observation,
 /// action, next observation and ending, and the steps before it.
@@ -28,6 +28,10 @@ pub trait Reward: Send + Sync {
 /// Learns a [`Reward`] while the policy trains.
 pub trait RewardStage {
     fn reward(&self) -> &dyn Reward;
+
+    /// Turns the terminations that are successes into time limits, before [`Self::train`] or a
+    /// [`Reward`] reads the batch.
+    fn judge_endings(&self, batch: &mut Batch);
 
     /// Whether it trains before the policy's update with this number.
     fn trains_at(&self, updates: u64) -> bool;
@@ -59,7 +63,8 @@ pub fn stage(
 ) -> Option<Box<dyn RewardStage>> {
     let settings = spec.settings.imitation.as_ref()?;
     let discriminator = DiscriminatorModel::config(spec, settings, encoder).init(random, compute);
-    Some(Box::new(Gail::new(discriminator, demos)))
+    let goals = settings.judge_endings.then(|| Demonstrated::new(spec, demos));
+    Some(Box::new(Gail::new(discriminator, demos, goals)))
 }
 
 pub fn experience_draw(spec: &RunSpec) -> Option<ExperienceDraw> {

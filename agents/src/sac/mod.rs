@@ -3,16 +3,16 @@
 mod learning;
 
 use burn::tensor::Tensor;
-use understudy_common::settings::Settings;
-use understudy_common::{Random, Space};
+use understudy_common::settings::{ContinuousHead, ImitationSettings, SacSettings, Settings};
+use understudy_common::{Random, RunSpec, Space, TableSpec};
 use understudy_model::{ArchiveError, GaussianNoise, Mlp, Transitions};
 
 use self::learning::SacLearner;
 use crate::acting::HeadPolicy;
 use crate::learning::critic;
 use crate::{
-    ActorState, Builder, Decision, Learner, LearnerSetup, Mode, Observations, Policy, PolicySetup,
-    Task,
+    Abilities, ActorState, Builder, Decision, Learner, LearnerSetup, Mode, Observations, Policy,
+    PolicySetup, Task,
 };
 
 pub(crate) struct Sac;
@@ -32,7 +32,30 @@ impl Builder for Sac {
         matches!(action, Space::Box(_))
     }
 
-    fn defaults(&self, task: &Task, _: &Settings, settings: &mut Settings) {
+    fn abilities(&self) -> Abilities {
+        Abilities { flow_head: true, critic: true, ..Abilities::default() }
+    }
+
+    fn check(&self, spec: &RunSpec) -> Result<(), String> {
+        let Settings { network, imitation, .. } = &spec.settings;
+        let can_clone = |imitation: &ImitationSettings| !imitation.inverse_model;
+        if network.head == ContinuousHead::Flow && !imitation.as_ref().is_some_and(can_clone) {
+            return Err("sac trains a flow head only from demonstrated actions; give --demos that have them, or set network.head=gaussian".into());
+        }
+        Ok(())
+    }
+
+    fn table(&self, spec: &RunSpec) -> TableSpec {
+        TableSpec::overlapping(spec, critic::window_steps(&spec.settings))
+    }
+
+    fn defaults(&self, task: &Task, requested: &Settings, settings: &mut Settings) {
+        let is_improving = critic::use_improving_defaults(task, requested, settings);
+        if is_improving && requested.sac == SacSettings::default() {
+            // An entropy bonus would pull a good policy away from the demonstrations.
+            settings.sac.temperature = 0.0;
+            settings.sac.fixed_std = 0.15;
+        }
         if critic::is_robot(task) {
             critic::use_robot_defaults(settings);
             settings.sac.temperature = 1.0;
@@ -42,7 +65,9 @@ impl Builder for Sac {
 
     fn policy(&self, setup: PolicySetup) -> Result<Box<dyn Policy>, ArchiveError> {
         let actor = HeadPolicy::load(setup, GaussianNoise::BeforeTanh)?;
-        Ok(Box::new(SacPolicy { actor, critic: critic::load(setup)? }))
+        // A flow's next chunk costs too much to draw for a first priority.
+        let is_gaussian = setup.spec.settings.network.head == ContinuousHead::Gaussian;
+        Ok(Box::new(SacPolicy { actor, critic: critic::load(setup)?.filter(|_| is_gaussian) }))
     }
 
     fn learner(

@@ -7,12 +7,12 @@ use understudy_actor::{AnyPolicy, PolicyRunner};
 use understudy_common::{BoxSpace, Column, DType, Done, Space};
 use understudy_envs::{EnvSpec, Timestep};
 
-use super::policies;
 use crate::arguments::PolicyFlags;
 use crate::output::print;
 
 pub(super) fn play(policy: &PolicyFlags, second: bool) -> Result<()> {
-    let trained = crate::load_policy(&policy.run, policies::which(policy.best), policy.device)?;
+    let trained =
+        crate::load_policy(&policy.run, policy.which.or(crate::Which::Kept), policy.device)?;
     let spec = trained.spec().clone();
     let (columns, choices) = match (&spec.spaces.observation, &spec.spaces.action) {
         (Space::Box(BoxSpace { dtype: DType::F32, shape, .. }), &Space::Discrete(choices))

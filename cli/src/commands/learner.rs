@@ -6,8 +6,8 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
-use understudy_common::RunSpec;
 use understudy_common::access::Servers;
+use understudy_common::{Figure, RunSpec};
 use understudy_learner::{Counters, Limits, Options, Outcome, Progress, StopReason};
 
 use crate::arguments::{Common, RunFlags};
@@ -34,7 +34,12 @@ pub(super) fn run(
         spent = started.elapsed();
         if stop.is_cancelled() {
             let outcome = Outcome { ledger: Counters::default(), stopped_by: StopReason::Signal };
-            let report = Report { outcome, demo_return: plan.demo_return, out: plan.config.out };
+            let report = Report {
+                outcome,
+                demo_return: plan.demo_return,
+                selection: None,
+                out: plan.config.out,
+            };
             return common.report(&report, &report);
         }
         let length =
@@ -61,12 +66,13 @@ pub(super) fn run(
         .with_finish(ProgressFinish::AndClear);
     let watch = move |progress: &Progress| {
         let counters = &progress.ledger;
-        let score =
-            counters.eval_return.map_or(String::new(), |score| format!(", return {score:.1}"));
+        let score = counters
+            .eval_return
+            .map_or(String::new(), |score| format!(", return {}", Figure(score)));
         bar.set_position((progress.share_done * BAR_LENGTH as f64) as u64);
         bar.set_message(format!("{} steps, {:.0} s{score}", counters.steps(), counters.seconds));
     };
-    let outcome = understudy_learner::run_after(spent, folder, options, stop, watch)?;
-    let report = Report { outcome, demo_return, out: config.out };
+    let (outcome, selection) = understudy_learner::run_after(spent, folder, options, stop, watch)?;
+    let report = Report { outcome, demo_return, selection, out: config.out };
     common.report(&report, &report)
 }

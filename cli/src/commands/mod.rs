@@ -3,6 +3,7 @@
 mod act;
 mod bench;
 mod demos;
+mod eval;
 mod gif;
 mod interactive;
 mod learner;
@@ -62,8 +63,8 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         }
         Command::Token { file, join } => access::create_token(&file, &join),
         Command::Health => health::check(),
-        Command::Eval(flags) => policies::eval(flags, common),
-        Command::Export { run, best, onnx } => policies::export(&run, best, &onnx, common),
+        Command::Eval(flags) => eval::eval(flags, common),
+        Command::Export { run, which, onnx } => policies::export(&run, which, &onnx, common),
         Command::Act { player, stochastic, seed } => {
             let mode = if stochastic { Mode::Stochastic } else { Mode::Best };
             // A flow head draws noise even for its best actions, which should still be repeatable.

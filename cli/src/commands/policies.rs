@@ -1,23 +1,19 @@
-//! Loads trained and built-in policies, and runs `eval`, `record` and `export` on them.
+//! Loads trained and built-in policies, and runs `record` and `export` on them.
 
-use std::fmt::Write as _;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use serde_json::json;
 use understudy_actor::{AnyPolicy, Mode, PolicyRunner, TrainedPolicy, parallel_episodes};
-use understudy_common::message::Results;
-use understudy_common::settings::Opponent;
-use understudy_common::{RunSpec, Space, Spaces};
+use understudy_common::{Space, Spaces};
 use understudy_envs::EnvSpec;
 use understudy_learner::{RunFolder, Which};
 use understudy_model::DeviceChoice;
 
-use super::gif::write_gif;
 use super::playback::play_back;
-use crate::arguments::{BuiltInPolicy, Common, EvalFlags, PlayerFlags, RecordFlags};
-use crate::config::{check_partner, env_spec_from_flags};
+use crate::arguments::{BuiltInPolicy, Common, PlayerFlags, RecordFlags, WhichFlags};
+use crate::config::env_spec_from_flags;
 use crate::load_policy;
 use crate::output::{prepare_file, write_file};
 
@@ -25,60 +21,6 @@ use crate::output::{prepare_file, write_file};
 pub(super) struct LoadedPolicy {
     pub(super) spaces: Spaces,
     pub(super) policy: AnyPolicy,
-}
-
-pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
-    let EvalFlags { policy, partner, stochastic, deterministic, episodes, seed, gif } = flags;
-    let trained = load_policy(&policy.run, which(policy.best), policy.device)?;
-    let spec = trained.spec().clone();
-    let usual = trained.usual_mode();
-    let defaults = &spec.settings.evaluation;
-    let episodes = episodes.unwrap_or(defaults.episodes);
-    let seed = seed.unwrap_or(defaults.seed);
-    let partner = match partner {
-        Some(name) => Some(named_partner(&name, &spec, policy.device)?),
-        None if spec.spaces.two_players => {
-            Some(AnyPolicy::opponent(defaults.opponent, &EnvSpec::of(&spec))?)
-        }
-        None => own_partner(&policy.run, policy.device)?,
-    };
-    let mode = if stochastic {
-        Mode::Stochastic
-    } else if deterministic {
-        Mode::Best
-    } else {
-        usual
-    };
-    let env_spec = EnvSpec::of(&spec);
-    let mut runner =
-        PolicyRunner::new(AnyPolicy::Trained(trained.into(), mode), partner, &spec.spaces);
-    if let Some(path) = gif {
-        write_file(&path, "gif", |file| write_gif(&env_spec, &mut runner, seed, file))?;
-    }
-    let mut envs = env_spec.open(parallel_episodes(episodes))?;
-    ensure!(
-        envs.spaces() == &spec.spaces,
-        "{} has other spaces now than when the run was trained",
-        spec.env
-    );
-    let score = understudy_actor::evaluate(&mut *envs, &mut runner, episodes, seed, || ())?;
-    let mut text = format!(
-        "{}, {episodes} episodes from seed {seed}: mean return {:.1} (deviation {:.1}), mean length {:.1}",
-        spec.env, score.mean_return, score.std_return, score.mean_length
-    );
-    for (seat, mean) in score.seat_returns.iter().enumerate() {
-        write!(text, "\nFrom seat {seat}: {mean:.1}")?;
-        if let Some(Results { wins, draws, losses }) = score.seat_results.get(seat) {
-            write!(text, " ({wins} wins, {draws} draws, {losses} losses)")?;
-        }
-    }
-    let mut json = json!(score);
-    if let [first, second] = score.seat_results[..] {
-        json["wins"] = (first.wins + second.wins).into();
-        json["draws"] = (first.draws + second.draws).into();
-        json["losses"] = (first.losses + second.losses).into();
-    }
-    common.report(&json, text)
 }
 
 pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
@@ -100,8 +42,8 @@ pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
     super::demos::describe(&out, None, common)
 }
 
-pub(super) fn export(run: &Path, best: bool, onnx: &Path, common: Common) -> Result<()> {
-    let (spec, archive) = RunFolder::new(run).policy(which(best))?;
+pub(super) fn export(run: &Path, which: WhichFlags, onnx: &Path, common: Common) -> Result<()> {
+    let (spec, archive) = RunFolder::new(run).policy(which.or(Which::Kept))?;
     let bytes = understudy_agents::builder(spec.algo)
         .and_then(|builder| builder.export(&spec, &archive))
         .map_err(|cause| anyhow!("cannot export the policy in {}: {cause}", run.display()))?;
@@ -155,9 +97,9 @@ fn choose(
     flags: PlayerFlags,
     wrap: impl FnOnce(TrainedPolicy) -> AnyPolicy,
 ) -> Result<(EnvSpec, AnyPolicy)> {
-    let PlayerFlags { run, best, env, set, policy, device } = flags;
+    let PlayerFlags { run, which, env, set, policy, device } = flags;
     if let Some(run) = run {
-        let trained = load_policy(&run, which(best), device)?;
+        let trained = load_policy(&run, which.or(Which::Kept), device)?;
         return Ok((EnvSpec::of(trained.spec()), wrap(trained)));
     }
     let env_spec = env_spec_from_flags(&env.unwrap_or_default(), set)?;
@@ -169,32 +111,10 @@ fn choose(
     Ok((env_spec, built_in))
 }
 
-/// Loads the partner that `name` stands for: a run's folder, or else a built-in policy.
-fn named_partner(name: &Path, spec: &RunSpec, device: DeviceChoice) -> Result<AnyPolicy> {
-    let built_in = match name.to_string_lossy().to_lowercase().as_str() {
-        "perfect" if spec.env == "TicTacToe" => Ok(Opponent::Depth(9)),
-        other => other.parse(),
-    };
-    if !RunFolder::new(name).holds_run() {
-        let opponent = built_in.map_err(|names| {
-            anyhow!("{} holds no run; if it is a built-in player, {names}", name.display())
-        })?;
-        check_partner(name, spec, &spec.env, &spec.spaces)?;
-        return Ok(AnyPolicy::opponent(opponent, &EnvSpec::of(spec))?);
-    }
-    let partner = load_policy(name, Which::Latest, device)?;
-    check_partner(name, partner.spec(), &spec.env, &spec.spaces)?;
-    Ok(AnyPolicy::usual(partner))
-}
-
 /// Loads the partner that the run was trained beside, if it had one.
-fn own_partner(run: &Path, device: DeviceChoice) -> Result<Option<AnyPolicy>> {
+pub(super) fn own_partner(run: &Path, device: DeviceChoice) -> Result<Option<AnyPolicy>> {
     RunFolder::new(run)
         .has_partner()
         .then(|| load_policy(run, Which::Partner, device).map(AnyPolicy::usual))
         .transpose()
-}
-
-pub(super) fn which(best: bool) -> Which {
-    if best { Which::Best } else { Which::Latest }
 }

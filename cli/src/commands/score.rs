@@ -4,16 +4,17 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
+use understudy_learner::Which;
 
-use super::policies;
 use crate::arguments::{Common, PolicyFlags};
 
 pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result<()> {
-    let trained = crate::load_policy(&policy.run, policies::which(policy.best), policy.device)?;
+    // The latest discriminator has learned the most, and a kept clone has none that has learned.
+    let trained = crate::load_policy(&policy.run, policy.which.or(Which::Latest), policy.device)?;
     let spec = trained.spec();
     let run = policy.run.display();
     let reward = trained.reward().ok_or_else(|| {
-        anyhow!("{run} has no discriminator; train with --demos, and any algorithm but bc")
+        anyhow!("{run} has no discriminator; train with --demos, and any algorithm but bc, until it takes steps")
     })?;
     let file = understudy_demos::read(path)?;
     ensure!(

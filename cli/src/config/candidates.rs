@@ -1,7 +1,9 @@
-//! Resolves an algorithm's candidates into the configs that trials compare.
+//! Resolves cloning's candidates into the configs that trials compare.
 
 use anyhow::Result;
-use understudy_agents::Candidate;
+use understudy_agents::{Candidate, candidates};
+
+use understudy_learner::STEPS_PER_CLONE_UPDATE;
 
 use super::{Config, Inputs, Keys};
 use crate::arguments::RunFlags;
@@ -20,13 +22,15 @@ pub(crate) struct Trial {
 pub(super) fn trials(config: &Config, given: &Keys, inputs: &Inputs) -> Result<Vec<Trial>> {
     let is_settled = inputs.has_begun || inputs.source.is_some();
     let is_short = config.time.is_some_and(|time| time < FEWEST_SECONDS);
-    if is_settled || is_short || config.settings.bc.trial_episodes == 0 {
+    let builder = config.builder()?;
+    let clones = !builder.needs_experience()
+        || config.settings.imitation.as_ref().is_some_and(|each| each.clone_updates > 0);
+    if is_settled || is_short || !clones || config.settings.bc.trial_episodes == 0 {
         return Ok(Vec::new());
     }
     let template = Config::template()?;
-    let builder = config.builder()?;
     let mut trials: Vec<Trial> = Vec::new();
-    for Candidate { keys, updates } in builder.candidates(&inputs.task()) {
+    for Candidate { keys, updates } in candidates(&inputs.task()) {
         let set = keys.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let mut keys = Keys::from_flags(&RunFlags { set, ..RunFlags::default() }, &template)?;
         if keys.iter().any(|(key, value)| given.get(key).is_some_and(|given| given != value)) {
@@ -35,10 +39,15 @@ pub(super) fn trials(config: &Config, given: &Keys, inputs: &Inputs) -> Result<V
         keys.extend(given.clone());
         // A candidate that the user's other keys rule out is no error.
         let Ok(config) = Config::from_keys(&keys, inputs) else { continue };
-        let batch_size = config.settings.learner.batch_size as u64;
-        let usual = builder.default_steps(&inputs.task(), &config.settings) / batch_size;
+        let (usual, steps_per_update) = match &config.settings.imitation {
+            Some(imitation) => (imitation.clone_updates, STEPS_PER_CLONE_UPDATE),
+            None => {
+                let batch_size = config.settings.learner.batch_size as u64;
+                (builder.default_steps(&inputs.task(), &config.settings) / batch_size, batch_size)
+            }
+        };
         let updates = updates.min(usual);
-        let allowed = config.steps.map_or(updates, |steps| steps.div_ceil(batch_size));
+        let allowed = config.steps.map_or(updates, |steps| steps.div_ceil(steps_per_update));
         // The first candidate stands unless it is beaten, so it is shortened and never left out.
         if trials.is_empty() || allowed >= updates {
             trials.push(Trial { config, updates: updates.min(allowed) });

@@ -42,7 +42,7 @@ impl Inputs {
             Self { env, spaces, demos, source: None, partner: None, has_begun: begun.is_some() };
         let partner = given.text("partner").map(|run| match begun {
             Some(out) => inputs.open_partner(out, Which::Partner),
-            None => inputs.open_partner(run, Which::Latest),
+            None => inputs.open_partner(run, Which::Kept),
         });
         inputs.partner = partner.transpose()?;
         let source = given.text("start_from").filter(|_| begun.is_none());
@@ -52,9 +52,16 @@ impl Inputs {
     }
 
     pub(super) fn task(&self) -> Task<'_> {
-        let stats =
-            |demos: &Summary| DemoStats { steps: demos.steps, has_actions: demos.has_actions };
-        Task { spaces: &self.spaces, demos: self.summary().map(stats) }
+        let stats = |demos: &Summary| DemoStats {
+            steps: demos.steps,
+            has_actions: demos.has_actions,
+            terminates: demos.terminated_episodes > 0,
+        };
+        Task {
+            spaces: &self.spaces,
+            demos: self.summary().map(stats),
+            has_start: self.source.is_some(),
+        }
     }
 
     /// Returns the algorithm with this name, or the default.
@@ -100,8 +107,12 @@ impl Inputs {
         let has_demo_rows = imitation.demo_fraction > 0.0;
         ensure!(
             !self.lacks_actions() || !(imitation.reward_reads_actions() || has_demo_rows),
-            "the demonstrations have no actions, so imitation.discriminator must be state-only, \
+            "the demonstrations have no actions, so imitation.discriminator must be state-transition or state-only, \
              imitation.demo_fraction 0 and imitation.halved_actions empty; leave those keys out"
+        );
+        ensure!(
+            !self.lacks_actions() || imitation.clone_updates == 0,
+            "the demonstrations have no actions to clone; leave imitation.clone_updates out"
         );
         let lacks_rewards = self.summary().is_some_and(|demos| demos.mean_return.is_none());
         ensure!(
@@ -119,16 +130,19 @@ impl Inputs {
         Ok(())
     }
 
-    /// An algorithm that cannot train a flow head starts from the Gaussian one that trials kept.
+    /// A run that cannot train a flow head starts from the Gaussian one that trials kept.
     fn open_source(&self, run: &str, algo: Option<&str>) -> Result<(RunSpec, Archive)> {
         let folder = RunFolder::new(run);
         let unusable = |error| anyhow!("cannot start from {run}: {error}");
-        let (mut spec, mut policy) = folder.policy(Which::Latest).map_err(unusable)?;
+        let (mut spec, mut policy) = folder.policy(Which::Kept).map_err(unusable)?;
+        let has_actions = self.summary().is_some_and(|demos| demos.has_actions);
         if spec.settings.network.head == ContinuousHead::Flow
-            && !self.algorithm(algo)?.abilities().flow_head
+            && !(self.algorithm(algo)?.abilities().flow_head && has_actions)
             && let Some(gaussian) = folder.gaussian_policy().map_err(unusable)?
         {
-            warn!("only bc can train the flow head of {run}; starting from its Gaussian trial");
+            warn!(
+                "only bc and sac can train the flow head of {run}, and only with demonstrated actions; starting from its Gaussian trial"
+            );
             (spec, policy) = gaussian;
         }
         ensure!(

@@ -1,6 +1,7 @@
 //! A run's config: defaults, under what its folder stores, under a file, under flags.
 
 mod candidates;
+mod environment;
 mod game;
 mod inputs;
 mod keys;
@@ -18,11 +19,12 @@ use understudy_envs::EnvSpec;
 use understudy_model::DeviceChoice;
 
 pub(crate) use self::candidates::Trial;
+use self::environment::env_spec;
+pub(crate) use self::environment::{changed_env_spec, env_spec_from_flags};
 use self::game::check_game;
 pub(crate) use self::inputs::{Inputs, check_partner};
-use self::keys::KWARGS;
 pub(crate) use self::keys::Keys;
-use self::stored::{STICKY, changed, shape_keys};
+use self::stored::{changed, shape_keys};
 use crate::arguments::RunFlags;
 
 const VERSION: u32 = 1;
@@ -260,7 +262,7 @@ impl Config {
     /// Returns a config that has every algorithm's section, with the values that they declare.
     fn all_sections(algo: Algorithm) -> Self {
         let spaces = Spaces::new(Space::Discrete(1), Space::Discrete(1));
-        let task = Task { spaces: &spaces, demos: Some(DemoStats { steps: 0, has_actions: true }) };
+        let task = Task { spaces: &spaces, demos: Some(DemoStats::ANY), has_start: false };
         let mut settings =
             Settings { imitation: Some(ImitationSettings::default()), ..Settings::default() };
         for &builder in ALGORITHMS {
@@ -287,43 +289,6 @@ impl Config {
 
     fn keys(&self) -> Result<Keys> {
         Ok(keys::flatten(Table::try_from(self)?).into_iter().collect::<Keys>())
-    }
-}
-
-/// Returns the environment that `--env` and `--set` describe, for a command that is no run.
-pub(crate) fn env_spec_from_flags(env: &str, set: Vec<String>) -> Result<EnvSpec> {
-    let mut all = Config::template()?;
-    let given = Keys::from_flags(&RunFlags { set, ..RunFlags::default() }, &all)?;
-    if let Some((key, _)) =
-        given.iter().find(|(key, _)| !key.starts_with(KWARGS) && !STICKY.contains(key))
-    {
-        bail!(
-            "`{key}` applies only to training; here --set takes {KWARGS}.NAME, {}",
-            STICKY.join(" and ")
-        );
-    }
-    all.extend(given);
-    let config: Config = all
-        .to_table()
-        .try_into()
-        .map_err(|error: toml::de::Error| anyhow!("{}", error.message()))?;
-    config.settings.validate()?;
-    Config { env: understudy_envs::canonical_id(env)?, ..config }.env_spec()
-}
-
-fn env_spec(env: &str, keys: &Keys) -> Result<EnvSpec> {
-    let kwargs = keys.to_table().remove(KWARGS).unwrap_or_else(|| Table::new().into());
-    ensure!(suits_json(&kwargs), "{KWARGS} cannot hold dates, NaN or infinity; give them as text");
-    Ok(EnvSpec { kwargs: serde_json::to_string(&kwargs)?, ..EnvSpec::named(env) })
-}
-
-fn suits_json(value: &Value) -> bool {
-    match value {
-        Value::Float(number) => number.is_finite(),
-        Value::Datetime(_) => false,
-        Value::Array(items) => items.iter().all(suits_json),
-        Value::Table(entries) => entries.values().all(suits_json),
-        Value::String(_) | Value::Integer(_) | Value::Boolean(_) => true,
     }
 }
 

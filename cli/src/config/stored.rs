@@ -1,5 +1,7 @@
 //! Lays the user's keys over those that a resumed run has stored.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, ensure};
 use toml::Value;
 use understudy_agents::Builder;
@@ -20,10 +22,13 @@ const SHAPES: [&str; 8] = [
     "network.chunk_steps",
 ];
 /// The other keys that a checkpoint or stored slices depend on.
-const FIXED: [&str; 7] = [
+const FIXED: [&str; 10] = [
     "env",
     "algo",
     "game.env_states",
+    "evaluation.keep_best",
+    "network.critic_hidden",
+    "imitation.inverse_model",
     "imitation.hidden",
     "imitation.discriminator",
     "imitation.trajectory_steps",
@@ -56,7 +61,11 @@ pub(super) fn merge(
     let mut stored = Keys::from_file(&path, template)?;
     if folder.has_checkpoint() {
         // A run that predates a key was trained with the value that its section declares.
-        let declared = template.iter().filter(|(key, _)| SHAPES.contains(key));
+        let section = |key: &str| key.split_once('.').map(|(section, _)| section.to_owned());
+        let sections = BTreeSet::from_iter(stored.iter().filter_map(|(key, _)| section(key)));
+        let declared = template
+            .iter()
+            .filter(|(key, _)| section(key).is_some_and(|name| sections.contains(&name)));
         declared.for_each(|(key, value)| stored.insert_if_absent(key, value));
     }
     let mut keys = stored.clone();

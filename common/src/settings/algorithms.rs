@@ -49,6 +49,8 @@ crate::section! {
         learn_temperature: bool = false;
         /// The most that ln α moves in an update.
         temperature_rate: f64 = 1e-3, within 0.0..=1.0;
+        /// A fixed deviation for the policy's noise, as in TD3, or 0 for a learned one.
+        fixed_std: f64 = 0.0, within 0.0..=5.0;
     }
 }
 
@@ -106,6 +108,11 @@ crate::section! {
         cosine_decay: bool = false;
         /// The number of episodes that each candidate network plays, or 0 for no trials.
         trial_episodes: usize = 32, within 0..=1_000;
+        /// The most that a step is moved towards or away from its neighbour in another episode, as
+        /// a share of the way.
+        mixing: f64 = 0.0, within 0.0..=1.0;
+        /// The weight of the L1 penalty on the policy's first layer.
+        l1_weight: f64 = 0.0, within 0.0..=1.0;
     }
 }
 

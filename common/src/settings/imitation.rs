@@ -39,6 +39,23 @@ crate::section! {
         demo_fraction: f64 = 0.25, within 0.0..=0.99;
         /// The weight of the loss that copies the actions of those rows.
         cloning_weight: f64 = 10.0, within 0.0..=1e6;
+        /// The number of updates in which the policy is cloned before it takes a step.
+        clone_updates: u64 = 0;
+        /// The size that a critic's gradient is scaled to in the policy's loss, or 0 for its own.
+        value_weight: f64 = 0.0, within 0.0..=1e6;
+        /// How far that gradient can move an action from the one in replay, or 0 for any distance.
+        trust_radius: f64 = 0.0, within 0.0..=1e6;
+        /// The share of the discriminator's expert steps that is drawn from the episodes' endings.
+        ending_share: f64 = 0.0, within 0.0..=1.0;
+        /// The logit l is paid as this bound times tanh(l / bound), or as it is if the bound is 0.
+        logit_bound: f64 = 0.0, within 0.0..=1_000.0;
+        /// The weight of the L1 penalty on the discriminator's first layer.
+        l1_weight: f64 = 0.0, within 0.0..=1.0;
+        /// Whether the actions to copy are inferred from the demonstrated observations.
+        inverse_model: bool = false;
+        /// Whether a termination that is a success counts as a time limit, and any other as a
+        /// failure. It suits demonstrations of which none terminates.
+        judge_endings: bool = false;
     }
 }
 
@@ -49,6 +66,7 @@ pub enum DiscriminatorKind {
     StateOnly,
     PreviousAction,
     Trajectory,
+    StateTransition,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,8 +78,13 @@ pub enum RewardForm {
 }
 
 impl DiscriminatorKind {
+    /// The number of consecutive observations that it reads side by side.
+    pub fn observations(self) -> usize {
+        if self == Self::StateTransition { 2 } else { 1 }
+    }
+
     pub fn reads_actions(self) -> bool {
-        self != Self::StateOnly
+        !matches!(self, Self::StateOnly | Self::StateTransition)
     }
 }
 
@@ -73,7 +96,9 @@ impl ImitationSettings {
     /// The number of earlier steps that a step's reward depends on.
     pub fn context(&self) -> usize {
         match self.discriminator {
-            DiscriminatorKind::StateAction | DiscriminatorKind::StateOnly => 0,
+            DiscriminatorKind::StateAction
+            | DiscriminatorKind::StateOnly
+            | DiscriminatorKind::StateTransition => 0,
             DiscriminatorKind::PreviousAction => 1,
             DiscriminatorKind::Trajectory => self.trajectory_steps.saturating_sub(1),
         }

@@ -90,6 +90,11 @@ impl Settings {
         imitation.map_or(0.0, |imitation| imitation.cloning_weight)
     }
 
+    /// Whether the environment's reward takes part in training.
+    pub fn reads_env_reward(&self) -> bool {
+        self.imitation.as_ref().is_none_or(|imitation| imitation.env_reward_weight > 0.0)
+    }
+
     /// The number of windows in each training batch that come from replay.
     pub fn replay_windows(&self) -> usize {
         self.learner.batch_size - self.demo_windows()

@@ -25,6 +25,10 @@ crate::section! {
         chunk_steps: usize = 1, within 1..=64;
         /// The number of Euler steps in which a flow head carries noise to a chunk.
         flow_steps: usize = 10, within 1..=100;
+        /// The widths of a critic's ReLU layers. With none, they are those of `hidden`.
+        critic_hidden: Vec<usize> = Vec::new();
+        /// Normalised inputs are clipped to this many deviations, or not at all if it is 0.
+        input_limit: f64 = 0.0, within 0.0..=1e9;
     }
 }
 
@@ -38,6 +42,7 @@ pub enum ContinuousHead {
 impl NetworkSettings {
     pub(super) fn validate(&self) -> Result<(), SettingError> {
         layers("network.hidden", &self.hidden, 1)?;
+        layers("network.critic_hidden", &self.critic_hidden, 0)?;
         layers("network.filters", &self.filters, 0)?;
         self.check_ranges()?;
         if self.unit_width.is_multiple_of(self.attention_heads) {

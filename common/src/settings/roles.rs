@@ -30,6 +30,10 @@ crate::section! {
         publish_every: u64 = 50, within 1..=1_000_000;
         /// The time between two checkpoints.
         checkpoint_seconds: f64 = 10.0, within 0.0..=86_400.0;
+        /// The number of first updates that train only values, while the starting policy acts.
+        critic_warmup: u64 = 0;
+        /// The step size of a policy that has a critic, as a share of `learning_rate`.
+        policy_rate_share: f64 = 1.0, within 0.0..=100.0;
     }
 }
 
@@ -76,8 +80,14 @@ crate::section! {
     pub struct EvaluationSettings in "evaluation" {
         /// The number of episodes in an evaluation.
         episodes: usize = 20, within 1..=MAX_EPISODES;
-        /// The fewest updates between two evaluations.
+        /// The fewest updates between two evaluations, apart from those of `at_least`.
         every: u64 = 100, within 1..=1 << 40;
+        /// The number of evaluations that are spread over the run, however slow they are.
+        at_least: usize = 0, within 0..=100;
+        /// The number of states that an evaluation reports, to be compared with the demonstrations.
+        states: usize = 0, within 0..=100_000;
+        /// Whether the best policy is kept for commands to use, in place of the latest.
+        keep_best: bool = false;
         /// Episode i starts from this seed + i.
         seed: u64 = 1_000;
         /// Whether actions are drawn as in training, and not the best taken.

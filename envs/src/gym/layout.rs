@@ -1,7 +1,8 @@
 //! The spaces that Python declares, and the rows of bytes in which it sends their values.
 //!
 //! A row is each part of the observation, any mask, any lives, the reward as an `f64`, and
-//! a byte each for terminated and truncated. Python checks shapes; values are checked here.
+//! a byte each for terminated, truncated and success. Python checks shapes;
+//! values are checked here.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +12,7 @@ use understudy_common::{Argument, BoxSpace, Column, DType, Done, Space, Spaces};
 
 use crate::Timestep;
 
-const OUTCOME_BYTES: usize = 10;
+const OUTCOME_BYTES: usize = 11;
 
 /// Python's reply to the open request, which describes the environment.
 #[derive(Deserialize)]
@@ -167,8 +168,31 @@ impl Layout {
     }
 }
 
+/// What `info` has said of success in an episode so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Success {
+    Unreported,
+    No,
+    /// `is_success` holds for this step. Stable Baselines3 reads that key at an episode's end.
+    Now,
+    /// `success` has held at some step, which is how Meta-World counts that key.
+    Ever,
+}
+
+impl Success {
+    /// Follows the episode through one more checked row.
+    pub(super) fn after(self, row: &[u8]) -> Self {
+        match (self, row.last()) {
+            (Self::Ever, _) | (_, Some(3)) => Self::Ever,
+            (_, Some(2)) => Self::Now,
+            (_, Some(1)) => Self::No,
+            _ => self,
+        }
+    }
+}
+
 fn outcome(row: &[u8]) -> (f32, Done) {
-    let &[reward @ .., terminated, truncated] =
+    let &[reward @ .., terminated, truncated, _] =
         row.last_chunk::<OUTCOME_BYTES>().expect("every row ends with its outcome");
     let done = match (terminated, truncated) {
         (0, 0) => Done::No,

@@ -12,7 +12,7 @@ use serde_json::json;
 use understudy_common::{Column, DType, Done, Spaces};
 
 pub(crate) use id::GymId;
-use layout::{Description, Layout};
+use layout::{Description, Layout, Success};
 use process::Python;
 
 use crate::checks::{check_reset, check_step};
@@ -46,6 +46,7 @@ pub(crate) struct Bridge {
     timestep: Timestep,
     /// The steps of each row's episode so far, unless Gymnasium keeps a time limit.
     clocks: Option<Vec<usize>>,
+    successes: Vec<Success>,
 }
 
 /// Gymnasium's `render_mode`.
@@ -88,6 +89,7 @@ impl Bridge {
             python: Some(python),
             timestep: Timestep::before_reset(&layout.spaces, count, description.has_lives),
             clocks: (!description.has_time_limit).then(|| vec![0; count * layout.spaces.seats]),
+            successes: vec![Success::Unreported; count * layout.spaces.seats],
             layout,
         })
     }
@@ -116,12 +118,16 @@ impl Bridge {
         body: &[u8],
         indices: impl ExactSizeIterator<Item = usize>,
     ) -> Result<(), EnvError> {
-        self.request(kind, body, |reply, layout, timestep| {
+        let mut successes = std::mem::take(&mut self.successes);
+        let stored = self.request(kind, body, |reply, layout, timestep| {
             for (row, index) in layout.checked_rows(reply, indices.len())?.zip(indices) {
                 layout.store(row, timestep, index)?;
+                successes[index] = successes[index].after(row);
             }
             Ok(())
-        })
+        });
+        self.successes = successes;
+        stored
     }
 
     fn rows_of(&self, envs: impl Iterator<Item = usize>) -> Vec<usize> {
@@ -165,6 +171,7 @@ impl Environments for Bridge {
         if let Some(clocks) = &mut self.clocks {
             rows.iter().for_each(|&row| clocks[row] = 0);
         }
+        rows.iter().for_each(|&row| self.successes[row] = Success::Unreported);
         let pairs: Vec<_> = starts.iter().map(|&(index, seed)| [index as u64, seed]).collect();
         self.request_rows(RESET, bytemuck::cast_slice(&pairs), rows.into_iter())
     }
@@ -192,6 +199,11 @@ impl Environments for Bridge {
 
     fn timestep(&self) -> &Timestep {
         &self.timestep
+    }
+
+    fn success(&self, row: usize) -> Option<bool> {
+        let success = self.successes[row];
+        (success != Success::Unreported).then_some(success != Success::No)
     }
 
     fn draw(&mut self) -> Result<Picture, EnvError> {

@@ -10,6 +10,7 @@ use understudy_common::{LOG_EVERY, pulse};
 
 use super::{IDLE_WAIT, Service, Timer};
 use crate::LearnerError;
+use crate::evaluator::Occasion;
 use crate::shards::Shard;
 
 /// How long the end of a run waits for an actor to evaluate it, or for a shard to hear of it.
@@ -19,18 +20,18 @@ pub(super) const END_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Service {
-    /// Evaluates the final weights, so that the reported return is that of the saved policy.
+    /// Evaluates the final weights and any others that wait, so that the choice among them is made.
     pub(super) fn evaluate_last_policy(
         &mut self,
         stop: &CancellationToken,
     ) -> Result<(), LearnerError> {
-        self.submit_evaluation()?;
+        self.submit_evaluation(Occasion::Last)?;
         self.counters.eval_return = None;
         let mut actorless = Duration::ZERO;
         let mut notice = Timer { period: LOG_EVERY, last: Instant::now() };
         let mut answered_at = Instant::now();
         let mut saved = false;
-        while self.evaluator.is_waiting() && !stop.is_cancelled() {
+        while self.evaluator.backlog() > 0 && !stop.is_cancelled() {
             let before = Instant::now();
             self.listen(IDLE_WAIT)?;
             if self.shards.iter().any(Shard::is_responsive) {
@@ -44,7 +45,8 @@ impl Service {
             }
             if notice.is_due() {
                 saved = saved || self.save().is_ok();
-                info!("waiting for an actor to evaluate the last policy");
+                let backlog = self.evaluator.backlog();
+                info!("waiting for an actor to evaluate the last policy; jobs left: {backlog}");
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Runs the training loop: takes batches from replay, publishes weights, and saves checkpoints.
 
 mod ending;
+mod evaluating;
+mod saving;
 mod updating;
 
 use std::collections::BTreeMap;
@@ -9,24 +11,27 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
+use understudy_agents::Demonstrated;
 use understudy_common::access::Servers;
 use understudy_common::link::{Event, Links, Outbox};
-use understudy_common::message::{Evaluation, Reply, Request, Role, VERSIONS_PER_EPOCH, Weights};
+use understudy_common::message::{Reply, Request, Role, VERSIONS_PER_EPOCH, Weights};
 use understudy_common::{History, LOG_EVERY, RunSpec, pulse};
 use understudy_model::{Archive, DeviceChoice};
 
 use self::ending::{END_TIMEOUT, OUTAGE_TIMEOUT};
+use self::saving::{CLONING_NOTE, COUNTERS_NOTE};
+pub use self::updating::STEPS_PER_CLONE_UPDATE;
 use crate::counters::Counters;
 use crate::credits::Credits;
-use crate::evaluator::{Evaluator, Submission};
+use crate::evaluator::{Evaluator, Occasion, Submission};
+use crate::keeper::{Criterion, Keeper, Selection};
 use crate::metrics_log::{MetricsLog, Record};
 use crate::prefetcher::Prefetcher;
+use crate::report::LatestEvaluation;
 use crate::shards::{Shard, Shards};
 use crate::trainer::{Setup, Trainer};
-use crate::{Claim, FolderError, LearnerError, Limits, Outcome, Progress, StopReason, Which};
+use crate::{Claim, LearnerError, Limits, Outcome, Progress, StopReason};
 
-/// The name under which a checkpoint stores its [`Counters`].
-const COUNTERS_NOTE: &str = "ledger";
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 const METRICS_EVERY: Duration = Duration::from_secs(1);
@@ -57,17 +62,18 @@ pub fn run(
     stop: &CancellationToken,
     watch: impl FnMut(&Progress),
 ) -> Result<Outcome, LearnerError> {
-    run_after(Duration::ZERO, folder, options, stop, watch)
+    run_after(Duration::ZERO, folder, options, stop, watch).map(|(outcome, _)| outcome)
 }
 
 /// Trains as [`run`] does, counting the time `spent` on choosing the config as time trained.
+/// A run that keeps its best policy also says how that compares.
 pub fn run_after(
     spent: Duration,
     folder: Claim,
     options: Options,
     stop: &CancellationToken,
     watch: impl FnMut(&Progress),
-) -> Result<Outcome, LearnerError> {
+) -> Result<(Outcome, Option<Selection>), LearnerError> {
     let mut learner = Service::start(folder, options)?;
     learner.counters.seconds += spent.as_secs_f64();
     let (stopped_by, timeout) = match learner.options.limits.reached_by(&learner.counters) {
@@ -86,7 +92,7 @@ pub fn run_after(
     if stopped_by != StopReason::Signal {
         learner.announce_end(timeout, stop);
     }
-    Ok(Outcome { ledger: learner.counters, stopped_by })
+    Ok((Outcome { ledger: learner.counters, stopped_by }, learner.selection()))
 }
 
 /// The state of the training loop.
@@ -102,14 +108,20 @@ struct Service {
     /// The trainer is absent until the warm-up's experience has arrived.
     trainer: Option<Trainer>,
     evaluator: Evaluator,
+    /// The keeper is absent if commands are to use the latest policy.
+    keeper: Option<Keeper>,
+    /// The reference that evaluations are measured against, if the run has demonstrations.
+    demonstrated: Option<Demonstrated>,
+    latest_evaluation: Option<LatestEvaluation>,
+    has_saved: bool,
     counters: Counters,
     metrics_log: MetricsLog,
     /// The latest mean of each of the trainer's metrics.
     means: BTreeMap<&'static str, f64>,
-    /// The best policy so far, until it is saved.
-    best: Option<Archive>,
+    /// The policy with the highest return so far, until it is saved.
+    best: Option<Arc<Submission>>,
     /// The policy that reached the target return.
-    target_policy: Option<Archive>,
+    target: Option<Arc<Submission>>,
     /// The earliest time to measure the held-out loss again.
     held_out_due: Instant,
     /// The weights that actors get during the warm-up. They carry the partner, if there is one.
@@ -134,8 +146,11 @@ impl Service {
             folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {
                 let counters: Counters =
                     serde_json::from_str(&checkpoint.note::<String>(COUNTERS_NOTE)?)?;
+                let is_cloning = checkpoint.note::<bool>(CLONING_NOTE).is_ok();
+                let setup = if is_cloning { setup.for_cloning()? } else { setup.clone() };
                 Ok((Trainer::resume(&setup, checkpoint)?, counters))
             })?;
+        let is_resumed = resumed.is_some();
         let (mut trainer, counters) = resumed.unzip();
         let counters = counters.unwrap_or_default();
         match trainer {
@@ -147,24 +162,41 @@ impl Service {
             ),
             None => info!("starting run {}: {} on {}", spec.id, spec.algo, spec.env),
         }
-        if let Some(policy) = options.start_from.take().filter(|_| trainer.is_none()) {
-            trainer = Some(Trainer::start_from(&setup, &policy).map_err(LearnerError::Start)?);
+        let start = options.start_from.take().filter(|_| !is_resumed);
+        if let Some(policy) = &start {
+            trainer = Some(Trainer::start_from(&setup, policy).map_err(LearnerError::Start)?);
+        } else if !is_resumed && updating::clone_updates(&options) > 0 {
+            info!("cloning the demonstrations first");
+            trainer = Some(Trainer::start(&setup.for_cloning()?, None));
         }
+        let settings = &spec.settings;
+        let measures = settings.evaluation.states > 0 && !options.demos.is_empty();
+        let criterion =
+            if settings.reads_env_reward() { Criterion::Return } else { Criterion::Distance };
+        let share_done = options.limits.share_used(&counters);
         let epoch = folder.next_epoch()?;
         let partner =
             options.partner.take().map(|partner| folder.save_partner(&partner)).transpose()?;
         let shards = options.replay.addresses.len();
         let prefetcher = Prefetcher::new(spec, &setup.table, shards);
-        Ok(Self {
+        let mut service = Self {
             links: Links::open(&options.replay, Role::Learner)?,
             shards: Shards::new(shards),
             credits: Credits::new(shards, prefetcher.updates_per_draw()),
             prefetcher,
-            evaluator: Evaluator::new(spec.settings.evaluation.clone()),
+            evaluator: Evaluator::new(
+                settings.evaluation.clone(),
+                epoch * VERSIONS_PER_EPOCH,
+                share_done,
+            ),
+            keeper: settings.evaluation.keep_best.then(|| Keeper::new(criterion)),
+            demonstrated: measures.then(|| Demonstrated::new(spec, &options.demos)),
+            latest_evaluation: None,
+            has_saved: false,
             metrics_log: MetricsLog::open(&folder, counters.steps())?,
             means: BTreeMap::new(),
             best: None,
-            target_policy: None,
+            target: None,
             held_out_due: Instant::now(),
             first_weights: Weights {
                 partner: partner.unwrap_or_default().into(),
@@ -176,7 +208,13 @@ impl Service {
             setup,
             trainer,
             counters,
-        })
+        };
+        if is_resumed {
+            service.resume_kept_policy();
+        } else if start.is_some() {
+            service.submit_evaluation(Occasion::Start)?;
+        }
+        Ok(service)
     }
 
     fn train(
@@ -191,9 +229,11 @@ impl Service {
         let [mut progress, mut metrics, mut log, mut checkpoint] =
             [PROGRESS_EVERY, METRICS_EVERY, LOG_EVERY, checkpoint_every]
                 .map(|period| Timer { period, last: counted_at });
-        let mut saved_at = self.counters.updates;
+        let mut has_news = false;
         let stopped_by = loop {
             let updated = self.update()?;
+            has_news |=
+                updated && self.trainer.as_ref().is_some_and(|trainer| trainer.updates() > 0);
             self.listen(if updated { Duration::ZERO } else { IDLE_WAIT })?;
             let now = Instant::now();
             // Waiting for a cluster that is not there must not use up a time limit.
@@ -216,9 +256,9 @@ impl Service {
             if log.is_due() {
                 self.progress().log();
             }
-            if self.counters.updates > saved_at && checkpoint.is_due() {
+            if has_news && checkpoint.is_due() {
                 match self.save() {
-                    Ok(()) => saved_at = self.counters.updates,
+                    Ok(()) => has_news = false,
                     Err(error) => {
                         warn!("{error}; the last checkpoint is whole, and training goes on")
                     }
@@ -227,6 +267,10 @@ impl Service {
         };
         if matches!(stopped_by, StopReason::Steps | StopReason::Time) {
             self.evaluate_last_policy(stop)?;
+        }
+        if let Some(kept) = self.selection().and_then(|selection| selection.kept) {
+            // The run's result is that of the policy that commands will use.
+            self.counters.eval_return = Some(kept.mean_return);
         }
         self.measure_held_out_loss();
         self.save()?;
@@ -239,12 +283,15 @@ impl Service {
     /// Handles the events that have arrived, waiting up to `wait` for the first.
     fn listen(&mut self, mut wait: Duration) -> Result<(), LearnerError> {
         pulse::beat();
-        self.evaluator.dispatch(&self.shards);
+        self.dispatch_evaluation();
         while let Some((shard, event)) = self.links.next(std::mem::take(&mut wait))? {
             match event {
                 Event::Connected(outbox) => {
                     self.announce(shard, outbox, false);
-                    self.shards[shard].send(Request::Publish(self.acting_weights()?));
+                    // Actors take no step until they have weights.
+                    if !self.is_cloning() {
+                        self.shards[shard].send(Request::Publish(self.acting_weights()?));
+                    }
                 }
                 Event::Lost(_) | Event::Failed(_) => {
                     self.shards[shard] = Shard::default();
@@ -268,7 +315,7 @@ impl Service {
                 self.shards[shard].supply = supply;
             }
             Reply::Status(status) => self.shards[shard].status = Some(*status),
-            Reply::Evaluated(evaluation) => self.complete_evaluation(&evaluation),
+            Reply::Evaluated(evaluation) => self.complete_evaluation(evaluation),
             _ => {}
         }
     }
@@ -299,66 +346,6 @@ impl Service {
             tensors: archive.to_bytes().map_err(|cause| trainer.diverged(cause))?.into(),
             partner: self.first_weights.partner.clone(),
         })
-    }
-
-    fn submit_evaluation(&mut self) -> Result<(), LearnerError> {
-        let Some(trainer) = &self.trainer else { return Ok(()) };
-        let policy = trainer.policy();
-        let weights = self.encode(trainer, &policy)?;
-        self.evaluator.submit(Submission { policy, counters: self.counters }, weights);
-        Ok(())
-    }
-
-    fn complete_evaluation(&mut self, evaluation: &Evaluation) {
-        let Some(Submission { policy, counters }) = self.evaluator.complete_evaluation(evaluation)
-        else {
-            return;
-        };
-        let score = &evaluation.score;
-        self.metrics_log.append(&Record::Evaluation {
-            env_steps: counters.env_steps,
-            cloned_steps: counters.cloned_steps,
-            updates: counters.updates,
-            seconds: self.counters.seconds,
-            score: score.clone(),
-        });
-        self.counters.eval_return = Some(score.mean_return);
-        if self.options.limits.reached_by(&self.counters) == Some(StopReason::Return) {
-            self.target_policy = Some(policy.clone());
-        }
-        if self.counters.best_return.is_none_or(|best| score.mean_return >= best) {
-            self.counters.best_return = Some(score.mean_return);
-            self.best = Some(policy);
-        }
-    }
-
-    /// Saves the policies and then the checkpoint, so that a checkpoint never refers to a policy
-    /// that was not saved.
-    fn save(&mut self) -> Result<(), FolderError> {
-        let Some(trainer) = &self.trainer else {
-            warn!("the warm-up is not complete, so there is no policy to save");
-            return Ok(());
-        };
-        let spec = &self.options.spec;
-        let mut checkpoint = trainer.checkpoint();
-        checkpoint.set_note(COUNTERS_NOTE, serde_json::json!(self.counters));
-        if !self.folder.has_checkpoint() {
-            // A policy with no checkpoint beside it is taken for one that the user has kept.
-            self.folder.save_checkpoint(spec, checkpoint.clone())?;
-        }
-        if let Some(best) = self.best.clone() {
-            self.folder.save_policy(Which::Best, spec, best)?;
-            self.best = None;
-        }
-        self.folder.save_policy(
-            Which::Latest,
-            spec,
-            self.target_policy.clone().unwrap_or_else(|| trainer.policy()),
-        )?;
-        self.folder.save_checkpoint(spec, checkpoint)?;
-        let curve = self.metrics_log.curve.to_svg(&spec.env, self.options.demo_return);
-        self.folder.save_curve(curve).unwrap_or_else(|error| warn!("{error}"));
-        Ok(())
     }
 
     fn measure_held_out_loss(&mut self) {
@@ -394,7 +381,18 @@ impl Service {
 
     fn progress(&self) -> Progress {
         let share_done = self.options.limits.share_used(&self.counters);
-        Progress::new(self.counters, share_done, &self.shards.status(), self.means.clone())
+        let status = self.shards.status();
+        Progress::new(
+            self.counters,
+            share_done,
+            &status,
+            self.latest_evaluation,
+            self.means.clone(),
+        )
+    }
+
+    fn selection(&self) -> Option<Selection> {
+        self.keeper.as_ref().filter(|keeper| keeper.kept().is_some()).map(Keeper::selection)
     }
 }
 

@@ -1,15 +1,32 @@
 //! One turn of training: where its batch comes from, and what falls due after it.
 
+use tracing::info;
 use understudy_common::message::Errors;
 
-use super::Service;
+use super::{Options, Service};
 use crate::LearnerError;
+use crate::evaluator::Occasion;
 use crate::prefetcher::Purpose;
 use crate::trainer::Trainer;
 
+/// Cloning ends by this share of a time limit.
+const CLONING_SHARE_OF_TIME: f64 = 0.6;
+/// A run clones for at most one update in this many steps of its limit, so a short run stays short.
+pub const STEPS_PER_CLONE_UPDATE: u64 = 4;
+/// The critics' warm-up ends by this share of a step limit.
+const WARM_UP_SHARE_OF_STEPS: f64 = 0.2;
+
 impl Service {
+    /// Whether the trainer is the one that clones before the run's own algorithm takes over.
+    pub(super) fn is_cloning(&self) -> bool {
+        self.trainer.as_ref().is_some_and(|trainer| trainer.algorithm() != self.setup.spec.algo)
+    }
+
     /// Does what the batches in hand allow, and returns whether that was anything.
     pub(super) fn update(&mut self) -> Result<bool, LearnerError> {
+        if self.is_cloning() {
+            return self.update_clone().map(|()| true);
+        }
         let Self { setup, prefetcher, shards, .. } = self;
         let needs_experience = setup.builder.needs_experience();
         // A queue needs no rate limiter.
@@ -18,6 +35,10 @@ impl Service {
         let Some(trainer) = &mut self.trainer else { return self.start_trainer() };
         let progress = self.options.limits.share_used(&self.counters);
         if needs_experience {
+            let steps = self.options.limits.steps.unwrap_or(u64::MAX) as f64;
+            trainer.shorten_warm_up(
+                (WARM_UP_SHARE_OF_STEPS * steps / setup.table.steps_per_update) as u64,
+            );
             let wants_uniform = trainer.wants_uniform_batch();
             let has_uniform = !wants_uniform || prefetcher.poll(Purpose::RewardStage, shards);
             let ready = prefetcher.poll(Purpose::Policy, shards) && has_uniform && allowed;
@@ -27,14 +48,14 @@ impl Service {
                 return Ok(false);
             };
             let uniform = wants_uniform.then(|| prefetcher.take(Purpose::RewardStage)).flatten();
-            let uniform = uniform.as_ref().map(|(_, uniform)| uniform);
+            let uniform = uniform.map(|(_, uniform)| uniform);
             let ids = std::mem::take(&mut batch.ids);
             let incarnation = batch.incarnation;
             let errors = trainer.update(batch, uniform, progress)?.errors;
             self.credits.spend();
             prefetcher.prioritize(shard, Errors { incarnation, ids, errors }, shards);
         } else {
-            let trained = trainer.update(setup.empty_batch(), None, progress)?;
+            let trained = trainer.update(trainer.empty_batch(), None, progress)?;
             self.counters.cloned_steps += trained.cloned_steps;
         }
 
@@ -43,10 +64,30 @@ impl Service {
         if needs_experience && self.counters.updates.is_multiple_of(publish_every) {
             self.publish()?;
         }
-        if self.evaluator.is_due(self.counters.updates) {
-            self.submit_evaluation()?;
+        if let Some(occasion) = self.evaluator.due(self.counters.updates, Some(progress)) {
+            self.submit_evaluation(occasion)?;
         }
         Ok(true)
+    }
+
+    /// Makes one update of the clone. After its last, the run's own algorithm starts from it.
+    fn update_clone(&mut self) -> Result<(), LearnerError> {
+        let Some(trainer) = &mut self.trainer else { return Ok(()) };
+        let time = self.options.limits.seconds.unwrap_or(f64::INFINITY);
+        let by_time = self.counters.seconds / (CLONING_SHARE_OF_TIME * time);
+        let by_updates = trainer.updates() as f64 / clone_updates(&self.options) as f64;
+        let progress = by_time.max(by_updates);
+        if progress < 1.0 {
+            trainer.update(trainer.empty_batch(), None, progress)?;
+            let due = self.evaluator.due(trainer.updates(), None);
+            return due.into_iter().try_for_each(|occasion| self.submit_evaluation(occasion));
+        }
+        info!("cloned in {} updates; improving the clone in the simulator", trainer.updates());
+        *trainer =
+            Trainer::start_from(&self.setup, &trainer.policy()).map_err(LearnerError::Start)?;
+        self.means.clear();
+        self.submit_evaluation(Occasion::Start)?;
+        self.publish()
     }
 
     /// Makes the trainer, once there is any experience that its normaliser needs.
@@ -62,4 +103,12 @@ impl Service {
         self.trainer = Some(Trainer::start(&self.setup, warm_up.as_ref()));
         self.publish().map(|()| true)
     }
+}
+
+/// The number of updates in which a new run clones first.
+pub(super) fn clone_updates(options: &Options) -> u64 {
+    let imitation = options.spec.settings.imitation.as_ref().filter(|_| !options.demos.is_empty());
+    let most =
+        options.limits.steps.map_or(u64::MAX, |steps| steps.div_ceil(STEPS_PER_CLONE_UPDATE));
+    imitation.map_or(0, |imitation| imitation.clone_updates).min(most)
 }

@@ -1,19 +1,23 @@
 //! Everything that learns, as a function of the batches it is given. It has no sockets or files.
 
+mod outliers;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use understudy_agents::reward::{self, RewardStage};
-use understudy_agents::{Builder, DemoSampler, Learner, LearnerSetup, TrainingBatch};
-use understudy_common::{Batch, History, NStep, RunSpec, TableSpec, random_stream};
+use understudy_agents::{Builder, DemoSampler, Learner, LearnerSetup, TrainingBatch, clone_spec};
+use understudy_common::{Algorithm, Batch, History, NStep, RunSpec, TableSpec, random_stream};
 use understudy_model::{
     Archive, ArchiveError, Compute, Coverage, Encoder, Module, POLICY, Parameters,
 };
 
+use self::outliers::{LEAST_ERROR_LIMIT, error_limit, wild_value};
 use crate::LearnerError;
 
 const AVERAGE: &str = "average";
 const UPDATES: &str = "updates";
+const ERROR_LIMIT: &str = "error_limit";
 /// These two name the random streams that follow from a run's seed.
 const INITIAL_WEIGHTS: u64 = 0;
 const UPDATE_NOISE: u64 = 1;
@@ -41,6 +45,10 @@ pub(crate) struct Trainer {
     /// chases a changing reward swings around the demonstrations.
     average: Parameters,
     updates: u64,
+    /// The number of first updates in which only values are trained.
+    warm_up: u64,
+    /// The size that an error counts as at most, in a gradient and in a priority.
+    error_limit: f32,
     /// The sum and count of each metric since they were last taken.
     metrics: BTreeMap<&'static str, (f64, f64)>,
     /// The signed error of each window in the latest update.
@@ -67,10 +75,9 @@ impl Setup {
         Ok(Self { spec: Arc::new(spec.clone()), builder, table, demos, compute: compute.clone() })
     }
 
-    /// Returns a batch with no experience, which an update fills with demonstrations.
-    pub(crate) fn empty_batch(&self) -> Batch {
-        let size = self.spec.settings.learner.batch_size;
-        Batch::new(&History::new(&self.spec.spaces), self.table.window, size)
+    /// Describes the cloning that comes first in this run.
+    pub(crate) fn for_cloning(&self) -> Result<Self, LearnerError> {
+        Self::new(&clone_spec(&self.spec, &self.demos), self.demos.clone(), &self.compute)
     }
 }
 
@@ -100,6 +107,7 @@ impl Trainer {
             stage.restore(checkpoint)?;
         }
         trainer.updates = checkpoint.note(UPDATES)?;
+        trainer.error_limit = checkpoint.note(ERROR_LIMIT).unwrap_or(LEAST_ERROR_LIMIT);
         Ok(trainer)
     }
 
@@ -112,6 +120,9 @@ impl Trainer {
             LearnerSetup { spec, encoder: &encoder, compute, start, demos: &training_demos },
             random,
         )?;
+        // A critic must see real steps, so its algorithm mixes the rows to copy by itself.
+        let mixing = if builder.needs_experience() { 0.0 } else { spec.settings.bc.mixing };
+        let training_demos = training_demos.mixing(mixing, &encoder);
         Ok(Self {
             setup: setup.clone(),
             reward_stage: reward::stage(spec, demos, &encoder, compute, random),
@@ -121,6 +132,8 @@ impl Trainer {
             training_demos,
             held_out_demos,
             updates: 0,
+            warm_up: spec.settings.learner.critic_warmup,
+            error_limit: LEAST_ERROR_LIMIT,
             metrics: BTreeMap::new(),
             errors: Vec::new(),
             rewards: Vec::new(),
@@ -129,6 +142,20 @@ impl Trainer {
 
     pub(crate) fn updates(&self) -> u64 {
         self.updates
+    }
+
+    pub(crate) fn algorithm(&self) -> Algorithm {
+        self.setup.spec.algo
+    }
+
+    pub(crate) fn shorten_warm_up(&mut self, most: u64) {
+        self.warm_up = self.warm_up.min(most);
+    }
+
+    /// Returns a batch with no experience, which an update fills with demonstrations.
+    pub(crate) fn empty_batch(&self) -> Batch {
+        let Setup { spec, table, .. } = &self.setup;
+        Batch::new(&History::new(&spec.spaces), table.window, spec.settings.learner.batch_size)
     }
 
     /// Returns whether the next update also trains the reward stage, and so needs a uniform batch.
@@ -141,7 +168,7 @@ impl Trainer {
     pub(crate) fn update(
         &mut self,
         mut batch: Batch,
-        uniform: Option<&Batch>,
+        uniform: Option<Batch>,
         progress: f64,
     ) -> Result<Trained, LearnerError> {
         let Setup { spec, compute, .. } = &self.setup;
@@ -160,23 +187,44 @@ impl Trainer {
         let mut metrics = Vec::new();
         let mut n_step = NStep { discount: settings.discount as f32, absorbing_reward: 0.0 };
         if let Some(stage) = &mut self.reward_stage {
-            if let Some(experience) = uniform {
-                metrics = stage.train(experience, random);
+            if let Some(mut experience) = uniform {
+                stage.judge_endings(&mut experience);
+                metrics = stage.train(&experience, random);
             }
+            stage.judge_endings(&mut batch);
             n_step.absorbing_reward = stage.reward().relabel(&mut batch);
             metrics.push(("absorbing_reward", n_step.absorbing_reward));
         }
         let encoder = &self.encoder;
+        let is_warm_up = self.updates < self.warm_up;
         let update = self.learner.update(
-            TrainingBatch { windows: &batch, first_demo, n_step, progress, spec, encoder, compute },
+            TrainingBatch {
+                windows: &batch,
+                first_demo,
+                n_step,
+                progress,
+                is_warm_up,
+                error_limit: self.error_limit,
+                spec,
+                encoder,
+                compute,
+            },
             random,
         );
-        self.average.polyak_update(self.learner.policy(), settings.average_mix);
         self.updates += 1;
+        // The average holds the starting policy through the warm-up, and then starts afresh.
+        if self.updates == self.warm_up {
+            self.average.copy_from(self.learner.policy());
+        } else if !is_warm_up {
+            self.average.polyak_update(self.learner.policy(), settings.average_mix);
+        }
 
         for (name, value) in metrics.into_iter().chain(update.metrics) {
             if !value.is_finite() {
-                return Err(self.diverged(format!("{name} is {value}")));
+                return Err(match wild_value(&batch, &spec.settings) {
+                    Some(value) => LearnerError::Outlier { updates: self.updates, value },
+                    None => self.diverged(format!("{name} is {value}")),
+                });
             }
             let (sum, count) = self.metrics.entry(name).or_default();
             *sum += f64::from(value);
@@ -185,7 +233,9 @@ impl Trainer {
         let rewards = batch.rows.rewards.values::<f32>();
         self.rewards = (0..batch.len()).map(|window| rewards[batch.step_row(window, 0)]).collect();
         self.errors = update.errors;
-        let errors = self.errors[..first_demo].iter().map(|error| error.abs()).collect();
+        let sizes = self.errors[..first_demo].iter().map(|error| error.abs());
+        let errors = sizes.map(|size| size.min(self.error_limit)).collect();
+        self.error_limit = error_limit(&self.errors);
         Ok(Trained { errors, cloned_steps: update.cloned_steps })
     }
 
@@ -203,6 +253,8 @@ impl Trainer {
                 first_demo: 0,
                 n_step: NStep { discount: 0.0, absorbing_reward: 0.0 },
                 progress: 0.0,
+                is_warm_up: false,
+                error_limit: self.error_limit,
                 spec,
                 encoder: &self.encoder,
                 compute,
@@ -226,7 +278,9 @@ impl Trainer {
 
     /// Returns the weights that actors explore and compute first errors with.
     pub(crate) fn acting_weights(&self) -> Archive {
-        let mut archive = self.with_policy(self.learner.policy());
+        let is_warm_up = self.updates < self.warm_up;
+        let mut archive =
+            self.with_policy(if is_warm_up { &self.average } else { self.learner.policy() });
         self.learner.publish(&mut archive);
         archive
     }
@@ -243,6 +297,7 @@ impl Trainer {
         self.average.save(AVERAGE, &mut archive);
         self.reward_stage.iter().for_each(|stage| stage.save(&mut archive));
         archive.set_note(UPDATES, self.updates);
+        archive.set_note(ERROR_LIMIT, self.error_limit);
         archive
     }
 

@@ -57,6 +57,21 @@ impl Transitions {
         }
     }
 
+    /// Replaces each action by the chunk of its window's first `steps` actions. A chunk that runs
+    /// past its episode's end repeats the last action.
+    pub fn with_chunks(self, batch: &Batch, steps: usize, encoder: &Encoder) -> Self {
+        if steps == 1 {
+            return self;
+        }
+        let rows = (0..batch.len()).flat_map(|window| {
+            let last = batch.lengths[window] as usize - 1;
+            (0..steps).map(move |offset| batch.step_row(window, offset.min(last)))
+        });
+        let actions = encoder.actions(&batch.rows.actions, &Vec::from_iter(rows));
+        let chunks = Column::new(steps * actions.width(), actions.into_values::<f32>());
+        Self { actions: self.compute.matrix(chunks), ..self }
+    }
+
     /// Returns the n-step targets, given the values of `next_observations`. Both are `[rows, 1]`.
     pub fn targets(&self, next_values: Tensor<2>) -> Tensor<2> {
         self.rewards.clone() + self.bootstraps.clone() * next_values
@@ -79,6 +94,15 @@ impl Transitions {
     /// Returns the mean of `losses`, `[rows, 1]`, with each row scaled by its importance weight.
     pub fn weighted_mean(&self, losses: Tensor<2>) -> Tensor<1> {
         (losses * self.weights.clone()).mean()
+    }
+
+    /// Returns a loss whose gradient is that of the weighted mean square of `errors`, `[rows, 1]`,
+    /// with each error counting as at most `limit`, as in Huber's loss. The second result is that
+    /// mean square, for the log.
+    pub fn bounded_square(&self, errors: Tensor<2>, limit: f32) -> (Tensor<1>, Tensor<1>) {
+        let bounded = errors.clone().without_autodiff().clamp(-limit, limit);
+        let slopes = bounded.clone() * self.weights.clone();
+        ((errors * (slopes.clone() * 2.0)).mean(), (bounded * slopes).mean())
     }
 }
 

@@ -54,13 +54,15 @@ impl DiscriminatorModel {
     ) -> ModuleConfig<Self> {
         let action = spec.spaces.action.features();
         let added_inputs = match settings.discriminator {
-            DiscriminatorKind::StateOnly => 0,
+            DiscriminatorKind::StateOnly | DiscriminatorKind::StateTransition => 0,
             DiscriminatorKind::StateAction => action,
             DiscriminatorKind::PreviousAction => 2 * action + spec.spaces.mask_column().width(),
             DiscriminatorKind::Trajectory => action + settings.lstm_width,
         };
         // The one further input is the absorbing state's flag.
-        let head = MlpConfig::of_run(spec, added_inputs + 1, &settings.hidden, 1).placeholder();
+        let observations = settings.discriminator.observations();
+        let head = MlpConfig::of_several(spec, observations, added_inputs + 1, &settings.hidden, 1)
+            .placeholder();
         let lstm = (settings.discriminator == DiscriminatorKind::Trajectory).then(|| {
             let observation: usize = spec.inputs().iter().map(|(.., part)| part.features()).sum();
             lstm::gates_network(observation + action, settings.lstm_width).placeholder()
@@ -153,10 +155,19 @@ impl DiscriminatorModel {
 
     /// Returns the rewards of the steps, and that of the absorbing state.
     fn rewards(&self, batch: &Batch, indices: &[StepIndex]) -> (Vec<f32>, f32) {
-        let ImitationSettings { reward: form, halved_actions, absorbing, .. } = self.settings();
+        let settings = self.settings();
+        let ImitationSettings { reward: form, halved_actions, absorbing, .. } = settings;
         let mut examples = self.read(batch, indices);
         examples.push_absorbing();
         let mut rewards = to_vec(self.head().forward(self.features(&examples, None)));
+        let bound = settings.logit_bound as f32;
+        if bound > 0.0 {
+            rewards.iter_mut().for_each(|logit| *logit = bound * (*logit / bound).tanh());
+            if settings.judge_endings {
+                // Only failures are absorbed, and no demonstration is, so the logit is the lowest.
+                rewards[indices.len()] = -bound;
+            }
+        }
         rewards.iter_mut().for_each(|logit| *logit = reward(*form, *logit));
         for (value, &(window, offset)) in rewards.iter_mut().zip(indices) {
             let action = || batch.rows.actions[0].row::<i32>(batch.step_row(window, offset))[0];
@@ -189,6 +200,13 @@ impl DiscriminatorModel {
         let mut history = PaddedSequences { steps: Vec::new(), lengths };
         if kind == DiscriminatorKind::Trajectory {
             history.steps = (1..=context).rev().map(|back| pairs(back, 0)).collect();
+        }
+        if kind == DiscriminatorKind::StateTransition {
+            let rows =
+                indices.iter().map(|&(window, offset)| batch.observation_row(window, offset));
+            let steps =
+                self.encoder.transitions(&batch.rows.observations, &Vec::from_iter(rows), 1);
+            return Examples { steps, history };
         }
         if kind != DiscriminatorKind::PreviousAction {
             return Examples { steps: pairs(0, 1), history };

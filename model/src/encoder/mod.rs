@@ -40,6 +40,8 @@ pub(crate) struct Part {
     is_coordinate: bool,
     pub(crate) centre: Vec<f32>,
     pub(crate) spread: Vec<f32>,
+    /// The features of floating-point values are clipped to this size, which may be infinite.
+    pub(crate) limit: f32,
 }
 
 impl Encoder {
@@ -58,8 +60,12 @@ impl Encoder {
                     ..Part::new(column, space)
                 }
             });
-        let observation =
-            spec.inputs().into_iter().map(|(column, _, space)| Part::new(column, space));
+        let limit = spec.settings.network.input_limit as f32;
+        let observation = spec.inputs().into_iter().map(|(column, _, space)| {
+            let is_float = matches!(space, Space::Box(array) if array.dtype == DType::F32);
+            let limit = if is_float && limit > 0.0 { limit } else { f32::INFINITY };
+            Part { limit, ..Part::new(column, space) }
+        });
         Self {
             observation: observation.collect(),
             action: action.collect(),
@@ -111,9 +117,27 @@ impl Encoder {
         );
     }
 
+    /// The number of features in an encoded observation.
+    pub fn features(&self) -> usize {
+        width(&self.observation)
+    }
+
     /// Encodes `rows` with every part side by side, with zeros for the slots that hold no unit.
     pub fn observations(&self, columns: &[Column], rows: &[usize]) -> Column {
         self.pairs(columns, rows, None, 0)
+    }
+
+    /// Encodes each of `rows` and the row after it side by side, followed by `spare` zeros.
+    pub fn transitions(&self, columns: &[Column], rows: &[usize], spare: usize) -> Column {
+        let before = self.observations(columns, rows);
+        let after =
+            self.pairs(columns, &Vec::from_iter(rows.iter().map(|row| row + 1)), None, spare);
+        let mut both = Vec::with_capacity(rows.len() * (before.width() + after.width()));
+        for row in 0..rows.len() {
+            both.extend_from_slice(before.row::<f32>(row));
+            both.extend_from_slice(after.row(row));
+        }
+        Column::new(before.width() + after.width(), both)
     }
 
     /// Encodes every part of the observation but a unit list.
@@ -134,14 +158,14 @@ impl Encoder {
         (row, slot): (usize, usize),
         out: &mut Vec<f32>,
     ) {
-        let Part { centre, spread, .. } = self.part(units.vectors);
+        let Part { centre, spread, limit, .. } = self.part(units.vectors);
         let vector = &columns[units.vectors].row::<f32>(row)[slot * units.width..][..units.width];
         out.extend(
             vector
                 .iter()
                 .zip(centre)
                 .zip(spread)
-                .map(|((value, centre), spread)| (value - centre) / spread),
+                .map(|((value, centre), spread)| ((value - centre) / spread).clamp(-limit, *limit)),
         );
     }
 
@@ -209,6 +233,7 @@ impl Part {
             is_coordinate: false,
             centre: vec![0.0; width],
             spread: vec![1.0; width],
+            limit: f32::INFINITY,
         }
     }
 
@@ -233,7 +258,7 @@ impl Part {
     fn scale<T: Copy>(&self, values: &[T], out: &mut [f32], convert: impl Fn(T) -> f32) {
         let scales = self.centre.iter().zip(&self.spread);
         for ((out, &value), (centre, spread)) in out.iter_mut().zip(values).zip(scales) {
-            *out = (convert(value) - centre) / spread;
+            *out = ((convert(value) - centre) / spread).clamp(-self.limit, self.limit);
         }
     }
 }
@@ -298,6 +323,20 @@ mod tests {
         let encoder = Encoder::fit_to(&spec, &[vec![&columns]], Coverage::RandomPlay);
         let features = encoder.observations(&columns, &[0]);
         assert_eq!(features.values::<f32>()[..8], [0., 1., 0., 0., 1., -1., 1., -1.]);
+    }
+
+    #[test]
+    fn a_wild_value_leaves_the_scale_alone_and_is_clipped() {
+        let spaces = Spaces::new(Space::vector(&[-9.0; 2], &[9.0; 2]), Space::Discrete(2));
+        let mut spec = test_spec(spaces);
+        spec.settings.network.input_limit = 5.0;
+        for wild in [1e4, -1e30, f32::MAX] {
+            let mut seen = [Column::new(2, [0.5f32, 0.25, -0.5, 0.25].repeat(500))];
+            seen[0].push(&[wild; 2]);
+            let encoder = Encoder::fit_to(&spec, &[vec![&seen]], Coverage::Demonstrations);
+            let features = encoder.observations(&seen, &[0, 1_000]).into_values::<f32>();
+            assert_eq!(features, [1.0, 0.0, 5f32.copysign(wild), 5f32.copysign(wild)]);
+        }
     }
 
     #[test]

@@ -1,5 +1,9 @@
 //! The centre and spread of each number of an observation's part, from samples of it.
 
+use std::ops::RangeInclusive;
+use std::sync::Once;
+
+use tracing::warn;
 use understudy_common::{BoxSpace, Column, DType, Space, UnitList};
 
 use crate::layers::convolution::Image;
@@ -8,6 +12,11 @@ use crate::layers::convolution::Image;
 const SMALLEST_DEVIATION: f64 = 1e-6;
 /// Bounds up to this far apart tell how large a count can get.
 const WIDEST_COUNT: f32 = 255.0;
+/// Quantiles are taken of an even spread of about this many rows, or fewer if they are wide.
+const QUANTILE_ROWS: usize = 4_096;
+const QUANTILE_NUMBERS: usize = 1 << 22;
+/// A value is an outlier if it lies this many times the range of the middle 96% beyond that range.
+const OUTLIER_RANGES: f64 = 100.0;
 
 /// The weighted running sums of one feature.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +40,7 @@ pub(crate) fn standardize(
     let is_image = Image::of(space).is_some();
     let period = units.map_or(if is_image { 1 } else { space.features() }, |units| units.width);
     let mut moments = vec![Moments::default(); period];
+    let ordinary = ordinary_ranges(column, period, sources);
     for source in sources {
         let weight = 1.0 / source.iter().map(|columns| columns[0].rows()).sum::<usize>() as f64;
         for (columns, row) in
@@ -38,10 +48,13 @@ pub(crate) fn standardize(
         {
             for (slot, values) in numbers(&columns[column], row).chunks_exact(period).enumerate() {
                 if units.is_none_or(|units| units.flags(columns, row)[slot] != 0) {
-                    moments
-                        .iter_mut()
-                        .zip(values)
-                        .for_each(|(each, &value)| each.add(value, weight));
+                    for ((each, ordinary), value) in moments.iter_mut().zip(&ordinary).zip(values) {
+                        if ordinary.contains(value) {
+                            each.add(*value, weight);
+                        } else {
+                            warn_of_outlier(*value);
+                        }
+                    }
                 }
             }
         }
@@ -53,6 +66,43 @@ pub(crate) fn standardize(
         (mean as f32, if varies { deviation.max(least) as f32 } else { 1.0 })
     });
     scales.collect::<Vec<_>>().into_iter().cycle().take(space.features()).unzip()
+}
+
+/// Returns the values that count towards the moments of each of `period` features.
+fn ordinary_ranges(
+    column: usize,
+    period: usize,
+    sources: &[Vec<&[Column]>],
+) -> Vec<RangeInclusive<f64>> {
+    let runs = sources.iter().flatten().map(|run| &run[column]);
+    let Some(first) = runs.clone().next().filter(|first| first.dtype() == DType::F32) else {
+        return vec![f64::MIN..=f64::MAX; period];
+    };
+    let most = QUANTILE_ROWS.min(QUANTILE_NUMBERS / first.width()).max(1);
+    let stride = runs.clone().map(Column::rows).sum::<usize>().div_ceil(most).max(1);
+    let rows = runs.flat_map(|run| run.values::<f32>().chunks_exact(run.width()));
+    let sample: Vec<f32> = rows.step_by(stride).flatten().copied().collect();
+    let range = |feature: usize| {
+        let mut values = Vec::from_iter(sample.iter().skip(feature).step_by(period).copied());
+        let Some(last) = values.len().checked_sub(1) else { return f64::MIN..=f64::MAX };
+        let tail = last / 50;
+        let [low, high] = [tail, last - tail]
+            .map(|rank| f64::from(*values.select_nth_unstable_by(rank, f32::total_cmp).1));
+        // A number that is nearly always the same, such as a rare force, has no range to go by.
+        let width = if high > low { high - low } else { 10.0 * high.abs().max(1.0) };
+        low - OUTLIER_RANGES * width..=high + OUTLIER_RANGES * width
+    };
+    (0..period).map(range).collect()
+}
+
+fn warn_of_outlier(value: f64) {
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| {
+        warn!(
+            "an observation holds {:e}, far from the usual values, so the normaliser leaves it out",
+            value as f32
+        );
+    });
 }
 
 /// Random play covers little of where a trained policy goes, so it should not have an unbounded

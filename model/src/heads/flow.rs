@@ -17,7 +17,7 @@ use super::{
     ActionDistribution, ActionHead, ActionSampler, ActionScale, Choice, CloningLoss, HeadInput,
 };
 use crate::onnx::{Graph, HeadGraph, Type, network};
-use crate::{Mlp, MlpConfig, Sequences, to_vec};
+use crate::{Mlp, MlpConfig, Sample, Sequences, to_vec};
 
 /// With more features than this, the baseline is only the mean chunk and nothing is whitened.
 const MOST_REGRESSED_FEATURES: usize = 512;
@@ -206,21 +206,37 @@ impl Flow {
     fn velocity_at(&self, points: Tensor<2>, times: Tensor<2>) -> Tensor<2> {
         self.velocity.forward(Tensor::cat(vec![self.features.clone(), points, times], 1))
     }
+
+    /// Carries standard normal noise to standardised chunks. Returns the points before each Euler
+    /// step, and after the last.
+    fn path(&self, noise: Vec<f32>) -> Vec<Tensor<2>> {
+        let velocity = fixed(&self.velocity);
+        let step_size = (self.euler_steps as f32).recip();
+        let mut path =
+            vec![self.prior.forward(velocity.compute().tensor(noise, self.centre.dims()))];
+        for step in 0..self.euler_steps {
+            let input = vec![self.features.clone(), path[step].clone(), self.times(step)];
+            path.push(path[step].clone() + velocity.forward(Tensor::cat(input, 1)) * step_size);
+        }
+        path
+    }
+
+    fn times(&self, step: usize) -> Tensor<2> {
+        let rows = self.centre.dims()[0];
+        self.velocity.compute().column(vec![step as f32 / self.euler_steps as f32; rows])
+    }
+
+    fn chunks(&self, path: &[Tensor<2>]) -> Tensor<2> {
+        self.centre.clone() + path[self.euler_steps].clone() * self.spread.clone()
+    }
 }
 
 impl ActionDistribution for Flow {
     fn choose(&self, sampler: &mut dyn ActionSampler, choice: &mut Choice) {
-        let compute = self.velocity.compute();
-        let shape @ [rows, width] = self.centre.dims();
+        let [rows, width] = self.centre.dims();
         // Even the best action is a draw. With less noise, a policy repeats itself and gets stuck.
         let noise = (0..rows * width).map(|index| sampler.normal(index / width));
-        let mut points = self.prior.forward(compute.tensor(noise.collect(), shape));
-        let step_size = (self.euler_steps as f32).recip();
-        for step in 0..self.euler_steps {
-            let times = compute.column(vec![step as f32 / self.euler_steps as f32; rows]);
-            points = points.clone() + self.velocity_at(points, times) * step_size;
-        }
-        let chunks = self.centre.clone() + points * self.spread.clone();
+        let chunks = self.chunks(&self.path(noise.collect()));
         choice.actions[0] = self.scale.decode(to_vec(chunks), width);
     }
 
@@ -245,5 +261,17 @@ impl ActionDistribution for Flow {
         let points = noise + targets.clone() * times.clone();
         let main = (self.velocity_at(points, times) - targets).square().mean_dim(1);
         CloningLoss { main, auxiliary: None }
+    }
+
+    /// Raising the velocity all along the way raises the chunk alike. So the gradient goes straight
+    /// to the velocity at one random time, and not back through every Euler step.
+    fn differentiable_draw(&self, random: &mut Random) -> Option<Sample> {
+        let [rows, width] = self.centre.dims();
+        let path = self.path((0..rows * width).map(|_| random.sample(StandardNormal)).collect());
+        let step = random.random_range(0..self.euler_steps);
+        let velocity = self.velocity_at(path[step].clone(), self.times(step));
+        let zeros = velocity.clone() - velocity.without_autodiff();
+        let log_probs = self.velocity.compute().column(vec![0.0; rows]);
+        Some(Sample { actions: zeros + self.chunks(&path).clamp(-1.0, 1.0), log_probs })
     }
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::softplus;
+use rand::RngExt;
+use rand_distr::StandardNormal;
 use understudy_common::{BoxSpace, Column, Random};
 use understudy_kernels::{LOG_STD_MIDDLE, LOG_STD_REACH, SquashedGaussian};
 
@@ -100,6 +102,11 @@ impl ActionHead for GaussianHead {
     fn exploring_bias(&self, output: usize) -> f32 {
         if self.means().contains(&output) { 0.0 } else { WIDE_DEVIATION }
     }
+
+    fn outputs_for_std(&self, std: f32) -> Option<(Range<usize>, f32)> {
+        let squashed = ((std.ln() - LOG_STD_MIDDLE) / LOG_STD_REACH).clamp(-EDGE, EDGE);
+        Some((self.means().end..self.outputs.end, squashed.atanh()))
+    }
 }
 
 impl ActionDistribution for ScaledGaussian {
@@ -142,6 +149,14 @@ impl ActionDistribution for ScaledGaussian {
             (standardized.square() / 2.0 + log_std).mean_dim(1) * DEVIATION_WEIGHT
         });
         CloningLoss { main: errors.square().mean_dim(1), auxiliary }
+    }
+
+    fn differentiable_draw(&self, random: &mut Random) -> Option<Sample> {
+        Some(self.gaussian.squashed(|_| random.sample(StandardNormal)))
+    }
+
+    fn differentiable_best(&self, _: &mut Random) -> Option<Tensor<2>> {
+        Some(self.gaussian.best_actions())
     }
 }
 

@@ -53,6 +53,11 @@ pub(crate) trait ActionHead: Debug + Send + Sync {
         0.0
     }
 
+    /// The outputs of the main network that set deviations, and their value for a deviation of `std`.
+    fn outputs_for_std(&self, _std: f32) -> Option<(Range<usize>, f32)> {
+        None
+    }
+
     /// Takes any fixed statistics from demonstrated chunks, which are gathered only on demand.
     fn fit(&mut self, _demonstrations: &dyn Fn() -> Sequences) {}
 
@@ -79,6 +84,16 @@ pub trait ActionDistribution {
     fn entropy(&self) -> Option<Tensor<2>>;
 
     fn cloning_loss(&self, actions: &[Column], random: &mut Random) -> CloningLoss;
+
+    /// Draws continuous actions in [-1, 1], through which a critic's gradient reaches the policy.
+    fn differentiable_draw(&self, _random: &mut Random) -> Option<Sample> {
+        None
+    }
+
+    /// As [`Self::differentiable_draw`], but gives the actions that an evaluation would play.
+    fn differentiable_best(&self, random: &mut Random) -> Option<Tensor<2>> {
+        Some(self.differentiable_draw(random)?.actions)
+    }
 }
 
 /// The randomness of each row of a batch.

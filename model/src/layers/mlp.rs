@@ -114,6 +114,22 @@ impl Mlp {
         *self = self.config.build(parameters, &self.compute);
     }
 
+    /// Makes these outputs the constant `value`, whatever the input.
+    pub(crate) fn fix_outputs(&mut self, outputs: Range<usize>, value: f32) {
+        let last = self.config.layers.last().expect("a network has a layer");
+        let mut parameters = to_vec(self.parameters.clone());
+        let rows = parameters[last.weight()].chunks_exact_mut(last.outputs);
+        rows.for_each(|weights| weights[outputs.clone()].fill(0.0));
+        parameters[last.bias()][outputs].fill(value);
+        *self = self.config.build(parameters, &self.compute);
+    }
+
+    /// Sums the sizes of the first dense layer's weights. As a penalty, it drops the inputs that
+    /// explain nothing.
+    pub fn first_layer_l1(&self) -> Tensor<1> {
+        self.parameters.clone().slice([self.config.layers[0].weight()]).abs().sum()
+    }
+
     pub fn compute(&self) -> &Compute {
         &self.compute
     }
@@ -207,7 +223,19 @@ impl MlpConfig {
 
     /// Calls [`Self::observing`] with the run's own inputs and convolutions.
     pub(crate) fn of_run(spec: &RunSpec, more: usize, hidden: &[usize], outputs: usize) -> Self {
-        let parts: Vec<_> = spec.inputs().into_iter().map(|(.., part)| part).collect();
+        Self::of_several(spec, 1, more, hidden, outputs)
+    }
+
+    /// As [`Self::of_run`], for a network that reads several observations side by side.
+    pub fn of_several(
+        spec: &RunSpec,
+        observations: usize,
+        more: usize,
+        hidden: &[usize],
+        outputs: usize,
+    ) -> Self {
+        let parts =
+            Vec::from_iter(spec.inputs().into_iter().map(|(.., part)| part)).repeat(observations);
         let kind = if spec.spaces.two_players { ImageKind::Board } else { ImageKind::Picture };
         Self::observing(&parts, more, (&spec.settings.network.filters, kind), hidden, outputs)
     }

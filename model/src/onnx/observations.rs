@@ -30,7 +30,12 @@ pub(super) fn normalized(graph: &mut Graph, raw: &String, part: &Part) -> String
     let centre = graph.floats(&[part.centre.len()], &part.centre);
     let spread = graph.floats(&[part.spread.len()], &part.spread);
     let centred = graph.apply("Sub", &[raw, &centre]);
-    graph.apply("Div", &[&centred, &spread])
+    let scaled = graph.apply("Div", &[&centred, &spread]);
+    if part.limit.is_infinite() {
+        return scaled;
+    }
+    let [low, high] = [-part.limit, part.limit].map(|bound| graph.floats(&[], &[bound]));
+    graph.apply("Clip", &[&scaled, &low, &high])
 }
 
 /// The axes of a part's value, after the batch axis.

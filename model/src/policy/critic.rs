@@ -1,4 +1,4 @@
-//! The network that values a continuous action in an observation.
+//! The network that values a continuous action, or a chunk of them, in an observation.
 
 use burn::tensor::Tensor;
 use understudy_common::RunSpec;
@@ -9,7 +9,10 @@ use crate::MlpConfig;
 pub const CRITIC: &str = "critic";
 
 pub fn critic_network(spec: &RunSpec) -> MlpConfig {
-    MlpConfig::of_run(spec, spec.spaces.action.features(), &spec.settings.network.hidden, 1)
+    let network = &spec.settings.network;
+    let own = Some(&network.critic_hidden).filter(|widths| !widths.is_empty());
+    let actions = network.chunk_steps * spec.spaces.action.features();
+    MlpConfig::of_run(spec, actions, own.unwrap_or(&network.hidden), 1)
 }
 
 /// Puts `[rows, observation]` and `[rows, action]` side by side.

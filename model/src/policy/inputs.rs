@@ -77,6 +77,18 @@ impl Inputs {
         }
     }
 
+    /// The inputs of a policy without a memory, from observations that are already encoded.
+    pub(crate) fn encoded(observations: Tensor<2>) -> Self {
+        Self {
+            counts: vec![observations.dims()[0]],
+            surroundings: Some(observations),
+            units: None,
+            masks: Column::default(),
+            state: None,
+            previous_functions: None,
+        }
+    }
+
     pub fn masks(&self) -> &Column {
         &self.masks
     }

@@ -17,6 +17,7 @@ pub(crate) mod tests;
 pub(crate) mod torso;
 pub(crate) mod values;
 
+use burn::tensor::Tensor;
 use understudy_common::RunSpec;
 
 use self::torso::Torso;
@@ -60,6 +61,14 @@ impl PolicyModel {
         self
     }
 
+    /// Gives a Gaussian head the same deviation in every state. Other heads stay as they are.
+    pub fn with_fixed_std(mut self, std: f64) -> Self {
+        if let Some((outputs, value)) = self.head.outputs_for_std(std as f32) {
+            self.main.fix_outputs(outputs, value);
+        }
+        self
+    }
+
     /// Lets the head take any fixed statistics from demonstrated chunks.
     pub fn fit_head(&mut self, demonstrations: impl Fn() -> Sequences) {
         self.head.fit(&demonstrations);
@@ -79,6 +88,12 @@ impl PolicyModel {
         features: &Features,
     ) -> Box<dyn ActionDistribution> {
         self.head.distribution(&HeadInput::new(&self.main, inputs, features))
+    }
+
+    /// The distribution of a policy without a memory, for observations that are already encoded.
+    pub fn distribution_at(&self, observations: Tensor<2>) -> Box<dyn ActionDistribution> {
+        let inputs = Inputs::encoded(observations);
+        self.distribution(&inputs, &self.features(&inputs))
     }
 
     /// A network that reads the torso's features. Behind an empty torso it has the hidden layers.

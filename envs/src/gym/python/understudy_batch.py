@@ -21,9 +21,11 @@ from understudy_spaces import MASK, Actions, Array, Refusal, observations
 MAX_BATCH_NUMBERS = 1 << 27
 DEFAULT_FPS = 30
 LIVES = "lives"
+# These are the variants of `Success` in layout.rs.
+UNREPORTED, NO, NOW, EVER = range(4)
 
 START = struct.Struct("=QQ")  # index, seed
-OUTCOME = struct.Struct("=d??")  # reward, terminated, truncated
+OUTCOME = struct.Struct("=d??B")  # reward, terminated, truncated, success
 PICTURE = struct.Struct("=ddd")  # height, width, seconds
 
 
@@ -124,7 +126,7 @@ class Batch:
                 chunks.append(self.encode_mask(info, ended=False))
                 if self.lives is not None:
                     chunks.append(self.lives.encode(info.get(LIVES)))
-                chunks.append(OUTCOME.pack(0.0, False, False))
+                chunks.append(OUTCOME.pack(0.0, False, False, UNREPORTED))
         return b"".join(chunks)
 
     def step(self, body: bytes) -> bytes:
@@ -139,7 +141,7 @@ class Batch:
                 add(self.lives.encode(info.get(LIVES)))
             if not isinstance(reward, (float, int)):
                 reward = number(reward)
-            add(OUTCOME.pack(reward, terminated, truncated))
+            add(OUTCOME.pack(reward, terminated, truncated, success(info) if info else UNREPORTED))
         return b"".join(chunks)
 
     def encode_mask(self, info: dict[str, Any], ended: bool) -> bytes:
@@ -206,6 +208,17 @@ def make(name: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
         if "render_mode" in kwargs:
             advice += ", which needs a `render_mode` to draw"
         raise Refusal(f"it did not take the arguments {kwargs}. {advice}") from error
+
+
+def success(info: dict[str, Any]) -> int:
+    for key, code in (("is_success", NOW), ("success", EVER)):
+        flag = info.get(key)
+        if isinstance(flag, np.ndarray) and flag.size == 1:
+            flag = flag.item()
+        # Anything but one number is the environment's own use of the name.
+        if isinstance(flag, (int, float, np.bool_, np.number)):
+            return code if flag else NO
+    return UNREPORTED
 
 
 def number(reward: Any) -> float:

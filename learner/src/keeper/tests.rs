@@ -1,0 +1,75 @@
+use rand::RngExt;
+use understudy_agents::Distance;
+use understudy_common::message::{Score, Weights};
+use understudy_common::{Random, random_stream};
+use understudy_model::Archive;
+
+use super::*;
+use crate::Counters;
+
+/// A policy's mean distance from the demonstrations, and its mean return.
+type Quality = (f64, f64);
+
+/// Offers the policies in turn, the first as the clone. Each episode's results have noise of their
+/// own. Returns the index of the kept policy.
+fn choose(policies: &[Quality], criterion: Criterion, random: &mut Random) -> (usize, Selection) {
+    let mut play = |index: usize, episodes: usize| {
+        let mut noisy = |mean: f64| {
+            Vec::from_iter((0..episodes).map(|_| mean + random.random_range(-1.0..1.0)))
+        };
+        let (distance, mean_return) = policies[index];
+        let distance = Distance { episodes: noisy(distance), coverage: 1.0 };
+        let score = Score { mean_return, episode_returns: noisy(mean_return), ..Score::default() };
+        Measured::new(&score, Some(distance), index as u64)
+    };
+    let mut keeper = Keeper::new(criterion);
+    for index in 0..policies.len() {
+        let counters = Counters { env_steps: index as u64, ..Counters::default() };
+        let submission = Arc::new(Submission {
+            policy: Archive::default(),
+            weights: Weights::warm_up(),
+            counters,
+        });
+        if index == 0 {
+            keeper.start_with(submission.clone());
+        }
+        keeper.offer(submission, play(index, 20), index + 1 == policies.len());
+        while let Some(wanted) = keeper.wants_confirmation() {
+            keeper.confirm(&wanted, play(wanted.counters.env_steps as usize, 40));
+        }
+    }
+    (keeper.kept().unwrap().counters.env_steps as usize, keeper.selection())
+}
+
+/// Each later policy is worse by two standard errors of one comparison, so in most runs the luckiest
+/// of the hundred has the best first score.
+#[test]
+fn the_luckiest_of_many_worse_policies_does_not_displace_the_clone() {
+    let policies = [vec![(3.0, 0.0)], vec![(3.37, 0.0); 100]].concat();
+    let fooled = (0..100)
+        .filter(|&seed| choose(&policies, Criterion::Distance, &mut random_stream(&[seed])).0 > 0);
+    assert!(fooled.count() <= 2);
+}
+
+#[test]
+fn only_the_criterion_decides_and_a_collapse_is_noticed() {
+    let policies = [(4.0, 10.0), (2.0, -50.0), (3.0, 20.0), (9.0, 15.0)];
+    for seed in 0..20 {
+        let random = &mut random_stream(&[seed]);
+        let (kept, selection) = choose(&policies, Criterion::Distance, random);
+        assert!(kept == 1 && selection.collapsed && !selection.kept_is_clone);
+        assert_eq!(choose(&policies, Criterion::Return, random).0, 2);
+        let (kept, selection) = choose(&[(4.0, 0.0), (4.5, 9.0)], Criterion::Distance, random);
+        assert!(kept == 0 && selection.kept_is_clone && !selection.collapsed);
+    }
+}
+
+#[test]
+fn one_wild_return_decides_nothing() {
+    let measured = |episode_returns| {
+        Some(Measured::new(&Score { episode_returns, ..Score::default() }, None, 0))
+    };
+    let lucky = measured(vec![1.0, 1e30, 1.0, 1.0]);
+    let gains = Gains::between(&lucky, &measured(vec![3.0; 4]), Criterion::Return).unwrap();
+    assert_eq!(gains.mean(), -1.0);
+}
