@@ -46,7 +46,8 @@ pub trait Builder: Sync {
     /// The step limit of a run that is given no limit.
     fn default_steps(&self, task: &Task, _settings: &Settings) -> u64 {
         match task.demos {
-            _ if task.spaces.has_many_controls() => 500_000,
+            Some(demos) if task.spaces.has_many_controls() => demos.steps_to_improve(),
+            None if task.spaces.has_many_controls() => 500_000,
             Some(_) => 200_000,
             None => 400_000,
         }

@@ -1,7 +1,8 @@
 //! What a user asks to have learned, and the defaults and checks that all algorithms share.
 
 use understudy_common::settings::{
-    ContinuousHead, DiscriminatorKind, ImitationSettings, ReplaySettings, Sampler, Settings,
+    ContinuousHead, DiscriminatorKind, ImitationSettings, ReplaySettings, RewardForm, Sampler,
+    Settings,
 };
 use understudy_common::{Algorithm, History, RunSpec, Space, Spaces};
 
@@ -26,6 +27,7 @@ pub struct Task<'a> {
 
 #[derive(Clone, Copy)]
 pub struct DemoStats {
+    pub episodes: usize,
     pub steps: usize,
     pub has_actions: bool,
     /// Whether any episode ends with a termination, as opposed to a time limit.
@@ -34,7 +36,13 @@ pub struct DemoStats {
 
 impl DemoStats {
     /// This stands in where only the presence of demonstrations matters.
-    pub const ANY: Self = Self { steps: 0, has_actions: true, terminates: true };
+    pub const ANY: Self = Self { episodes: 1, steps: 0, has_actions: true, terminates: true };
+
+    /// A robot needs about 2,500 episodes of practice, and fewer if they are long.
+    pub(crate) fn steps_to_improve(self) -> u64 {
+        let length = (self.steps / self.episodes.max(1)) as u64;
+        (2_500 * length).clamp(200_000, 800_000)
+    }
 }
 
 /// The settings of a run, before the user's own keys override them. `requested` holds those keys.
@@ -170,6 +178,8 @@ fn use_imitation_defaults(
     let asked = requested.imitation.clone().unwrap_or_default();
     let mut imitation =
         ImitationSettings { judge_endings: !demos.terminates, ..Default::default() };
+    // With this share, the reward draws the policy on to the end of the task, and not to dawdle.
+    imitation.ending_share = 0.3;
     if !demos.has_actions {
         imitation.discriminator = DiscriminatorKind::StateTransition;
     }
@@ -185,6 +195,15 @@ fn use_imitation_defaults(
             let window = if has_memory { clone.actor.slice_steps } else { 1 };
             let steps_per_update = (clone.learner.batch_size * window) as u64;
             imitation.clone_updates = Cloning.default_steps(task, &clone) / steps_per_update;
+            // A policy must read states far from a few demonstrations, which random play shows. A
+            // regularised clone and a flow need the finer scale of the demonstrations alone.
+            let is_plain =
+                clone.bc.l1_weight == 0.0 && clone.network.head == ContinuousHead::Gaussian;
+            imitation.warm_up_first = is_plain && !builder.abilities().on_policy;
+        }
+        if !demos.terminates && !builder.abilities().on_policy {
+            // With a known lowest reward, failing is punished before the discriminator has seen it.
+            use_bounded_reward(&asked, &mut imitation);
         }
         settings.network = clone.network;
         settings.bc = clone.bc;
@@ -194,6 +213,15 @@ fn use_imitation_defaults(
     settings.evaluation.keep_best = true;
     settings.learner.target_mix = 0.02;
     settings.learner.steps_per_update = 16.0;
+}
+
+/// Pays 4 D - 2 from a smooth discriminator, so there is little to gain from outdoing the
+/// demonstrations. A user who asks for another form of reward gets it unbounded.
+pub(crate) fn use_bounded_reward(asked: &ImitationSettings, imitation: &mut ImitationSettings) {
+    if asked.reward == RewardForm::Logit {
+        imitation.logit_bound = 2.0;
+    }
+    imitation.gradient_penalty = 1.0;
 }
 
 /// Whether cloning can train the algorithm's policy.

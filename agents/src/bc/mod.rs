@@ -49,9 +49,6 @@ impl Builder for Cloning {
         let is_continuous = matches!(task.spaces.action, Space::Box(_));
         let features = task.spaces.observation.features();
         let is_plain = is_continuous && features <= MOST_PLAIN_FEATURES;
-        if is_plain {
-            settings.network.input_limit = INPUT_LIMIT;
-        }
         if requested.network.head == ContinuousHead::Flow || requested.network.chunk_steps > 1 {
             let width = if demo_steps(task) < STEPS_FOR_A_WIDE_FLOW { 128 } else { 256 };
             settings.network.head = ContinuousHead::Flow;
@@ -62,6 +59,7 @@ impl Builder for Cloning {
             // A flow gains from every episode, and its held-out loss says little of how it plays.
             settings.bc.held_out = 0.02;
         } else if is_plain && !has_memory && features > MOST_DENSE_FEATURES {
+            settings.network.input_limit = INPUT_LIMIT;
             settings.bc.mixing = 0.5;
             settings.bc.l1_weight = 1e-4;
         }

@@ -8,6 +8,7 @@ use understudy_model::{
     Adam, ArchiveError, CRITIC, Gaussian, Mlp, Transitions, critic_input, critic_network,
 };
 
+use crate::task::use_bounded_reward;
 use crate::{PolicySetup, Task};
 
 /// A critic's loss before one step, and each transition's error.
@@ -102,25 +103,26 @@ pub(crate) fn use_improving_defaults(
         // Actions would give the policy away by its exploration noise, and people by their jitter.
         imitation.discriminator = DiscriminatorKind::StateOnly;
     }
-    if asked.reward == RewardForm::Logit {
-        // This reward is 4 D - 2, so there is little to gain from outdoing the demonstrations.
-        imitation.logit_bound = 2.0;
-    }
-    imitation.value_weight = 0.1;
-    imitation.gradient_penalty = 1.0;
+    use_bounded_reward(&asked, imitation);
+    imitation.value_weight = 0.5;
     imitation.l1_weight = 1e-3;
     settings.replay.sampler = Sampler::Uniform;
+    settings.learner.n_step = 5;
     settings.learner.policy_rate_share = 0.3;
     settings.learner.average_mix = 0.005;
-    imitation.trust_radius = 0.2;
-    if task.spaces.has_many_controls() {
+    if task.spaces.has_many_controls() && demos.steps_to_improve() < 400_000 {
         settings.learner.steps_per_update = 8.0;
     }
     if settings.network.head == ContinuousHead::Flow {
-        // A pull towards one action would rob a flow of its variety.
-        imitation.trust_radius = 0.0;
+        // A pull towards one action would rob a flow of its variety, so it gets no trust radius.
+        imitation.value_weight = 0.1;
         settings.network.critic_hidden = vec![128, 128];
         settings.learner.steps_per_update = 32.0;
+    } else if imitation.inverse_model {
+        // This policy starts at random, and has far to go from the actions in replay.
+        imitation.value_weight = 0.2;
+    } else if task.spaces.has_many_controls() {
+        imitation.trust_radius = 0.2;
     }
     true
 }

@@ -76,11 +76,11 @@ impl DemoSampler {
         }
     }
 
-    /// Appends `count` windows that start in the last tenth of random episodes.
+    /// Appends `count` windows that start in the last thirtieth of random episodes.
     pub(crate) fn draw_endings(&self, batch: &mut Batch, count: usize, random: &mut Random) {
         for _ in 0..count {
             let episode = &self.episodes[random.random_range(0..self.episodes.len())];
-            batch.push(episode, random.random_range(episode.len() * 9 / 10..episode.len()), 1.0);
+            batch.push(episode, random.random_range(episode.len() * 29 / 30..episode.len()), 1.0);
         }
     }
 

@@ -54,7 +54,7 @@ impl Builder for Sac {
         if is_improving && requested.sac == SacSettings::default() {
             // An entropy bonus would pull a good policy away from the demonstrations.
             settings.sac.temperature = 0.0;
-            settings.sac.fixed_std = 0.15;
+            settings.sac.fixed_std = if task.spaces.has_many_controls() { 0.15 } else { 0.3 };
         }
         if critic::is_robot(task) {
             critic::use_robot_defaults(settings);

@@ -53,6 +53,7 @@ impl Inputs {
 
     pub(super) fn task(&self) -> Task<'_> {
         let stats = |demos: &Summary| DemoStats {
+            episodes: demos.episodes,
             steps: demos.steps,
             has_actions: demos.has_actions,
             terminates: demos.terminated_episodes > 0,

@@ -41,6 +41,8 @@ crate::section! {
         cloning_weight: f64 = 10.0, within 0.0..=1e6;
         /// The number of updates in which the policy is cloned before it takes a step.
         clone_updates: u64 = 0;
+        /// Whether cloning waits for the random warm-up, which then joins in fitting the normaliser.
+        warm_up_first: bool = false;
         /// The size that a critic's gradient is scaled to in the policy's loss, or 0 for its own.
         value_weight: f64 = 0.0, within 0.0..=1e6;
         /// How far that gradient can move an action from the one in replay, or 0 for any distance.

@@ -17,9 +17,9 @@ pub(crate) use self::measured::Measured;
 pub use self::measured::{Criterion, Figures};
 use crate::evaluator::Submission;
 
-/// A last policy has collapsed if it is clearly worse than the kept one and by this share, or if its
-/// success rate is lower by this much.
-const COLLAPSE_SHARE: f64 = 0.2;
+/// A last policy has collapsed if it is worse than the kept one by this share and by two standard
+/// errors, or if its success rate is lower by this much.
+const COLLAPSE_SHARE: f64 = 0.5;
 const COLLAPSE_SUCCESS_RATE: f64 = 0.3;
 
 /// How a run's kept policy compares with its first and its last.
@@ -173,10 +173,10 @@ impl Entry {
         Gains::between(&self.evaluation, &other.evaluation, criterion)
     }
 
-    /// The size of the figure that it is judged by.
+    /// The size of the figure that it is judged by. A distance of under a deviation counts as one.
     fn size(&self, criterion: Criterion) -> f64 {
         self.confirmation.as_ref().map_or(0.0, |Measured { figures, .. }| match criterion {
-            Criterion::Distance => figures.demo_distance.unwrap_or(0.0),
+            Criterion::Distance => figures.demo_distance.unwrap_or(0.0).max(1.0),
             Criterion::Return => figures.mean_return.abs(),
         })
     }

@@ -162,11 +162,12 @@ impl Service {
             ),
             None => info!("starting run {}: {} on {}", spec.id, spec.algo, spec.env),
         }
+        let warms_up_first =
+            spec.settings.imitation.as_ref().is_some_and(|each| each.warm_up_first);
         let start = options.start_from.take().filter(|_| !is_resumed);
         if let Some(policy) = &start {
             trainer = Some(Trainer::start_from(&setup, policy).map_err(LearnerError::Start)?);
-        } else if !is_resumed && updating::clone_updates(&options) > 0 {
-            info!("cloning the demonstrations first");
+        } else if !is_resumed && updating::clone_updates(&options) > 0 && !warms_up_first {
             trainer = Some(Trainer::start(&setup.for_cloning()?, None));
         }
         let settings = &spec.settings;

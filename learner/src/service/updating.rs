@@ -100,6 +100,10 @@ impl Service {
             };
             warm_up = Some(batch);
         }
+        if clone_updates(&self.options) > 0 {
+            self.trainer = Some(Trainer::start(&self.setup.for_cloning()?, warm_up.as_ref()));
+            return Ok(true);
+        }
         self.trainer = Some(Trainer::start(&self.setup, warm_up.as_ref()));
         self.publish().map(|()| true)
     }
