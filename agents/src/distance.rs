@@ -237,6 +237,23 @@ mod tests {
         }
     }
 
+    /// The demonstrations walk from x = 0 to x = 1, within 0.01 of the line y = 0.
+    #[test]
+    fn only_a_stop_where_the_demonstrations_were_going_is_a_success() {
+        let spaces = Spaces::new(Space::vector(&[-9.0; 2], &[9.0; 2]), Space::Discrete(1));
+        let walk = |y: f32| {
+            let mut episode = History::new(&spaces);
+            (0..=40).for_each(|step| episode.observations[0].push(&[step as f32 / 40.0, y]));
+            episode.dones.push(&[0u8; 40]);
+            episode
+        };
+        let spec = default_spec("test", spaces.clone(), &Cloning, true);
+        let reference = Demonstrated::new(&spec, &[-0.01, 0.0, 0.01].map(walk));
+        let stops = [[1.05f32, 0.0], [0.9, 0.005], [0.4, 0.0], [1.0, 0.1], [3.0, 0.0]];
+        let judged = stops.map(|stop| reference.is_success(&[Column::new(2, stop.to_vec())], 0));
+        assert_eq!(judged, [true, true, false, false, false]);
+    }
+
     #[test]
     fn luck_in_a_few_episodes_is_no_clear_gain() {
         let distance = |episodes: &[f64]| Distance { episodes: episodes.to_vec(), coverage: 1.0 };

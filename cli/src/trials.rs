@@ -26,7 +26,7 @@ const LONGEST: Duration = Duration::from_secs(180);
 const CLOSE_ENOUGH: f64 = 1.5;
 /// A controller with so few inputs is often copied in this many updates, so that is tried first.
 const FEATURES_FOR_A_BRIEF_TRIAL: usize = 8;
-const BRIEF_UPDATES: u64 = 1_000;
+const BRIEF_UPDATES: u64 = 2_000;
 /// Trial episodes start from this seed on, far from those of evaluations and recordings.
 const FIRST_SEED: u64 = 1 << 30;
 const POLL: Duration = Duration::from_millis(10);

@@ -2,7 +2,7 @@
 
 use understudy_common::Random;
 use understudy_model::{
-    Adam, Archive, ArchiveError, LegalValues, Mlp, Module, POLICY, Transitions, read_back,
+    Adam, Archive, ArchiveError, Choices, LegalValues, Mlp, Module, POLICY, Transitions, read_back,
 };
 
 use super::Backup;
@@ -30,18 +30,15 @@ impl QLearner {
 
     fn next_values(&self, batch: &Transitions) -> Vec<f32> {
         let next_q = |network: &Mlp| network.forward(batch.next_observations.clone());
-        match self.backup {
-            Backup::Double => {
-                let both = [&self.target, self.online.module()].map(next_q);
-                let [target, online] = LegalValues::together(both, &batch.next_masks);
-                let rows = target.rows().zip(online.rows());
-                rows.map(|(target, online)| target.value(online.best())).collect()
-            }
-            Backup::Soft { temperature } => {
-                let target = LegalValues::new(next_q(&self.target), &batch.next_masks);
-                target.rows().map(|row| row.soft_value(temperature)).collect()
-            }
-        }
+        // The online network chooses and the target network values. One that did both would
+        // overrate whichever action its own errors favour.
+        let both = [&self.target, self.online.module()].map(next_q);
+        let [target, online] = LegalValues::together(both, &batch.next_masks);
+        let value = |(target, online): (Choices, Choices)| match self.backup {
+            Backup::Double => target.value(online.best()),
+            Backup::Soft { temperature } => target.soft_value_under(online, temperature),
+        };
+        target.rows().zip(online.rows()).map(value).collect()
     }
 }
 

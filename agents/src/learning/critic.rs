@@ -116,6 +116,7 @@ pub(crate) fn use_improving_defaults(
     if settings.network.head == ContinuousHead::Flow {
         // A pull towards one action would rob a flow of its variety, so it gets no trust radius.
         imitation.value_weight = 0.1;
+        settings.learner.policy_rate_share = 0.05;
         settings.network.critic_hidden = vec![128, 128];
         settings.learner.steps_per_update = 32.0;
     } else if imitation.inverse_model {

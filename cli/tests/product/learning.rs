@@ -92,7 +92,7 @@ fn a_recording_teaches_and_the_weights_that_scored_are_saved() {
 }
 
 #[test]
-fn observations_alone_teach_through_the_state_only_discriminator() {
+fn observations_alone_teach_through_the_state_transition_discriminator() {
     let sandbox = Sandbox::new();
     let envs = understudy_envs::EnvSpec::named("Pendulum-v1").open(1).unwrap();
     let episodes = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz"))
@@ -113,7 +113,7 @@ fn observations_alone_teach_through_the_state_only_discriminator() {
     );
     sandbox.train_to(-209.0, run);
     sandbox.assert_learned("run", 100, -500.0);
-    assert_says(&String::from_utf8(sandbox.read("run/config.toml")).unwrap(), "state-only");
+    assert_says(&String::from_utf8(sandbox.read("run/config.toml")).unwrap(), "state-transition");
 
     sandbox.json("eval run --episodes 1 --gif swing.gif");
     assert_eq!(gif::Decoder::new(&sandbox.read("swing.gif")[..]).unwrap().into_iter().count(), 201);

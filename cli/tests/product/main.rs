@@ -10,6 +10,7 @@ mod devices;
 mod faults;
 mod flow;
 mod harness;
+mod improving;
 mod input;
 mod learning;
 mod mock;

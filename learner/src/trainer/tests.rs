@@ -20,6 +20,7 @@ fn spec(algo: &str, imitating: bool) -> RunSpec {
     spec.settings.actor.slice_steps = 4;
     spec.settings.learner.batch_size = 32;
     spec.settings.muzero.reanalyse = 0.05;
+    spec.settings.learner.critic_warmup = spec.settings.learner.critic_warmup.min(3);
     spec
 }
 
@@ -163,10 +164,42 @@ fn values_converge_to_the_importance_weighted_mean() {
 
 #[test]
 fn a_loss_that_is_not_finite_stops_training() {
-    let mut data = synthetic("dqn", false);
-    data.batches[0].rows.rewards.values_mut::<f32>().fill(1e30);
-    let error = data.update(&mut data.trainer()).unwrap_err();
-    assert!(error.to_string().contains("diverged at update 1: value_loss is inf"), "{error}");
+    let data = synthetic("dqn", false);
+    let mut checkpoint = data.trainer().checkpoint();
+    checkpoint.insert("policy.2.bias".to_owned(), vec![3], vec![f32::NAN; 3]);
+    let error = data.update(&mut Trainer::resume(&data.setup, &checkpoint).unwrap()).unwrap_err();
+    assert!(error.to_string().contains("diverged at update 1: value_loss is NaN"), "{error}");
+}
+
+/// A replay snapshot or an actor of the first release can still deliver such a reward.
+#[test]
+fn a_wild_reward_has_a_bounded_priority_or_else_is_named() {
+    for algo in ["dqn", "sac", "ddpg", "vtrace"] {
+        let mut data = synthetic(algo, false);
+        data.batches[0].rows.rewards.values_mut::<f32>()[0] = 1e30;
+        let mut trainer = data.trainer();
+        let first = trainer.update(data.batches[0].clone(), None, 0.0);
+        if algo == "vtrace" {
+            let error = first.err().or_else(|| data.update(&mut trainer).err()).unwrap();
+            assert!(error.to_string().contains("holds the value 1e30"), "{error}");
+        } else {
+            assert_eq!(first.unwrap().errors[0], LEAST_ERROR_LIMIT);
+            (0..50).for_each(|_| data.update(&mut trainer).unwrap());
+            assert!(trainer.errors[1..].iter().all(|error| error.abs() < 20.0), "{algo}");
+        }
+    }
+}
+
+#[test]
+fn the_starting_policy_acts_unchanged_until_the_warm_up_ends() {
+    for algo in ["dqn", "sac", "ddpg"] {
+        let data = synthetic(algo, true);
+        let acting = |updates| {
+            let weights = trained(&data, updates).acting_weights();
+            weights.get("policy.0.bias", &[64]).unwrap().to_vec()
+        };
+        assert!(acting(2) == acting(0) && acting(4) != acting(0), "{algo}");
+    }
 }
 
 /// Two actions lead back to the same state and pay 0 and 1, so V = ln(1 + e) / (1 - γ) at α = 1.

@@ -137,6 +137,12 @@ fn every_run_resumes_with_its_own_settings() {
         assert!(number(&result["updates"]) > number(&known["updates"]), "{run}: {result}");
         assert!(sandbox.read(&format!("{run}/metrics.jsonl")).starts_with(&metrics), "{run}");
 
+        assert!(!sandbox.path(&format!("{run}/kept.safetensors")).exists(), "{run}");
+        let resumed = config(&sandbox, &run);
+        assert!(
+            resumed["network"]["input_limit"] == 0.0 && resumed["bc"]["mixing"] == 0.0,
+            "{run}"
+        );
         settings["steps"] = 16_000.into();
         // A learner stores the path of its demonstrations as an absolute one.
         settings.as_object_mut().unwrap().remove("demos");
