@@ -45,7 +45,10 @@ def main() -> None:
             baselines[task]["expert"] - baselines[task]["random"],
         )
         flags = ["--env", env, "--log", "warn", *train_flags]
-        if options.stop_at_score is not None:
+        if options.stop_at_score is None:
+            # The run must not choose its policy on the episodes that it is scored on.
+            flags += ["--set", "evaluation.seed=5000"]
+        else:
             flags += ["--stop-at-return", str(floor + options.stop_at_score * span)]
         for seed in options.seeds:
             with tempfile.TemporaryDirectory() as run:

@@ -87,17 +87,18 @@ fn write_verdict(
         Criterion::Distance => "closer to the demonstrations",
         Criterion::Return => "higher in return",
     };
-    match stopped_by {
-        StopReason::Return => Ok(()),
-        _ if selection.kept_is_clone => {
-            write!(
-                f,
-                "\nTraining added nothing: no policy proved {better} than the clone, so the clone is kept"
-            )
-        }
-        _ if selection.clone.is_some() => {
-            write!(f, "\nThe kept policy proved {better} than the clone")
-        }
-        _ => Ok(()),
+    match selection.beats_clone {
+        _ if stopped_by == StopReason::Return => Ok(()),
+        _ if selection.kept_is_clone => write!(
+            f,
+            "\nTraining added nothing: no policy proved {better} than the clone, so the clone is kept"
+        ),
+        Some(true) => write!(f, "\nThe kept policy proved {better} than the clone"),
+        Some(false) => write!(
+            f,
+            "\nTraining may have added nothing: the kept policy is {better} than the clone, but \
+             by no more than luck could explain"
+        ),
+        None => Ok(()),
     }
 }

@@ -40,6 +40,8 @@ fn clone_of_two_ways(head: ContinuousHead, chunk_steps: usize) -> Box<dyn Policy
             first_demo: 0,
             n_step: NStep { discount: 0.0, absorbing_reward: 0.0 },
             progress: f64::from(update) / 1_500.0,
+            is_warm_up: false,
+            error_limit: f32::INFINITY,
             spec,
             encoder,
             compute,

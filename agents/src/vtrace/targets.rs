@@ -192,6 +192,8 @@ mod tests {
             first_demo: 3,
             n_step: NStep { discount: 0.9, absorbing_reward: 0.0 },
             progress: 0.0,
+            is_warm_up: false,
+            error_limit: f32::INFINITY,
             spec: &spec,
             encoder: &Encoder::new(&spec),
             compute: &Compute::cpu(),

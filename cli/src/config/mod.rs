@@ -151,7 +151,8 @@ impl Config {
             defaults.settings.evaluation.opponent = Opponent::Scripted;
         }
         if let Some((source, _)) = &inputs.source {
-            defaults = defaults.inheriting(source, given)?;
+            let has_actions = task.demos.is_some_and(|demos| demos.has_actions);
+            defaults = defaults.inheriting(source, given, has_actions)?;
         }
         if let Some((key, _)) = given.iter().find(|(key, _)| key.starts_with("imitation."))
             && defaults.settings.imitation.is_none()
@@ -178,7 +179,7 @@ impl Config {
     }
 
     /// Takes over every section that shapes the policy of the run to start from.
-    fn inheriting(self, source: &RunSpec, given: &Keys) -> Result<Self> {
+    fn inheriting(self, source: &RunSpec, given: &Keys, has_actions: bool) -> Result<Self> {
         let run = given.text("start_from").unwrap_or_default();
         let algo = self.algo;
         let ours = self.builder()?;
@@ -191,7 +192,8 @@ impl Config {
             odd_one.name()
         );
         ensure!(
-            ours.abilities().flow_head || source.settings.network.head != ContinuousHead::Flow,
+            (ours.abilities().flow_head && has_actions)
+                || source.settings.network.head != ContinuousHead::Flow,
             "cannot start {algo} from {run}, which has a flow head; train that run again with \
              --set network.head=gaussian"
         );
@@ -199,7 +201,8 @@ impl Config {
         let shapes_it =
             |key: &str| shape_keys(Some(ours)).any(|shape| section(shape) == section(key));
         let all = Self::new(algo, source.settings.clone()).keys()?;
-        let inherited = all.iter().filter(|(key, _)| shapes_it(key));
+        let inherited =
+            all.iter().filter(|&(key, _)| shapes_it(key) && key != "network.critic_hidden");
         let inherited: Keys =
             inherited.map(|(key, value)| (key.to_owned(), value.clone())).collect();
         let mut wanted = inherited.clone();

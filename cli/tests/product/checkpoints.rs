@@ -192,7 +192,7 @@ fn a_changed_number_in_a_checkpoint_or_policy_never_causes_a_panic() {
     sandbox.json(&format!("train {RUN} --out run --steps 3000 --set network.hidden=4"));
     let address = free_address();
     let readers = [
-        ("run/policy.safetensors", "eval run --episodes 1".to_owned()),
+        ("run/kept.safetensors", "eval run --episodes 1".to_owned()),
         (
             "run/checkpoint.safetensors",
             format!("learner --out run --steps 9000 --supervised --replay {address}"),

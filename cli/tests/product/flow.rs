@@ -94,7 +94,7 @@ fn a_flow_resumes_with_its_own_head_and_is_refused_where_it_cannot_work() {
     assert_says(&config(&sandbox, "run"), "chunk_steps = 4");
     let refused = |line: &str, remedy: &str| assert_says(&sandbox.refusal(line), remedy);
     refused("train --out run --resume --set network.chunk_steps=2", "network.chunk_steps");
-    refused("train --env Pendulum-v1 --out other --set network.head=flow", "use --algo bc");
+    refused("train --env Pendulum-v1 --out other --set network.head=flow", "give --demos");
     refused("train --env Pendulum-v1 --out other --start-from run", "network.head=gaussian");
     refused(&format!("{SWING} --out other --set network.chunk_steps=65"), "from 1 to 64");
     refused(

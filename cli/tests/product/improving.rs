@@ -135,10 +135,12 @@ fn one_wild_reward_or_observation_is_named_and_ruins_nothing() {
     let sandbox = with_homing();
     for (what, value) in [("reward", "1e4"), ("reward", "-1e30"), ("observation", "1e30")] {
         let run = format!("{what}{value}");
-        let flags = format!("--out {run} --steps 30000 --set env_kwargs.{what}={value}");
+        let flags = format!("--out {run} --steps 30000 --json --set env_kwargs.{what}={value}");
         let mut train = sandbox.start(&format!("train --env gym:homing:Spike-v0 {flags}"));
         train.succeeds();
         train.logged_together(&["warning", what, value]);
+        // The evaluations have a process of their own, which is wild once too.
+        assert!(number(&train.result()["best_return"]) <= 20.0);
         sandbox.assert_learned(&format!("{run} --set env_kwargs.{what}=0"), 50, 17.0);
     }
 }

@@ -16,7 +16,10 @@ fn the_example_imitates_and_prints_its_return_beside_the_demonstrations() {
     run.succeeds();
     let score = number(&sandbox.json("eval runs/pendulum")["mean_return"]);
     sandbox.assert_learned("runs/pendulum", 100, -400.0);
-    assert_says(&run.output(), &format!("policy {score:.1}, demonstrations -132.2"));
+    assert_says(
+        &run.output(),
+        &format!("policy {}, demonstrations -132.2", understudy_common::Figure(score)),
+    );
 
     let metrics = String::from_utf8(sandbox.read("runs/pendulum/metrics.jsonl")).unwrap();
     let records: Vec<Value> =

@@ -76,7 +76,8 @@ fn prioritized_draws_follow_priority_mass_and_uniform_ones_follow_size() {
     let demos = understudy_demos::read(&sandbox.path("demos/Pendulum-v1.npz")).unwrap();
     let episode = &demos.fit(envs.spaces()).unwrap()[0];
     let addresses = shards.each_ref().map(MockReplay::address).join(",");
-    let _learner = sandbox.start(&format!("learner {RUN} --replay {addresses}"));
+    let _learner = sandbox
+        .start(&format!("learner {RUN} --set replay.sampler=prioritized --replay {addresses}"));
     let draws = std::sync::Mutex::new(Vec::new());
     // The first has a quarter of the mass, in four fifths of the windows.
     let serve = |place: usize, windows: u64, priority_mass: f64| {

@@ -21,6 +21,9 @@ use crate::evaluator::Submission;
 /// errors, or if its success rate is lower by this much.
 const COLLAPSE_SHARE: f64 = 0.5;
 const COLLAPSE_SUCCESS_RATE: f64 = 0.3;
+/// Keeping a policy that is only as good as the clone does no harm, but calling it better would. So
+/// that takes a lead of this many standard errors, on the further episodes alone.
+const PROOF_ERRORS: f64 = 3.0;
 
 /// How a run's kept policy compares with its first and its last.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -30,8 +33,10 @@ pub struct Selection {
     pub clone: Option<Figures>,
     pub kept: Option<Figures>,
     pub last: Option<Figures>,
-    /// Whether no later policy has proved better than the one that training started from.
+    /// Whether the policy that training started from is still the kept one.
     pub kept_is_clone: bool,
+    /// Whether the kept policy leads the clone by more than luck explains, if the two were compared.
+    pub beats_clone: Option<bool>,
     /// Whether the last policy is far worse than the kept one.
     pub collapsed: bool,
 }
@@ -39,6 +44,8 @@ pub struct Selection {
 pub(crate) struct Keeper {
     selection: Selection,
     kept: Option<Entry>,
+    /// The clone's confirmation, once another policy has displaced it.
+    clone: Option<Measured>,
     /// The policies that await a confirmation. Only the first may have begun it.
     challengers: Vec<Entry>,
 }
@@ -54,7 +61,7 @@ struct Entry {
 impl Keeper {
     pub(crate) fn new(chosen_by: Criterion) -> Self {
         let selection = Selection { chosen_by, ..Selection::default() };
-        Self { selection, kept: None, challengers: Vec::new() }
+        Self { selection, kept: None, clone: None, challengers: Vec::new() }
     }
 
     /// Keeps the policy that training starts from, before it has a score.
@@ -129,12 +136,8 @@ impl Keeper {
         if let Some(entry) = entries.find(|entry| Arc::ptr_eq(&entry.submission, submission)) {
             entry.confirmation = Some(measured);
         }
-        let Some(kept) = self.kept.as_ref().filter(|_| !self.challengers.is_empty()) else {
-            return;
-        };
-        if self.wants_confirmation().is_some() {
-            return;
-        }
+        let is_ready = !self.challengers.is_empty() && self.wants_confirmation().is_none();
+        let Some(kept) = self.kept.as_mut().filter(|_| is_ready) else { return };
         let criterion = self.selection.chosen_by;
         let challenger = self.challengers.remove(0);
         let first = challenger.first_gains(kept, criterion);
@@ -142,7 +145,14 @@ impl Keeper {
         let Some((first, second)) = first.zip(second) else { return };
         let all = first.and(&second);
         if second.mean() > 0.0 && all.mean() > all.standard_error() {
+            if self.selection.kept_is_clone {
+                self.clone = kept.confirmation.take();
+            }
+            let lead = Gains::between(&challenger.confirmation, &self.clone, criterion);
+            let is_proved = lead.map(|lead| lead.mean() > PROOF_ERRORS * lead.standard_error());
+            let beats_clone = is_proved.or(self.selection.beats_clone);
             self.keep(challenger);
+            self.selection.beats_clone = beats_clone;
         } else if challenger.is_last {
             let margin = COLLAPSE_SHARE * kept.size(criterion);
             let is_far_worse = -all.mean() > margin.max(2.0 * all.standard_error());
@@ -160,6 +170,7 @@ impl Keeper {
         });
         self.selection.kept = entry.evaluation.as_ref().map(|measured| measured.figures);
         self.selection.kept_is_clone = false;
+        self.selection.beats_clone = None;
         self.kept = Some(entry);
     }
 }

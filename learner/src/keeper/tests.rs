@@ -52,6 +52,17 @@ fn the_luckiest_of_many_worse_policies_does_not_displace_the_clone() {
 }
 
 #[test]
+fn the_luckiest_of_many_equal_policies_is_not_said_to_beat_the_clone() {
+    let claims = |policies: &[Quality]| {
+        let each =
+            (0..100).map(|seed| choose(policies, Criterion::Distance, &mut random_stream(&[seed])));
+        each.filter(|(_, selection)| selection.beats_clone == Some(true)).count()
+    };
+    assert!(claims(&[(3.0, 0.0); 30]) <= 5);
+    assert!(claims(&[vec![(4.0, 0.0)], vec![(3.0, 0.0); 30]].concat()) >= 95);
+}
+
+#[test]
 fn only_the_criterion_decides_and_a_collapse_is_noticed() {
     let policies = [(4.0, 10.0), (2.0, -50.0), (3.0, 20.0), (9.0, 15.0)];
     for seed in 0..20 {

@@ -14,6 +14,9 @@ use crate::metrics_log::Record;
 use crate::report::LatestEvaluation;
 use crate::{LearnerError, StopReason};
 
+/// An episode's return is an outlier if it is this many times the size of any other, and of 1.
+const OUTLIER_FACTOR: f64 = 100.0;
+
 impl Service {
     /// Queues the current policy. The one that training starts from is kept from this moment.
     pub(super) fn submit_evaluation(&mut self, occasion: Occasion) -> Result<(), LearnerError> {
@@ -65,6 +68,7 @@ impl Service {
     fn record(&mut self, submission: &Arc<Submission>, score: Score, measured: &Measured) -> bool {
         let counters = submission.counters;
         let figures = measured.figures;
+        let wild_return = lone_outlier(&score.episode_returns);
         self.latest_evaluation =
             Some(LatestEvaluation { figures, policy_seconds: counters.seconds });
         self.metrics_log.append(&Record::Evaluation {
@@ -78,6 +82,13 @@ impl Service {
         // A shortened evaluation is too noisy to end a run or to name its best return.
         if figures.episodes < self.setup.spec.settings.evaluation.episodes || self.target.is_some()
         {
+            return false;
+        }
+        if let Some(value) = wild_return {
+            warn!(
+                "one evaluation episode returned {value:.1e}, over {OUTLIER_FACTOR} times any other, \
+                 so that evaluation does not count as the run's result"
+            );
             return false;
         }
         self.counters.eval_return = Some(figures.mean_return);
@@ -102,7 +113,8 @@ impl Service {
             WARNING.call_once(|| {
                 warn!(
                     "an evaluation came without its states, so it has no distance from the \
-                     demonstrations and cannot help choose a policy; upgrade replay and the actors"
+                     demonstrations and cannot help choose a policy; upgrade replay and the actors, \
+                     which would also make them apply network.input_limit"
                 );
             });
             return None;
@@ -112,4 +124,11 @@ impl Service {
         self.evaluator.rest_after(started.elapsed());
         Some(distance)
     }
+}
+
+fn lone_outlier(returns: &[f64]) -> Option<f64> {
+    let mut returns = returns.to_vec();
+    returns.sort_by(|first, second| first.abs().total_cmp(&second.abs()));
+    let [_, .., next, largest] = returns[..] else { return None };
+    (largest.abs() > OUTLIER_FACTOR * next.abs().max(1.0)).then_some(largest)
 }

@@ -113,6 +113,8 @@ struct Service {
     /// The reference that evaluations are measured against, if the run has demonstrations.
     demonstrated: Option<Demonstrated>,
     latest_evaluation: Option<LatestEvaluation>,
+    /// The run's time at this learner's first update of the clone.
+    cloning_began: Option<f64>,
     has_saved: bool,
     counters: Counters,
     metrics_log: MetricsLog,
@@ -193,6 +195,7 @@ impl Service {
             keeper: settings.evaluation.keep_best.then(|| Keeper::new(criterion)),
             demonstrated: measures.then(|| Demonstrated::new(spec, &options.demos)),
             latest_evaluation: None,
+            cloning_began: None,
             has_saved: false,
             metrics_log: MetricsLog::open(&folder, counters.steps())?,
             means: BTreeMap::new(),

@@ -9,7 +9,7 @@ use crate::evaluator::Occasion;
 use crate::prefetcher::Purpose;
 use crate::trainer::Trainer;
 
-/// Cloning ends by this share of a time limit.
+/// Cloning takes at most this share of the time that is left when it begins.
 const CLONING_SHARE_OF_TIME: f64 = 0.6;
 /// A run clones for at most one update in this many steps of its limit, so a short run stays short.
 pub const STEPS_PER_CLONE_UPDATE: u64 = 4;
@@ -74,7 +74,8 @@ impl Service {
     fn update_clone(&mut self) -> Result<(), LearnerError> {
         let Some(trainer) = &mut self.trainer else { return Ok(()) };
         let time = self.options.limits.seconds.unwrap_or(f64::INFINITY);
-        let by_time = self.counters.seconds / (CLONING_SHARE_OF_TIME * time);
+        let began = *self.cloning_began.get_or_insert(self.counters.seconds);
+        let by_time = (self.counters.seconds - began) / (CLONING_SHARE_OF_TIME * (time - began));
         let by_updates = trainer.updates() as f64 / clone_updates(&self.options) as f64;
         let progress = by_time.max(by_updates);
         if progress < 1.0 {

@@ -282,12 +282,18 @@ impl Trainer {
         let mut archive =
             self.with_policy(if is_warm_up { &self.average } else { self.learner.policy() });
         self.learner.publish(&mut archive);
+        self.publish_reward(&mut archive);
         archive
     }
 
     /// Returns the policy that is evaluated and handed to the user.
     pub(crate) fn policy(&self) -> Archive {
-        self.with_policy(&self.average)
+        let mut archive = self.with_policy(&self.average);
+        // A reward that has learned nothing would give `score` only noise.
+        if self.updates > 0 {
+            self.publish_reward(&mut archive);
+        }
+        archive
     }
 
     pub(crate) fn checkpoint(&self) -> Archive {
@@ -309,8 +315,11 @@ impl Trainer {
         let mut archive = Archive::default();
         self.encoder.save(&mut archive);
         policy.save(POLICY, &mut archive);
-        self.reward_stage.iter().for_each(|stage| stage.reward().publish(&mut archive));
         archive
+    }
+
+    fn publish_reward(&self, archive: &mut Archive) {
+        self.reward_stage.iter().for_each(|stage| stage.reward().publish(archive));
     }
 }
 
