@@ -13,8 +13,6 @@ pub(super) struct QPolicy {
     encoder: Encoder,
     backup: Backup,
     exploration: DqnSettings,
-    /// Whether a softmax is mixed with ε-greedy's random actions.
-    is_softmax_mixed: bool,
 }
 
 impl QPolicy {
@@ -24,7 +22,6 @@ impl QPolicy {
             encoder: setup.encoder.clone(),
             backup,
             exploration: setup.spec.settings.dqn.clone(),
-            is_softmax_mixed: setup.spec.settings.soft_q.epsilon_greedy,
         })
     }
 }
@@ -43,16 +40,12 @@ impl Policy for QPolicy {
         let mut probabilities = Vec::new();
         let mut log_probs = Vec::new();
         for (choices, state) in LegalValues::new(values, seen.masks).rows().zip(states) {
-            let epsilon = self.exploration.epsilon(state.rung, env_steps) as f32;
             let each = match (self.backup, mode) {
-                (Backup::Soft { temperature }, Mode::Stochastic) if self.is_softmax_mixed => {
-                    let pairs =
-                        choices.softmax(temperature).into_iter().zip(choices.epsilon_greedy(1.0));
-                    pairs.map(|(soft, uniform)| soft + epsilon * (uniform - soft)).collect()
-                }
                 (Backup::Soft { temperature }, _) => choices.softmax(temperature),
                 (Backup::Double, Mode::Best) => choices.epsilon_greedy(0.0),
-                (Backup::Double, Mode::Stochastic) => choices.epsilon_greedy(epsilon),
+                (Backup::Double, Mode::Stochastic) => {
+                    choices.epsilon_greedy(self.exploration.epsilon(state.rung, env_steps) as f32)
+                }
             };
             let drawn = if mode == Mode::Best { None } else { state.draw(each.iter().copied()) };
             let action = drawn.unwrap_or_else(|| choices.best());

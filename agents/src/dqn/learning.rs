@@ -2,7 +2,8 @@
 
 use understudy_common::Random;
 use understudy_model::{
-    Adam, Archive, ArchiveError, Choices, LegalValues, Mlp, Module, POLICY, Transitions, read_back,
+    Adam, Archive, ArchiveError, LegalValues, Mlp, Module, POLICY, PolicyModel, Transitions,
+    read_back,
 };
 
 use super::Backup;
@@ -10,6 +11,8 @@ use crate::learning::cloning::{cross_entropy, with_cloning};
 use crate::{Learner, LearnerSetup, TrainingBatch, Update};
 
 const TARGET: &str = "target";
+/// The values begin with this share of a starting policy's weights, and otherwise at random.
+const INHERITED_SHARE: f64 = 0.1;
 
 pub(super) struct QLearner {
     online: Adam<Mlp>,
@@ -28,23 +31,38 @@ impl QLearner {
         Ok(Self { online, target: network, backup })
     }
 
+    /// A clone's logits are far too sharp to be retrained into values. Shrinking and perturbing the
+    /// weights keeps most of their order, and lets them learn again (Ash and Adams, 2020).
+    fn shrink_and_perturb(&mut self, batch: TrainingBatch, random: &mut Random) {
+        let mut network = PolicyModel::mlp_config(batch.spec).init(random, batch.compute);
+        network.polyak_update(self.online.module(), INHERITED_SHARE);
+        self.online = Adam::new(network.clone(), batch.spec.settings.learner.learning_rate);
+        self.target = network;
+    }
+
     fn next_values(&self, batch: &Transitions) -> Vec<f32> {
         let next_q = |network: &Mlp| network.forward(batch.next_observations.clone());
-        // The online network chooses and the target network values. One that did both would
-        // overrate whichever action its own errors favour.
-        let both = [&self.target, self.online.module()].map(next_q);
-        let [target, online] = LegalValues::together(both, &batch.next_masks);
-        let value = |(target, online): (Choices, Choices)| match self.backup {
-            Backup::Double => target.value(online.best()),
-            Backup::Soft { temperature } => target.soft_value_under(online, temperature),
-        };
-        target.rows().zip(online.rows()).map(value).collect()
+        match self.backup {
+            Backup::Double => {
+                let both = [&self.target, self.online.module()].map(next_q);
+                let [target, online] = LegalValues::together(both, &batch.next_masks);
+                let rows = target.rows().zip(online.rows());
+                rows.map(|(target, online)| target.value(online.best())).collect()
+            }
+            Backup::Soft { temperature } => {
+                let target = LegalValues::new(next_q(&self.target), &batch.next_masks);
+                target.rows().map(|row| row.soft_value(temperature)).collect()
+            }
+        }
     }
 }
 
 impl Learner for QLearner {
-    fn update(&mut self, batch: TrainingBatch, _: &mut Random) -> Update {
+    fn update(&mut self, batch: TrainingBatch, random: &mut Random) -> Update {
         let settings = &batch.spec.settings;
+        if batch.is_warm_up && self.online.steps() == 0 && settings.cloning_weight() > 0.0 {
+            self.shrink_and_perturb(batch, random);
+        }
         let error_limit = batch.error_limit;
         let batch = &batch.transitions();
         let targets = batch.targets(self.target.compute().column(self.next_values(batch)));

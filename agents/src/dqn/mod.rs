@@ -10,7 +10,7 @@ use understudy_model::ArchiveError;
 
 use self::acting::QPolicy;
 use self::learning::QLearner;
-use crate::{Builder, Learner, LearnerSetup, Metrics, Policy, PolicySetup, Task};
+use crate::{Builder, Learner, LearnerSetup, Metrics, Policy, PolicySetup};
 
 pub(crate) struct Dqn;
 
@@ -58,10 +58,6 @@ impl Builder for SoftQ {
 
     fn acts_in(&self, action: &Space) -> bool {
         Dqn.acts_in(action)
-    }
-
-    fn defaults(&self, _: &Task, _: &Settings, settings: &mut Settings) {
-        settings.soft_q.epsilon_greedy = true;
     }
 
     fn policy(&self, setup: PolicySetup) -> Result<Box<dyn Policy>, ArchiveError> {

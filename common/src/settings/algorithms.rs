@@ -37,9 +37,6 @@ crate::section! {
     pub struct SoftQSettings in "soft_q" {
         /// The temperature α, in units of reward.
         temperature: f64 = 0.1, within 1e-6..=1_000.0;
-        /// Whether it also acts at random with DQN's probability ε. Values soon differ by far more
-        /// than α, and a softmax alone then never tries the action that it undervalues.
-        epsilon_greedy: bool = false;
     }
 }
 

@@ -58,16 +58,6 @@ impl Choices<'_> {
         self.value(self.best()) + temperature * self.exponentials(temperature).sum::<f32>().ln()
     }
 
-    /// The mean of these values under the softmax of `policy`, plus α times its entropy. For the same
-    /// values, that is [`Self::soft_value`].
-    pub fn soft_value_under(self, policy: Self, temperature: f32) -> f32 {
-        let pairs = policy.softmax(temperature).into_iter().zip(self.0);
-        let possible = pairs.filter(|&(probability, _)| probability > 0.0);
-        possible
-            .map(|(probability, value)| probability * (value - temperature * probability.ln()))
-            .sum()
-    }
-
     /// The probabilities softmax(Q / α).
     pub fn softmax(self, temperature: f32) -> Vec<f32> {
         let exponentials: Vec<f32> = self.exponentials(temperature).collect();
@@ -115,8 +105,6 @@ mod tests {
     fn the_soft_value_is_stable_and_gives_the_same_probabilities() {
         let choices = Choices(&[500.0, 500.0, 0.0]);
         assert!((choices.soft_value(0.1) - 500.069_3).abs() < 1e-4);
-        assert!((choices.soft_value_under(choices, 0.1) - 500.069_3).abs() < 1e-4);
-        assert_eq!(choices.soft_value_under(Choices(&[0.0, 0.0, 90.0]), 0.1), 0.0);
         let choices = Choices(&[0.3, 0.1]);
         let probability = ((0.3 - choices.soft_value(0.1)) / 0.1).exp();
         assert!(

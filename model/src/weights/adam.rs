@@ -53,6 +53,10 @@ impl<M: Module + Clone> Adam<M> {
         self.learning_rate = learning_rate;
     }
 
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
     /// Returns the module outside autodiff, where a forward pass keeps no graph.
     pub fn module(&self) -> &M {
         &self.module
