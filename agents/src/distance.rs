@@ -15,6 +15,8 @@ const FEATURE_LIMIT: f64 = 10.0;
 const ENDING_PARTS: usize = 20;
 /// A success is at most this share as far from the demonstrations' endings as from their beginnings.
 const SUCCESS_RATIO: f64 = 0.6;
+/// A state is on the demonstrations' path if it is at most this share as far from it as from its end.
+const ON_PATH_RATIO: f64 = 0.25;
 /// The note in an archive that lists the number of rows of each stored array.
 const ROWS: &str = "rows";
 
@@ -98,15 +100,19 @@ impl Demonstrated {
 
     /// Whether an episode that stops at this row has got where the demonstrations were going. It
     /// must be within a deviation of their endings, and clearly nearer those than their first thirds.
+    /// Demonstrations that arrive early and wait have no such place, so it may instead lie on their
+    /// path, clearly nearer their endings than their starts. A fall lies on no path of theirs.
     pub(crate) fn is_success(&self, observations: &[Column], row: usize) -> bool {
         let state = self.encoder.observations(observations, &[row]).into_values::<f32>();
         let to_ending = nearest(&state, self.episodes.iter().flat_map(|each| rows(&each.ending)));
-        let beginnings = self
-            .episodes
-            .iter()
-            .flat_map(|States { spread, .. }| rows(spread).take(spread.rows().div_ceil(3)));
+        let to_first = |count: fn(usize) -> usize| {
+            let spreads = self.episodes.iter().map(|each| &each.spread);
+            nearest(&state, spreads.flat_map(|spread| rows(spread).take(count(spread.rows()))))
+        };
+        let is_on_path = || to_first(|all| all) < ON_PATH_RATIO * to_ending;
         to_ending <= (state.len() as f64).sqrt()
-            && to_ending < SUCCESS_RATIO * nearest(&state, beginnings)
+            && (to_ending < SUCCESS_RATIO * to_first(|all| all.div_ceil(3))
+                || (to_ending < SUCCESS_RATIO * to_first(|_| 1) && is_on_path()))
     }
 }
 
@@ -237,21 +243,26 @@ mod tests {
         }
     }
 
-    /// The demonstrations walk from x = 0 to x = 1, within 0.01 of the line y = 0.
+    /// The demonstrations walk from x = 0 to x = 1 within 0.01 of the line y = 0, and then wait.
     #[test]
     fn only_a_stop_where_the_demonstrations_were_going_is_a_success() {
         let spaces = Spaces::new(Space::vector(&[-9.0; 2], &[9.0; 2]), Space::Discrete(1));
-        let walk = |y: f32| {
-            let mut episode = History::new(&spaces);
-            (0..=40).for_each(|step| episode.observations[0].push(&[step as f32 / 40.0, y]));
-            episode.dones.push(&[0u8; 40]);
-            episode
-        };
         let spec = default_spec("test", spaces.clone(), &Cloning, true);
-        let reference = Demonstrated::new(&spec, &[-0.01, 0.0, 0.01].map(walk));
-        let stops = [[1.05f32, 0.0], [0.9, 0.005], [0.4, 0.0], [1.0, 0.1], [3.0, 0.0]];
-        let judged = stops.map(|stop| reference.is_success(&[Column::new(2, stop.to_vec())], 0));
-        assert_eq!(judged, [true, true, false, false, false]);
+        for steps in [40, 200] {
+            let walk = |y: f32| {
+                let mut episode = History::new(&spaces);
+                for step in 0..=steps {
+                    episode.observations[0].push(&[step.min(40) as f32 / 40.0, y]);
+                }
+                episode.dones.push(&vec![0u8; steps]);
+                episode
+            };
+            let reference = Demonstrated::new(&spec, &[-0.01, 0.0, 0.01].map(walk));
+            let stops = [[0.9f32, 0.0], [0.4, 0.0], [1.0, 0.1], [3.0, 0.0]];
+            let judged =
+                stops.map(|stop| reference.is_success(&[Column::new(2, stop.to_vec())], 0));
+            assert_eq!(judged, [true, false, false, false], "{steps}");
+        }
     }
 
     #[test]

@@ -110,7 +110,9 @@ pub(crate) fn use_improving_defaults(
     settings.learner.n_step = 5;
     settings.learner.policy_rate_share = 0.3;
     settings.learner.average_mix = 0.005;
-    if task.spaces.has_many_controls() && demos.steps_to_improve() < 400_000 {
+    if task.spaces.has_many_controls()
+        && (imitation.inverse_model || demos.steps_to_improve() < 400_000)
+    {
         settings.learner.steps_per_update = 8.0;
     }
     if settings.network.head == ContinuousHead::Flow {

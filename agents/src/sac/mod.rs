@@ -51,10 +51,13 @@ impl Builder for Sac {
 
     fn defaults(&self, task: &Task, requested: &Settings, settings: &mut Settings) {
         let is_improving = critic::use_improving_defaults(task, requested, settings);
-        if is_improving && requested.sac == SacSettings::default() {
+        let usual = SacSettings::default();
+        let wants_entropy =
+            requested.sac.learn_temperature || requested.sac.temperature != usual.temperature;
+        if is_improving && !wants_entropy {
             // An entropy bonus would pull a good policy away from the demonstrations.
             settings.sac.temperature = 0.0;
-            settings.sac.fixed_std = if task.spaces.has_many_controls() { 0.15 } else { 0.3 };
+            settings.sac.fixed_std = improving_std(task, requested);
         }
         if critic::is_robot(task) {
             critic::use_robot_defaults(settings);
@@ -76,6 +79,18 @@ impl Builder for Sac {
         random: &mut Random,
     ) -> Result<Box<dyn Learner>, ArchiveError> {
         Ok(Box::new(SacLearner::new(setup, random)?))
+    }
+}
+
+/// The noise that a policy explores with while it imitates. A robot that cannot lean on demonstrated
+/// actions, or must outdo them, learns its precision from its own steps, so those need less.
+fn improving_std(task: &Task, requested: &Settings) -> f64 {
+    let has_actions = task.demos.is_some_and(|demos| demos.has_actions);
+    let is_rewarded = requested.imitation.as_ref().is_some_and(|each| each.env_reward_weight > 0.0);
+    match (task.spaces.has_many_controls(), has_actions && !is_rewarded) {
+        (false, _) => 0.3,
+        (true, true) => 0.15,
+        (true, false) => 0.1,
     }
 }
 

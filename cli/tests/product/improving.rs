@@ -6,9 +6,9 @@ use crate::harness::{Sandbox, assert_says, number};
 
 const HOMING: &str = "train --env gym:homing:Homing-v0 --demos homing.npz --actors 1";
 const SWING: &str = "train --env Pendulum-v1 --demos demos/Pendulum-v1.npz";
-/// These steps are so long that the policy is soon stuck at one bound of its actions.
-const RUINOUS: &str = "--steps 12000 --set learner.learning_rate=1 --set sac.fixed_std=0.1 \
-                       --set learner.average_mix=0.1";
+/// These demonstrations have every action reversed, so copying them ruins a good policy.
+const RUINOUS: &str = "train --env gym:homing:Homing-v0 --demos reversed.npz --actors 1 \
+                       --start-from good --steps 16000 --set learner.average_mix=0.1";
 
 fn with_homing() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -44,7 +44,8 @@ fn the_discriminators_reward_alone_improves_a_poor_clone() {
 #[test]
 fn a_run_that_collapses_keeps_its_clone_and_says_so_whatever_the_reward_prefers() {
     let sandbox = with_homing();
-    let mut run = sandbox.start(&format!("{HOMING} --out run {RUINOUS}"));
+    sandbox.json(&format!("{HOMING} --algo bc --out good --set network.head=gaussian"));
+    let mut run = sandbox.start(&format!("{RUINOUS} --out run"));
     run.succeeds();
     for words in ["Training collapsed", "added nothing", "clone  return", "success 100%"] {
         assert_says(&run.output(), words);
@@ -55,12 +56,12 @@ fn a_run_that_collapses_keeps_its_clone_and_says_so_whatever_the_reward_prefers(
     assert!(returned("run --best") > 2.0 * returned("run"));
 
     // A resumed run remembers what it kept.
-    let result = sandbox.json("train --out run --resume --steps 16000");
+    let result = sandbox.json("train --out run --resume --steps 20000");
     assert_eq!(result["selection"]["kept_is_clone"], true, "{result}");
     assert_eq!(sandbox.json("eval run")["mean_return"], result["eval_return"]);
 
     let mixed = "--set imitation.env_reward_weight=1";
-    let result = sandbox.json(&format!("{HOMING} --out mixed {RUINOUS} {mixed}"));
+    let result = sandbox.json(&format!("{RUINOUS} --out mixed {mixed}"));
     assert_eq!(result["selection"]["chosen_by"], "return");
     assert!(returned("mixed") > 2.0 * returned("run"), "{result}");
 }
