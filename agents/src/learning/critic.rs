@@ -110,9 +110,7 @@ pub(crate) fn use_improving_defaults(
     settings.learner.n_step = 5;
     settings.learner.policy_rate_share = 0.3;
     settings.learner.average_mix = 0.005;
-    if task.spaces.has_many_controls()
-        && (imitation.inverse_model || demos.steps_to_improve() < 400_000)
-    {
+    if task.spaces.has_many_controls() {
         settings.learner.steps_per_update = 8.0;
     }
     if settings.network.head == ContinuousHead::Flow {
@@ -126,6 +124,11 @@ pub(crate) fn use_improving_defaults(
         imitation.value_weight = 0.2;
     } else if task.spaces.has_many_controls() {
         imitation.trust_radius = 0.2;
+        if asked.env_reward_weight == 0.0 {
+            // A few controls are cloned well, and the critics' errors would only blur that.
+            let controls = task.spaces.action.features() as f64;
+            imitation.value_weight = imitation.value_weight.min(0.1 * controls.sqrt());
+        }
     }
     true
 }

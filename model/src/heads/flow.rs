@@ -264,7 +264,8 @@ impl ActionDistribution for Flow {
     }
 
     /// Raising the velocity all along the way raises the chunk alike. So the gradient goes straight
-    /// to the velocity at one random time, and not back through every Euler step.
+    /// to the velocity at one random time, and not back through every Euler step. An action that is
+    /// past its bound gets none, because a critic would push it further for ever.
     fn differentiable_draw(&self, random: &mut Random) -> Option<Sample> {
         let [rows, width] = self.centre.dims();
         let path = self.path((0..rows * width).map(|_| random.sample(StandardNormal)).collect());
@@ -272,6 +273,39 @@ impl ActionDistribution for Flow {
         let velocity = self.velocity_at(path[step].clone(), self.times(step));
         let zeros = velocity.clone() - velocity.without_autodiff();
         let log_probs = self.velocity.compute().column(vec![0.0; rows]);
-        Some(Sample { actions: zeros + self.chunks(&path).clamp(-1.0, 1.0), log_probs })
+        Some(Sample { actions: (zeros + self.chunks(&path)).clamp(-1.0, 1.0), log_probs })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use understudy_common::{Space, random_stream};
+
+    use super::*;
+    use crate::{Adam, Compute};
+
+    #[test]
+    fn an_action_that_is_past_its_bound_is_pushed_no_further() {
+        let compute = Compute::cpu();
+        let random = &mut random_stream(&[0]);
+        let Space::Box(bounds) = Space::vector(&[-1.0; 2], &[1.0; 2]) else { unreachable!() };
+        let prior = MlpConfig::new(2, &[], 2).init(random, &compute);
+        let mut velocity = Adam::new(MlpConfig::new(4, &[], 2).init(random, &compute), 0.1);
+        let before = to_vec(velocity.module().parameters.clone());
+        velocity.step(|velocity| {
+            let flow = Flow {
+                velocity: velocity.clone(),
+                prior,
+                features: compute.column(vec![1.0]),
+                centre: compute.tensor(vec![0.0, 5.0], [1, 2]),
+                spread: compute.tensor(vec![0.01; 2], [1, 2]),
+                euler_steps: 2,
+                scale: ActionScale::of(&bounds),
+            };
+            (-flow.differentiable_draw(random).unwrap().actions.sum(), ())
+        });
+        let after = to_vec(velocity.module().parameters.clone());
+        // The last two parameters are the biases of the two actions.
+        assert!(after[8] > before[8] && after[9] == before[9], "{before:?} became {after:?}");
     }
 }
