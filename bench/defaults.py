@@ -1,4 +1,7 @@
-"""Trains the default and `bc` on other people's demonstrations, and plays both on unseen episodes."""
+"""Trains the default and `bc` on other people's demonstrations, and plays both on unseen episodes.
+
+Needs `pip install mujoco==3.3.0 gymnasium-robotics==1.4.2 gym-pusht 'pymunk<7'`.
+"""
 
 from __future__ import annotations
 

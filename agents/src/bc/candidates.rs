@@ -7,6 +7,9 @@ use crate::Task;
 /// Larger observations, such as pictures, take too long to train on several times, and their
 /// nearest neighbours mean little.
 pub(super) const MOST_PLAIN_FEATURES: usize = 1_024;
+/// With more controls than this, as for a hand, critics improve a flow so slowly that a Gaussian
+/// head overtakes it.
+const MOST_CONTROLS_OF_AN_IMPROVED_FLOW: usize = 16;
 
 /// One configuration for a trial.
 pub struct Candidate {
@@ -16,13 +19,16 @@ pub struct Candidate {
     pub updates: u64,
 }
 
-/// Lists the candidates, the simplest first.
+/// Lists the candidates, the simplest first. `is_improved` says whether the simulator then trains
+/// the winner further.
 ///
 /// A regression suits a controller, and a flow suits people. Long chunks suit position control
 /// and not balance, and only playing them tells which a task is.
-pub fn candidates(task: &Task) -> Vec<Candidate> {
+pub fn candidates(task: &Task, is_improved: bool) -> Vec<Candidate> {
     let is_continuous = matches!(task.spaces.action, Space::Box(_));
-    if !is_continuous || task.spaces.observation.features() > MOST_PLAIN_FEATURES {
+    let is_too_wide = task.spaces.observation.features() > MOST_PLAIN_FEATURES
+        || (is_improved && task.spaces.action.features() > MOST_CONTROLS_OF_AN_IMPROVED_FLOW);
+    if !is_continuous || is_too_wide {
         return Vec::new();
     }
     let candidate = |head: &str, chunk_steps: usize, updates| Candidate {
@@ -33,4 +39,21 @@ pub fn candidates(task: &Task) -> Vec<Candidate> {
         updates,
     };
     vec![candidate("gaussian", 1, 20_000), candidate("flow", 8, 2_500), candidate("flow", 1, 2_500)]
+}
+
+#[cfg(test)]
+mod tests {
+    use understudy_common::Spaces;
+
+    use super::*;
+
+    #[test]
+    fn only_plain_cloning_tries_a_flow_for_a_hand() {
+        let count = |controls: usize, is_improved: bool| {
+            let space = Space::vector(&vec![-1.0; controls], &vec![1.0; controls]);
+            let spaces = Spaces::new(space.clone(), space);
+            candidates(&Task { spaces: &spaces, demos: None, has_start: false }, is_improved).len()
+        };
+        assert_eq!([count(16, true), count(17, true), count(17, false)], [3, 0, 3]);
+    }
 }

@@ -1,7 +1,7 @@
 //! The policy of an off-policy actor-critic: it follows its critics, and copies demonstrations.
 
 use burn::tensor::Tensor;
-use understudy_common::settings::Settings;
+use understudy_common::settings::{ContinuousHead, Settings};
 use understudy_common::{Batch, History, Random, Window};
 use understudy_model::{
     Adam, Archive, ArchiveError, GaussianNoise, Mlp, POLICY, PolicyModel, Sequences, Transitions,
@@ -72,11 +72,13 @@ impl Actor {
         let examples = (weight > 0.0).then(|| self.examples(batch, random));
         let policy = self.policy.step(|policy| {
             let mut loss = loss(policy, random);
-            if let Some(Sequences { inputs, actions, .. }) = &examples {
-                let distribution = policy.distribution(inputs, &policy.features(inputs));
-                let cloning = distribution.cloning_loss(actions, random).main.mean();
+            if let Some(examples) = &examples {
+                let cloning = cloning_loss(policy, examples, random);
                 loss =
                     loss + with_l1_penalty(cloning, policy.main(), settings.bc.l1_weight) * weight;
+            }
+            if let Some((tried, weight)) = tried_chunks(batch) {
+                loss = loss + cloning_loss(policy, &tried, random) * weight;
             }
             (loss.clone(), loss)
         });
@@ -114,6 +116,24 @@ impl Actor {
     }
 }
 
+fn cloning_loss(policy: &PolicyModel, examples: &Sequences, random: &mut Random) -> Tensor<1> {
+    let Sequences { inputs, actions, .. } = examples;
+    let distribution = policy.distribution(inputs, &policy.features(inputs));
+    distribution.cloning_loss(actions, random).main.mean()
+}
+
+/// A pull towards one action would rob a flow of its variety. So for its `imitation.trust_radius`
+/// it copies the batch's chunks, with the weight that balances the critics at that distance.
+fn tried_chunks(batch: TrainingBatch) -> Option<(Sequences, f64)> {
+    let TrainingBatch { windows, spec, encoder, compute, .. } = batch;
+    let is_flow = spec.settings.network.head == ContinuousHead::Flow;
+    let imitation =
+        spec.settings.imitation.as_ref().filter(|each| is_flow && each.trust_radius > 0.0)?;
+    let chunks = Sequences::chunks(windows, spec, encoder, compute);
+    let width = chunks.actions[0].width() as f64;
+    Some((chunks, imitation.value_weight * width / (2.0 * imitation.trust_radius)))
+}
+
 /// Returns what the policy should raise in each row: the critics' value of its `actions`, less
 /// `cost`.
 ///
@@ -121,8 +141,8 @@ impl Actor {
 /// an `imitation.value_weight`, the objective is scaled so that its gradient at the actions has
 /// that size, as a root mean square over the batch.
 ///
-/// A critic knows only the actions that were tried, so `imitation.trust_radius` adds a pull towards
-/// the action in the batch, which balances that gradient at that distance (Fujimoto and Gu, 2021).
+/// A critic knows only the actions that were tried, so `imitation.trust_radius` pulls a Gaussian
+/// head to the batch's action, which balances that gradient at that distance (Fujimoto and Gu, 2021).
 pub(crate) fn objective(
     critics: &[Mlp],
     batch: &Transitions,
@@ -143,7 +163,7 @@ pub(crate) fn objective(
         each.reduce(|sum, next| sum + next).expect("there is a critic") / critics.len() as f64;
     let size = gradient.clone().square().sum_dim(1).mean_dim(0).sqrt() + 1e-12;
     let mut scaled = less_cost((actions.clone() * gradient).sum_dim(1)) / size;
-    if imitation.trust_radius > 0.0 {
+    if imitation.trust_radius > 0.0 && settings.network.head == ContinuousHead::Gaussian {
         let moved = (actions - batch.actions.clone()).square().sum_dim(1);
         scaled = scaled - moved / (2.0 * imitation.trust_radius);
     }

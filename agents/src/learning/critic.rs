@@ -114,8 +114,8 @@ pub(crate) fn use_improving_defaults(
         settings.learner.steps_per_update = 8.0;
     }
     if settings.network.head == ContinuousHead::Flow {
-        // A pull towards one action would rob a flow of its variety, so it gets no trust radius.
         imitation.value_weight = 0.1;
+        imitation.trust_radius = if task.spaces.has_many_controls() { 1.0 } else { 0.0 };
         settings.learner.policy_rate_share = 0.05;
         settings.network.critic_hidden = vec![128, 128];
         settings.learner.steps_per_update = 32.0;

@@ -30,7 +30,7 @@ pub(super) fn trials(config: &Config, given: &Keys, inputs: &Inputs) -> Result<V
     }
     let template = Config::template()?;
     let mut trials: Vec<Trial> = Vec::new();
-    for Candidate { keys, updates } in candidates(&inputs.task()) {
+    for Candidate { keys, updates } in candidates(&inputs.task(), builder.needs_experience()) {
         let set = keys.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let mut keys = Keys::from_flags(&RunFlags { set, ..RunFlags::default() }, &template)?;
         if keys.iter().any(|(key, value)| given.get(key).is_some_and(|given| given != value)) {

@@ -79,9 +79,10 @@ impl Sequences {
     pub fn chunks(batch: &Batch, spec: &RunSpec, encoder: &Encoder, compute: &Compute) -> Self {
         let windows = 0..batch.len();
         let seen = Vec::from_iter(windows.clone().map(|window| batch.observation_row(window, 0)));
+        let chunk_steps = spec.settings.network.chunk_steps;
         let steps = windows.clone().flat_map(|window| {
             let last = batch.lengths[window] as usize - 1;
-            (0..batch.window.steps).map(move |offset| batch.step_row(window, offset.min(last)))
+            (0..chunk_steps).map(move |offset| batch.step_row(window, offset.min(last)))
         });
         let History { observations, masks, actions, .. } = &batch.rows;
         let chunks = actions[0].select(&steps.collect::<Vec<_>>()).into_values::<f32>();
@@ -90,7 +91,7 @@ impl Sequences {
             Packing { rows: &seen, counts: vec![seen.len()], memories: &no_memories, called: &[] };
         Self {
             inputs: Inputs::new(spec, encoder, observations, masks, packing, compute),
-            actions: vec![Column::new(batch.window.steps * actions[0].width(), chunks)],
+            actions: vec![Column::new(chunk_steps * actions[0].width(), chunks)],
             rows: windows.map(|window| vec![window]).collect(),
         }
     }
