@@ -224,6 +224,11 @@ pub(crate) fn use_bounded_reward(asked: &ImitationSettings, imitation: &mut Imit
     imitation.gradient_penalty = 1.0;
 }
 
+/// Whether an action has as many controls as a hand or a humanoid.
+pub(crate) fn is_dexterous(spaces: &Spaces) -> bool {
+    spaces.action.features() > 16
+}
+
 /// Whether cloning can train the algorithm's policy.
 fn can_clone(builder: &dyn Builder, spaces: &Spaces) -> bool {
     builder.shape_keys().is_empty() && Cloning.acts_in(&spaces.action)

@@ -3,13 +3,11 @@
 use understudy_common::Space;
 
 use crate::Task;
+use crate::task::is_dexterous;
 
 /// Larger observations, such as pictures, take too long to train on several times, and their
 /// nearest neighbours mean little.
 pub(super) const MOST_PLAIN_FEATURES: usize = 1_024;
-/// With more controls than this, as for a hand, critics improve a flow so slowly that a Gaussian
-/// head overtakes it.
-const MOST_CONTROLS_OF_AN_IMPROVED_FLOW: usize = 16;
 
 /// One configuration for a trial.
 pub struct Candidate {
@@ -26,8 +24,9 @@ pub struct Candidate {
 /// and not balance, and only playing them tells which a task is.
 pub fn candidates(task: &Task, is_improved: bool) -> Vec<Candidate> {
     let is_continuous = matches!(task.spaces.action, Space::Box(_));
+    // Critics improve a flow for a hand so slowly that a Gaussian head overtakes it.
     let is_too_wide = task.spaces.observation.features() > MOST_PLAIN_FEATURES
-        || (is_improved && task.spaces.action.features() > MOST_CONTROLS_OF_AN_IMPROVED_FLOW);
+        || (is_improved && is_dexterous(task.spaces));
     if !is_continuous || is_too_wide {
         return Vec::new();
     }

@@ -8,7 +8,7 @@ use understudy_model::{
     Adam, ArchiveError, CRITIC, Gaussian, Mlp, Transitions, critic_input, critic_network,
 };
 
-use crate::task::use_bounded_reward;
+use crate::task::{is_dexterous, use_bounded_reward};
 use crate::{PolicySetup, Task};
 
 /// A critic's loss before one step, and each transition's error.
@@ -110,7 +110,10 @@ pub(crate) fn use_improving_defaults(
     settings.learner.n_step = 5;
     settings.learner.policy_rate_share = 0.3;
     settings.learner.average_mix = 0.005;
-    if task.spaces.has_many_controls() {
+    // A short run, inferred actions and a hand's many joints each need more updates for a step.
+    let needs_updates =
+        demos.steps_to_improve() < 400_000 || imitation.inverse_model || is_dexterous(task.spaces);
+    if task.spaces.has_many_controls() && needs_updates {
         settings.learner.steps_per_update = 8.0;
     }
     if settings.network.head == ContinuousHead::Flow {
@@ -124,11 +127,6 @@ pub(crate) fn use_improving_defaults(
         imitation.value_weight = 0.2;
     } else if task.spaces.has_many_controls() {
         imitation.trust_radius = 0.2;
-        if asked.env_reward_weight == 0.0 {
-            // A few controls are cloned well, and the critics' errors would only blur that.
-            let controls = task.spaces.action.features() as f64;
-            imitation.value_weight = imitation.value_weight.min(0.1 * controls.sqrt());
-        }
     }
     true
 }
