@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use understudy_common::message::{Results, Score};
 use understudy_common::settings::EvaluationSettings;
 use understudy_common::{Column, History};
-use understudy_envs::{EnvError, Environments};
+use understudy_envs::{EnvError, EnvSpec, Environments};
 
 use crate::history_writer::{HistoryWriter, StepOptions};
 use crate::{Decision, PolicyRunner};
@@ -16,6 +16,12 @@ const MOST_SAMPLED_EPISODES: usize = 200;
 /// Returns how many environments to open for this many episodes.
 pub fn parallel_episodes(episodes: usize) -> usize {
     episodes.min(MAX_PARALLEL_EPISODES)
+}
+
+/// Returns how many copies of this environment to open for this many episodes. Copies in one Python
+/// process may share a simulator, so there are never more of those than `most`.
+pub fn copies_for(env: &EnvSpec, episodes: usize, most: usize) -> usize {
+    parallel_episodes(if env.is_python() { episodes.min(most) } else { episodes })
 }
 
 /// Scores a policy over `episodes`, and calls `on_step` at each step. Episode i starts from `seed +
@@ -48,7 +54,7 @@ pub fn evaluate_and_sample(
     let mut returns = vec![0.0; episodes];
     let mut shaped = 0.0;
     let has_opponent = envs.spaces().two_players && runner.seats_in_turn() > 0;
-    play(envs, runner, episodes, seed, on_step, |episode, writers, envs| {
+    play(envs, runner, episodes, sampled, seed, on_step, |episode, writers, envs| {
         let side = if has_opponent && episode % 2 == 1 { -1.0 } else { 1.0 };
         returns[episode] = side * mean(writers.iter().map(|writer| writer.total_reward));
         shaped += mean(writers.iter().map(|writer| writer.total_shaped_reward));
@@ -105,7 +111,15 @@ pub fn record(
     seed: u64,
 ) -> Result<Vec<History>, EnvError> {
     let mut played: Vec<Vec<HistoryWriter>> = (0..episodes).map(|_| Vec::new()).collect();
-    play(envs, runner, episodes, seed, || (), |episode, writers, _| played[episode] = writers)?;
+    play(
+        envs,
+        runner,
+        episodes,
+        episodes,
+        seed,
+        || (),
+        |episode, writers, _| played[episode] = writers,
+    )?;
     Ok(played.into_iter().flatten().map(HistoryWriter::into_history).collect())
 }
 
@@ -118,29 +132,32 @@ pub fn play_back(
     env.reset(&[(0, seed)])?;
     let blank = History::new(env.spaces());
     let seats = 0..env.spaces().seats;
-    let mut writers: Vec<_> = seats
-        .map(|seat| HistoryWriter::begin(&blank, env.timestep(), seat, env.spaces(), seed))
-        .collect();
+    let mut writers =
+        Vec::from_iter(seats.map(|seat| HistoryWriter::after_reset(&blank, env, seat, seed)));
     for actions in steps {
         env.step(&actions)?;
         let decision = Decision { actions, ..Decision::default() };
         for writer in &mut writers {
-            writer.advance(&decision, env.timestep(), StepOptions::default());
+            writer.advance(&decision, env.timestep(), StepOptions::plain(env, writer.row()));
         }
     }
+    writers.retain(|writer| !writer.is_waiting);
     Ok(writers.into_iter().map(HistoryWriter::into_history).collect())
 }
 
-/// Plays the episodes in a batch, and hands each one's number and writers to `finished`.
+/// Plays the episodes in a batch, and hands each one's number and writers to `finished`. Only the
+/// first `observed` episodes keep their observations, which can be large.
 fn play(
     envs: &mut dyn Environments,
     runner: &mut PolicyRunner,
     episodes: usize,
+    observed: usize,
     seed: u64,
     mut on_step: impl FnMut(),
     mut finished: impl FnMut(usize, Vec<HistoryWriter>, &dyn Environments),
 ) -> Result<(), EnvError> {
     let blank = History::new(envs.spaces());
+    let blind = History { observations: Vec::new(), ..blank.clone() };
     let seats = envs.spaces().seats;
     let count = envs.timestep().dones.len() / seats;
     // Each environment has an episode number and its writers. Once every episode has begun, an
@@ -157,15 +174,9 @@ fn play(
         envs.reset(&starts)?;
         for ((&env, episode), &(_, seed)) in numbered.zip(&starts) {
             let own = runner.begin_episode(env, episode, seed).into_iter();
-            let writers = own.map(|seat| {
-                HistoryWriter::begin(
-                    &blank,
-                    envs.timestep(),
-                    env * seats + seat,
-                    envs.spaces(),
-                    seed,
-                )
-            });
+            let blank = if episode < observed { &blank } else { &blind };
+            let writers =
+                own.map(|seat| HistoryWriter::after_reset(blank, envs, env * seats + seat, seed));
             watched[env] = (episode < episodes).then(|| (episode, writers.collect()));
         }
         begun += ended.len();
@@ -174,20 +185,22 @@ fn play(
         }
         on_step();
         let decision = runner.decide(envs.timestep())?;
+        (0..count * seats).filter(|&row| envs.is_waiting(row)).for_each(|row| runner.reset(row));
         let playing = Vec::from_iter((0..count).filter(|&env| watched[env].is_some()));
         envs.step_among(&playing, &decision.actions)?;
         for writer in watched.iter_mut().flatten().flat_map(|(_, writers)| writers) {
-            writer.advance(&decision, envs.timestep(), StepOptions::default());
+            writer.advance(&decision, envs.timestep(), StepOptions::plain(envs, writer.row()));
         }
         ended = envs.timestep().ended(seats).collect();
-        for (episode, writers) in ended.iter().filter_map(|&env| watched[env].take()) {
+        for (episode, mut writers) in ended.iter().filter_map(|&env| watched[env].take()) {
+            writers.retain(|writer| !writer.is_waiting);
             finished(episode, writers, envs);
         }
     }
 }
 
 fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = values.len() as f64;
+    let count = values.len().max(1) as f64;
     values.sum::<f64>() / count
 }
 

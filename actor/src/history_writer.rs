@@ -3,7 +3,7 @@
 //! piece of an episode that holds its windows whole.
 
 use understudy_common::{Done, History, HistorySlice, Spaces, Window};
-use understudy_envs::Timestep;
+use understudy_envs::{Environments, Timestep};
 
 use crate::Decision;
 
@@ -24,6 +24,8 @@ pub(crate) struct HistoryWriter {
     /// The policy's recurrent state at the first sampleable step of the next slice.
     memory: Vec<f32>,
     is_over: bool,
+    /// Whether the seat has yet to join its episode.
+    pub(crate) is_waiting: bool,
     /// The steps taken since the environment's reset, over all lives.
     pub(crate) steps: usize,
     /// The player to move, which is +1 unless two players alternate.
@@ -44,6 +46,8 @@ pub(crate) struct StepOptions<'a> {
     pub(crate) reward: Option<f32>,
     /// Whether a termination is stored as a time limit.
     pub(crate) truncates: bool,
+    /// Whether the seat is still waiting after the step.
+    pub(crate) is_waiting: bool,
     /// The weight of any shaped reward.
     pub(crate) shaping: f32,
     pub(crate) clip_rewards: bool,
@@ -62,6 +66,13 @@ pub(crate) struct SliceShape {
     /// The number of steps from one window's start to the next.
     pub(crate) stride: usize,
     pub(crate) memory_width: usize,
+}
+
+impl StepOptions<'_> {
+    /// Stores the latest step of this row as it is.
+    pub(crate) fn plain(envs: &dyn Environments, row: usize) -> Self {
+        Self { is_waiting: envs.is_waiting(row), ..Self::default() }
+    }
 }
 
 impl HistoryWriter {
@@ -84,6 +95,7 @@ impl HistoryWriter {
             versions: Vec::new(),
             memory: Vec::new(),
             is_over: false,
+            is_waiting: false,
             steps: 0,
             to_play: 1,
             two_players: spaces.two_players,
@@ -95,7 +107,19 @@ impl HistoryWriter {
         writer
     }
 
-    /// Appends the step that `decision` led to. Returns false if the history had already ended.
+    /// Starts the episode of a row that has just been reset, and that may have to wait for it.
+    pub(crate) fn after_reset(
+        blank: &History,
+        envs: &dyn Environments,
+        row: usize,
+        episode_id: u64,
+    ) -> Self {
+        let writer = Self::begin(blank, envs.timestep(), row, envs.spaces(), episode_id);
+        Self { is_waiting: envs.is_waiting(row), ..writer }
+    }
+
+    /// Appends the step that `decision` led to. Returns false if the history had already ended, or
+    /// had not begun.
     pub(crate) fn advance(
         &mut self,
         decision: &Decision,
@@ -103,6 +127,12 @@ impl HistoryWriter {
         options: StepOptions,
     ) -> bool {
         if self.is_over {
+            return false;
+        }
+        if self.is_waiting {
+            self.is_waiting = options.is_waiting;
+            self.history = self.history.empty_like();
+            self.observe(timestep);
             return false;
         }
         let row = self.row;

@@ -15,7 +15,9 @@ mod watchdog;
 mod workers;
 
 pub use benchmark::benchmark_search;
-pub use episodes::{evaluate, evaluate_and_sample, parallel_episodes, play_back, record};
+pub use episodes::{
+    copies_for, evaluate, evaluate_and_sample, parallel_episodes, play_back, record,
+};
 pub use released::*;
 pub use runner::{AnyPolicy, PolicyRunner};
 pub use service::{Options, run};

@@ -51,7 +51,7 @@ impl<Work> Restarts<Work> {
             let work = match self.work.take() {
                 Some(work) => Ok(work),
                 None => match (self.open)(&EnvSpec::of(&self.spec), count) {
-                    Ok(envs) if envs.spaces() != &self.spec.spaces => {
+                    Ok(envs) if !self.spec.spaces.fit_within(envs.spaces()) => {
                         return Err(ActorError::OtherSpaces(self.spec.env.clone()));
                     }
                     opened => opened.and_then(|envs| activity.during(|| build(envs))),

@@ -1,5 +1,6 @@
 //! Steps a batch of environments and gathers their slices into pushes.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use arc_swap::ArcSwap;
 use rand::RngExt;
 use understudy_agents::{ActorState, uniform};
 use understudy_common::message::Push;
-use understudy_common::{Column, DType, History, Random, RunSpec, TableSpec};
+use understudy_common::{Column, DType, History, HistorySlice, Random, RunSpec, TableSpec};
 use understudy_envs::{EnvError, Environments};
 
 use crate::history_writer::{HistoryWriter, SliceShape, StepOptions};
@@ -21,6 +22,8 @@ use crate::{Mode, TrainedPolicy};
 /// Fewer steps than this are not worth a round trip, unless they have waited for `LONGEST_WAIT`.
 const STEPS_PER_PUSH: usize = 256;
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
+/// A push ends with the slice that takes it past this size.
+const BYTES_PER_PUSH: usize = 16 << 20;
 
 /// One published version of the weights, ready to act. While `policy` is absent, the run is warming
 /// up on random actions.
@@ -41,6 +44,10 @@ pub(crate) struct Rollout {
     blank: History,
     /// Each row of the timestep has a writer, unless the partner plays it.
     writers: Vec<Option<HistoryWriter>>,
+    /// The slices that no push has had room for yet.
+    unsent: VecDeque<HistorySlice>,
+    /// The seed of each environment's next episode.
+    next_seeds: Vec<u64>,
     seating: Seating,
     outliers: Outliers,
     random: Random,
@@ -51,7 +58,7 @@ impl Rollout {
         spec: Arc<RunSpec>,
         table: &TableSpec,
         envs: Box<dyn Environments>,
-        random: Random,
+        mut random: Random,
         acting: &ActingWeights,
     ) -> Result<Self, EnvError> {
         let rows = envs.timestep().dones.len();
@@ -72,6 +79,8 @@ impl Rollout {
             slice_shape,
             blank,
             writers,
+            unsent: VecDeque::new(),
+            next_seeds: all.iter().map(|_| random.random()).collect(),
             seating: Seating::default(),
             outliers: Outliers::default(),
             random,
@@ -88,12 +97,20 @@ impl Rollout {
     ) -> Result<Push, EnvError> {
         let mut push = Push { run_id: self.spec.id.clone(), ..Push::default() };
         let started = Instant::now();
+        let mut bytes = 0;
         loop {
             let current = acting.load();
-            self.step(&current, &mut push, activity)?;
-            activity.advance();
+            if self.unsent.is_empty() {
+                self.step(&current, &mut push, activity)?;
+                activity.advance();
+            }
+            while let Some(slice) = self.unsent.pop_front_if(|_| bytes < BYTES_PER_PUSH) {
+                bytes += slice.history.bytes();
+                push.slices.push(slice);
+            }
             let ready: usize = push.slices.iter().map(|slice| slice.sampleable.len()).sum();
-            if ready >= STEPS_PER_PUSH || (ready > 0 && started.elapsed() >= LONGEST_WAIT) {
+            let is_full = ready >= STEPS_PER_PUSH || bytes >= BYTES_PER_PUSH;
+            if is_full || (ready > 0 && started.elapsed() >= LONGEST_WAIT) {
                 current.policy.iter().for_each(|policy| policy.add_errors(&mut push.slices));
                 return Ok(push);
             }
@@ -121,6 +138,16 @@ impl Rollout {
         let snapshot =
             |env| if spec.settings.game.env_states { self.envs.snapshot(env) } else { None };
         let snapshots: Vec<_> = (0..self.writers.len() / seats).map_while(snapshot).collect();
+        // A row that waits for its episode takes no step, and its policy should remember none.
+        let mut has_stepped = vec![false; self.writers.len() / seats];
+        for (row, state) in self.seating.states.iter_mut().enumerate() {
+            if self.envs.is_waiting(row) {
+                state.begin_episode();
+            } else {
+                has_stepped[row / seats] = true;
+            }
+        }
+        push.env_steps += has_stepped.into_iter().map(u64::from).sum::<u64>();
         self.envs.step(&decision.actions)?;
         activity.advance();
         sleep(Duration::from_secs_f64(actor.step_delay_seconds));
@@ -136,6 +163,7 @@ impl Rollout {
                 .reads_env_reward()
                 .then(|| self.outliers.bounded_reward(timestep.rewards[row])),
             truncates: judges_endings && self.envs.success(row) == Some(true),
+            is_waiting: self.envs.is_waiting(row),
             shaping: actor.shaping_weight(acting.env_steps),
             clip_rewards: spec.settings.game.clip_rewards,
             episode_life: spec.settings.game.episode_life,
@@ -145,16 +173,16 @@ impl Rollout {
             if let Some(writer) = writer
                 && writer.advance(&decision, timestep, options(row))
             {
-                push.slices.extend(writer.take_slice(shape, &self.seating.states[row].memory));
+                self.unsent.extend(writer.take_slice(shape, &self.seating.states[row].memory));
             }
         }
         self.begin_next_lives()?;
         let ended: Vec<usize> = self.envs.timestep().ended(seats).collect();
-        push.env_steps += (self.writers.len() / seats) as u64;
         for env in &ended {
             let writers = self.writers[env * seats..][..seats].iter().flatten();
+            let writers = writers.filter(|writer| !writer.is_waiting);
             let total: f64 = writers.clone().map(|writer| writer.total_reward).sum();
-            push.returns.push(total / writers.count() as f64);
+            push.returns.push(total / writers.count().max(1) as f64);
         }
         self.restart(&ended, acting)
     }
@@ -185,8 +213,7 @@ impl Rollout {
     }
 
     fn restart(&mut self, envs: &[usize], acting: &ActingWeights) -> Result<(), EnvError> {
-        let starts: Vec<(usize, u64)> =
-            envs.iter().map(|&env| (env, self.random.random())).collect();
+        let starts = Vec::from_iter(envs.iter().map(|&env| (env, self.next_seeds[env])));
         self.envs.reset(&starts)?;
         if self.spec.settings.game.env_states && self.blank.env_states.is_absent() {
             self.blank.env_states =
@@ -194,20 +221,14 @@ impl Rollout {
         }
         let seats = self.spec.spaces.seats;
         for (env, seed) in starts {
+            self.next_seeds[env] = self.random.random();
+            self.envs.plan_reset(env, self.next_seeds[env]);
             let own_seat = acting.partner.as_ref().map(|_| self.random.random_range(0..seats));
             for (seat, row) in (env * seats..(env + 1) * seats).enumerate() {
                 let side = Side::of(seat, own_seat);
                 self.seating.seat(row, side, ActorState::new(self.random.random()));
                 // The seed names the episode, so its start can be played again.
-                let begin = || {
-                    HistoryWriter::begin(
-                        &self.blank,
-                        self.envs.timestep(),
-                        row,
-                        &self.spec.spaces,
-                        seed,
-                    )
-                };
+                let begin = || HistoryWriter::after_reset(&self.blank, &*self.envs, row, seed);
                 self.writers[row] = (side == Side::Own).then(begin);
             }
         }

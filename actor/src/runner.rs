@@ -62,9 +62,10 @@ impl PolicyRunner {
         self.policy.decide(&self.spaces, timestep, &mut self.seating.states[seat..=seat])
     }
 
-    /// Clears the memory, noise and chunk of one seat of environment 0. Its random stream goes on.
-    pub fn reset(&mut self, seat: usize) {
-        self.seating.states[seat].begin_episode();
+    /// Clears the memory, noise and chunk of one row, which in environment 0 is a seat. Its random
+    /// stream goes on.
+    pub fn reset(&mut self, row: usize) {
+        self.seating.states[row].begin_episode();
     }
 
     /// Calls `ask` and then restores every actor state, so the next real call gives the same action

@@ -17,8 +17,7 @@ use crate::restarts::{Open, Restarts};
 use crate::rollout::{ActingWeights, Rollout};
 use crate::watchdog::{Activity, Watchdog};
 use crate::{
-    ActorError, AnyPolicy, Options, PolicyRunner, TrainedPolicy, evaluate_and_sample,
-    parallel_episodes,
+    ActorError, AnyPolicy, Options, PolicyRunner, TrainedPolicy, copies_for, evaluate_and_sample,
 };
 
 pub(crate) const ROLLOUT: &str = "rollout";
@@ -62,9 +61,9 @@ impl Workers {
         random: &mut Random,
     ) -> Result<Self, ActorError> {
         spec.settings.validate()?;
-        if let Some(module) = EnvSpec::of(&spec).module()
-            && !options.allowed_modules.iter().any(|allowed| allowed == module)
-        {
+        let env = EnvSpec::of(&spec);
+        let is_allowed = |module: &&str| options.allowed_modules.iter().any(|each| each == module);
+        if let Some(module) = env.modules().into_iter().find(|module| !is_allowed(module)) {
             return Err(ActorError::ModuleNotAllowed(module.escape_debug().to_string()));
         }
         let count = options.envs.unwrap_or(spec.settings.actor.envs);
@@ -106,8 +105,10 @@ impl Workers {
         let waiting = queued_jobs.clone();
         let mut job_loader = loader.clone();
         let mut evaluation_envs = Restarts::new(actor, spec.clone(), open);
+        let copies = copies_for(&env, spec.settings.evaluation.episodes, count);
         let evaluating = spawn(EVALUATION, move |activity| {
-            let mut score = |job| score(&job, &mut job_loader, &mut evaluation_envs, activity);
+            let mut score =
+                |job| score(&job, &mut job_loader, &mut evaluation_envs, copies, activity);
             let _ = waiting.iter().try_for_each(|job| scored.send(score(job)).ok());
         })?;
         let watchdogs = [(ROLLOUT, collecting), (EVALUATION, evaluating)];
@@ -158,7 +159,7 @@ impl Loader {
                     TrainedPolicy::load(archive.spec()?.into(), &archive, &self.compute)
                 })
                 .map_err(ActorError::Weights)?;
-            if partner.spec().spaces != self.spec.spaces {
+            if !partner.spec().spaces.fit_within(&self.spec.spaces) {
                 return Err(ActorError::OtherSpaces(partner.spec().env.escape_debug().to_string()));
             }
             self.partner = Some((weights.clone(), partner));
@@ -182,6 +183,7 @@ fn score(
     job: &EvaluationJob,
     loader: &mut Loader,
     evaluation_envs: &mut Restarts<Box<dyn Environments>>,
+    copies: usize,
     activity: &Activity,
 ) -> Result<Evaluation, ActorError> {
     within("evaluation.episodes", job.episodes, 1..=MAX_EPISODES)?;
@@ -208,7 +210,7 @@ fn score(
         let milliseconds = started.elapsed().as_millis() as u64;
         Ok(Evaluation { weights_version: job.weights.version, score, milliseconds })
     };
-    evaluation_envs.attempt(parallel_episodes(settings.episodes), activity, Ok, play)
+    evaluation_envs.attempt(copies, activity, Ok, play)
 }
 
 /// Starts a named thread, and returns the watchdog for it.

@@ -8,6 +8,7 @@ mod builder;
 mod distance;
 mod learning;
 pub mod reward;
+mod sizing;
 mod task;
 
 mod bc;
@@ -24,6 +25,7 @@ pub use bc::candidates::{Candidate, candidates};
 pub use builder::{Abilities, Builder};
 pub use distance::{Demonstrated, Distance};
 pub use learning::{DemoSampler, Learner, LearnerSetup, Metrics, TrainingBatch, Update};
+pub use sizing::MemoryNeeds;
 pub use task::{DemoStats, Task, check, clone_spec, default_settings, default_spec};
 
 /// Every algorithm. The first that can act in an environment is the usual default.

@@ -4,9 +4,10 @@ use understudy_common::settings::{
     ContinuousHead, DiscriminatorKind, ImitationSettings, ReplaySettings, RewardForm, Sampler,
     Settings,
 };
-use understudy_common::{Algorithm, History, RunSpec, Space, Spaces};
+use understudy_common::{Algorithm, History, RunSpec, Spaces};
 
 use crate::bc::Cloning;
+use crate::sizing::shrink_for_large_observations;
 use crate::{ALGORITHMS, Abilities, Builder};
 
 /// A policy goes far beyond what its normaliser was fitted to, so only a wild input is clipped.
@@ -16,27 +17,40 @@ const INPUT_LIMIT: f64 = 100.0;
 const EVALUATION_STATES: usize = 1_000;
 const COMPARISON_WORK: usize = 200_000_000;
 
-/// All that defaults may depend on. It leaves out the environment's id and reward on purpose.
+/// All that defaults may depend on. It leaves out the environment's id on purpose, and the reward
+/// of a run that imitates.
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
     pub spaces: &'a Spaces,
     pub demos: Option<DemoStats>,
     /// Whether the run begins with another run's policy.
     pub has_start: bool,
+    /// The size of the largest return of random play in a game of turns, or else 0.
+    pub largest_return: f64,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(spaces: &'a Spaces, demos: Option<DemoStats>) -> Self {
+        Self { spaces, demos, has_start: false, largest_return: 0.0 }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct DemoStats {
     pub episodes: usize,
     pub steps: usize,
+    /// Whether any episode has actions.
     pub has_actions: bool,
+    /// Whether any episode has none.
+    pub lacks_actions: bool,
     /// Whether any episode ends with a termination, as opposed to a time limit.
     pub terminates: bool,
 }
 
 impl DemoStats {
     /// This stands in where only the presence of demonstrations matters.
-    pub const ANY: Self = Self { episodes: 1, steps: 0, has_actions: true, terminates: true };
+    pub const ANY: Self =
+        Self { episodes: 1, steps: 0, has_actions: true, lacks_actions: false, terminates: true };
 
     /// A robot needs about 2,500 episodes of practice, and fewer if they are long.
     pub(crate) fn steps_to_improve(self) -> u64 {
@@ -81,6 +95,7 @@ pub fn default_settings(builder: &dyn Builder, task: &Task, requested: &Settings
         settings.learner.critic_warmup = 1_500;
     }
     builder.defaults(task, requested, &mut settings);
+    shrink_for_large_observations(builder, spaces, &mut settings);
     settings
 }
 
@@ -90,7 +105,7 @@ pub fn clone_spec(spec: &RunSpec, demos: &[History]) -> RunSpec {
         return spec.clone();
     }
     let stats = DemoStats { steps: demos.iter().map(History::len).sum(), ..DemoStats::ANY };
-    let task = Task { spaces: &spec.spaces, demos: Some(stats), has_start: false };
+    let task = Task::new(&spec.spaces, Some(stats));
     let learner = default_settings(&Cloning, &task, &spec.settings).learner;
     let settings = Settings { learner, imitation: None, table: None, ..spec.settings.clone() };
     let settings = Settings { replay: ReplaySettings::default(), ..settings };
@@ -105,11 +120,7 @@ pub fn default_spec(
     imitating: bool,
 ) -> RunSpec {
     let demos = imitating.then_some(DemoStats::ANY);
-    let settings = default_settings(
-        builder,
-        &Task { spaces: &spaces, demos, has_start: false },
-        &Settings::default(),
-    );
+    let settings = default_settings(builder, &Task::new(&spaces, demos), &Settings::default());
     RunSpec::with_settings(env, spaces, builder.algorithm(), settings)
 }
 
@@ -149,7 +160,7 @@ pub fn check(builder: &dyn Builder, spec: &RunSpec) -> Result<(), String> {
     } else if is_flow && !abilities.flow_head {
         let others = names_of(|can| can.flow_head);
         format!("{algo} cannot train a flow head; use --algo {others}, or network.head=gaussian")
-    } else if !matches!(spec.spaces.action, Space::Box(_)) && (is_flow || network.chunk_steps > 1) {
+    } else if !spec.spaces.action.is_continuous() && (is_flow || network.chunk_steps > 1) {
         format!(
             "network.head and network.chunk_steps apply to continuous actions, and those of {env} \
              are {}; leave the keys out",
@@ -180,7 +191,7 @@ fn use_imitation_defaults(
         ImitationSettings { judge_endings: !demos.terminates, ..Default::default() };
     // With this share, the reward draws the policy on to the end of the task, and not to dawdle.
     imitation.ending_share = 0.3;
-    if !demos.has_actions {
+    if demos.lacks_actions {
         imitation.discriminator = DiscriminatorKind::StateTransition;
     }
     // A user who asks for `state-only` has actions that are not to be trusted.
@@ -242,6 +253,8 @@ fn names_of(is_able: impl Fn(Abilities) -> bool) -> String {
 #[cfg(test)]
 mod tests {
     #![allow(deprecated)]
+
+    use understudy_common::Space;
 
     use super::*;
 

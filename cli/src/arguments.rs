@@ -159,16 +159,8 @@ pub(crate) enum Command {
         /// Episodes in any format that `demos` reads
         path: PathBuf,
     },
-    /// Check and describe demonstrations
-    Demos {
-        path: PathBuf,
-        /// Also check that they fit this environment
-        #[arg(long, value_name = "ID")]
-        env: Option<String>,
-        /// A keyword argument for that environment, as env_kwargs.NAME=VALUE
-        #[arg(long, value_name = "KEY=VALUE", requires = "env")]
-        set: Vec<String>,
-    },
+    /// Check and describe demonstrations, or convert and merge them
+    Demos(DemosFlags),
     /// List the built-in environments and their spaces
     Envs,
     /// Print a script that completes commands and flags in a shell
@@ -183,12 +175,15 @@ pub(crate) enum Command {
 pub struct RunFlags {
     /// A TOML file. Flags override it
     pub config: Option<PathBuf>,
-    /// One of `understudy envs`, or Python's as gym:ID, gym:MODULE:ID or pettingzoo:MODULE
+    /// One of `understudy envs`, or Python's as gym:ID, gym:MODULE:ID, pettingzoo:ID or envpool:ID
     #[arg(long, value_name = "ID")]
     pub env: Option<String>,
-    /// Demonstrations to imitate. Without them, the run learns from the environment's reward
+    /// Demonstrations to imitate (repeatable). Without them, the run learns from the environment's reward
     #[arg(long, value_name = "PATH")]
-    pub demos: Option<String>,
+    pub demos: Vec<String>,
+    /// Let a Minari dataset name this Python module for its environment (repeatable)
+    #[arg(long, value_name = "MODULE")]
+    pub allow_module: Vec<String>,
     /// The algorithm's name
     #[arg(long, value_name = "NAME", help = algorithm_help())]
     pub algo: Option<String>,
@@ -222,6 +217,22 @@ pub struct RunFlags {
     /// Set any config key, such as learner.discount=0.99
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct DemosFlags {
+    /// Files, folders or the ids of Minari datasets
+    #[arg(required = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Also check that they fit this environment
+    #[arg(long, value_name = "ID")]
+    pub(crate) env: Option<String>,
+    /// A key such as data.min_return=0 or, for that environment, env_kwargs.NAME=VALUE
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
+    /// Write the episodes that are kept to this NPZ file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: Option<PathBuf>,
 }
 
 #[derive(Args)]

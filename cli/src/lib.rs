@@ -21,6 +21,7 @@ mod commands;
 mod config;
 mod health;
 mod logging;
+mod memory;
 mod output;
 mod plan;
 mod report;

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::arguments::{Common, LogFormat};
+use crate::memory::Roles;
 use crate::{Plan, Report};
 
 const POLL: Duration = Duration::from_millis(5);
@@ -39,6 +40,7 @@ pub(crate) fn supervise(
     common: Common,
     stop: &CancellationToken,
 ) -> Result<Report> {
+    plan.check_memory(Roles::All)?;
     // The learner claims the folder and reads the demonstrations again, so neither is held here.
     plan.claim_folder()?;
     let config = plan.config.clone();
@@ -62,7 +64,8 @@ pub(crate) fn supervise(
     };
     for _ in 0..config.actors {
         let mut flags = vec![replay_flag.clone(), format!("--device={}", config.device)];
-        flags.extend(config.env_spec()?.module().map(|module| format!("--allow-module={module}")));
+        let env = config.env_spec()?;
+        flags.extend(env.modules().iter().map(|module| format!("--allow-module={module}")));
         cluster.actors.push(Role::start("actor", flags, launcher)?);
     }
     while !stop.is_cancelled()

@@ -99,38 +99,51 @@ fn numbers(value: &Value, shape: &[usize]) -> Option<Vec<f64>> {
     Some(items.iter().map(|item| numbers(item, inner)).collect::<Option<Vec<_>>>()?.concat())
 }
 
-/// Reads an action mask of booleans, or of 0 and 1 as Gymnasium writes them.
-pub(crate) fn read_mask(flags: &[Value], action: &Space) -> Result<Column> {
-    let &Space::Discrete(choices) = action.parts()[0].1 else {
+/// Reads an action mask of booleans, or of 0 and 1 as Gymnasium writes them. The flags of several
+/// branches may be in one list, or in a list for each.
+pub(crate) fn read_mask(mask: &Value, spaces: &Spaces) -> Result<Column> {
+    let branches = spaces.maskable_branches();
+    let Some(width) = branches.last().map(|last| last.flags().end) else {
         bail!("`mask` applies only to discrete actions")
     };
     let flag = |value: &Value| {
         value.as_bool().or(value.as_u64().filter(|&flag| flag <= 1).map(|flag| flag == 1))
     };
-    let flags: Option<Vec<u8>> = flags.iter().map(|value| flag(value).map(u8::from)).collect();
+    let flags = leaves(mask).into_iter().map(|value| flag(value).map(u8::from));
     let flags = flags
-        .filter(|flags| flags.len() == choices)
-        .ok_or_else(|| anyhow!("`mask` must be {choices} booleans"))?;
-    ensure!(flags.contains(&1), "`mask` allows no action");
-    Ok(Column::new(choices, flags))
+        .collect::<Option<Vec<u8>>>()
+        .filter(|flags| flags.len() == width)
+        .ok_or_else(|| anyhow!("`mask` must be {width} booleans"))?;
+    let allows_each = branches.iter().all(|branch| flags[branch.flags()].contains(&1));
+    ensure!(allows_each, "`mask` allows no action");
+    Ok(Column::new(width, flags))
 }
 
 /// Writes a value of `space` as JSON, and takes a column for each of its parts.
 pub(crate) fn write<'a>(columns: &mut impl Iterator<Item = &'a Column>, space: &Space) -> Value {
     match space {
-        Space::Box(array) => {
-            columns.next().map_or(Value::Null, |column| nest(column.values(), &array.shape))
+        Space::Box(array) => columns.next().map_or(Value::Null, |column| match column.dtype() {
+            DType::F32 => nest(column.values::<f32>(), &array.shape),
+            DType::U8 => nest(column.values::<u8>(), &array.shape),
+            DType::I32 => nest(column.values::<i32>(), &array.shape),
+        }),
+        Space::Discrete(_) => {
+            let choice = columns.next().map(|column| column.values::<i32>()[0]);
+            json!(choice.filter(|&choice| choice != ABSENT))
         }
-        Space::Discrete(_) => json!(columns.next().map(|column| column.values::<i32>()[0])),
         Space::MultiDiscrete(_) => json!(columns.next().map(Column::values::<i32>)),
         Space::Dict(entries) => {
             let parts = entries.iter().map(|(key, part)| (key.clone(), write(columns, part)));
-            parts.filter(|(_, value)| value.as_i64() != Some(ABSENT.into())).collect()
+            let mut object: Value = parts.filter(|(_, value)| !value.is_null()).collect();
+            if !space.is_tuple() {
+                return object;
+            }
+            (0..entries.len()).map(|position| object[position.to_string()].take()).collect()
         }
     }
 }
 
-fn nest(values: &[f32], shape: &[usize]) -> Value {
+fn nest<T: Copy + Into<Value>>(values: &[T], shape: &[usize]) -> Value {
     match shape.split_first() {
         Some((length, inner)) => {
             values.chunks(values.len() / length).map(|item| nest(item, inner)).collect()

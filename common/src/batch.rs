@@ -140,6 +140,28 @@ impl Batch {
         self.weights.push(weight);
     }
 
+    /// Appends the windows of a batch that has the same columns and comes from the same table.
+    pub fn append(&mut self, other: Self) {
+        for ((column, _), (source, _)) in self.rows.columns_mut().zip(other.rows.columns()) {
+            column.extend_from(source, 0..source.rows());
+        }
+        self.memories.extend_from(&other.memories, 0..other.memories.rows());
+        self.contexts.extend(other.contexts);
+        self.lengths.extend(other.lengths);
+        self.weights.extend(other.weights);
+        self.ids.extend(other.ids);
+    }
+
+    /// The rows of each window's first `steps` actions, as chunks laid end to end. A chunk that
+    /// runs past its episode's end repeats the last action.
+    pub fn chunk_rows(&self, steps: usize) -> Vec<usize> {
+        let rows = (0..self.len()).flat_map(|window| {
+            let last = self.lengths[window] as usize - 1;
+            (0..steps).map(move |offset| self.step_row(window, offset.min(last)))
+        });
+        rows.collect()
+    }
+
     pub fn len(&self) -> usize {
         self.lengths.len()
     }

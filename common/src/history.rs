@@ -19,7 +19,8 @@ pub struct History {
     pub rewards: Column,
     /// A [`Done`] for each step (`u8`).
     pub dones: Column,
-    /// The actor's signed error, which sets the first priority (`f32`).
+    /// The actor's signed error, which sets the first priority (`f32`). In a demonstration, it is
+    /// the weight with which the step is drawn.
     #[serde(default, skip_serializing_if = "Column::is_absent")]
     pub errors: Column,
     /// The log-probability with which the actor chose the action (`f32`).
@@ -136,6 +137,11 @@ impl History {
         }
     }
 
+    /// Whether the actions are known. A demonstration among others may lack their columns.
+    pub fn has_actions(&self) -> bool {
+        !self.actions.iter().any(Column::is_absent)
+    }
+
     pub fn total_reward(&self) -> f64 {
         self.rewards.values::<f32>().iter().map(|&reward| f64::from(reward)).sum()
     }
@@ -218,6 +224,16 @@ impl History {
             check_values(&self.actions[index], part.choices(), filled, || {
                 format!("actions{suffix}")
             })?;
+        }
+        for branch in spaces.action.branches().into_iter().filter(|_| spaces.functions.is_empty()) {
+            let column = &self.actions[branch.part];
+            if let Some(step) = (0..steps).find(|&step| branch.choice(column, step).is_none()) {
+                let suffix = &spaces.action.parts()[branch.part].0;
+                let column_name = format!("actions{suffix} less {}", branch.start);
+                let value = branch.value(column, step).saturating_sub(branch.start);
+                let choices = branch.choices;
+                return Err(HistoryError::OutOfRange { column: column_name, step, value, choices });
+            }
         }
         let missed = spaces.unit_list().and_then(|units| {
             (0..steps).find_map(|step| {

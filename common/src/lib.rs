@@ -3,6 +3,7 @@
 pub mod access;
 mod algorithm;
 mod batch;
+mod branches;
 mod calls;
 mod column;
 mod figure;
@@ -23,6 +24,7 @@ mod table;
 
 pub use algorithm::{Algorithm, AlgorithmName};
 pub use batch::{Batch, Window};
+pub use branches::Branch;
 pub use calls::{ABSENT, Argument, UnitList};
 pub use column::{Column, DType, Element};
 pub use figure::Figure;

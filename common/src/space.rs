@@ -64,17 +64,37 @@ impl Spaces {
 
     /// Whether an action has three or more continuous numbers, as for a robot's joints.
     pub fn has_many_controls(&self) -> bool {
-        matches!(self.action, Space::Box(_)) && self.action.features() >= 3
+        self.action.is_continuous() && self.action.features() >= 3
     }
 
     /// An empty column for the masks, absent if there are none. A mask has a flag for each choice
-    /// of the first discrete part of the action.
+    /// of each of the [`Self::maskable_branches`].
     pub fn mask_column(&self) -> Column {
-        let choices = self.action.parts().into_iter().find_map(|(_, part)| match part {
-            Space::Discrete(choices) if self.masked => Some(*choices),
-            _ => None,
-        });
-        choices.map_or_else(Column::default, |width| Column::empty(DType::U8, width))
+        let last = self.masked.then(|| self.maskable_branches().pop()).flatten();
+        last.map_or_else(Column::default, |last| Column::empty(DType::U8, last.flags().end))
+    }
+
+    /// Whether a policy with these spaces can act in an environment with the `offered` ones. It may
+    /// use only a part of the range of a continuous action.
+    pub fn fit_within(&self, offered: &Self) -> bool {
+        let (low, high): (Vec<_>, Vec<_>) = self.action.control_bounds().into_iter().unzip();
+        offered.narrowed(&low, &high).is_some_and(|narrowed| narrowed == *self)
+    }
+
+    /// Gives the action's continuous numbers other bounds, or `None` unless there is a pair for
+    /// each, within its own.
+    pub fn narrowed(&self, low: &[f32], high: &[f32]) -> Option<Self> {
+        let own = self.action.control_bounds();
+        let mut bounds = low.iter().copied().zip(high.iter().copied());
+        let is_within = |((low, high), (least, most)): ((f32, f32), &(f32, f32))| {
+            *least <= low && low <= high && high <= *most
+        };
+        let has_each = low.len() == own.len() && high.len() == own.len();
+        (has_each && bounds.clone().zip(&own).all(is_within)).then(|| {
+            let mut narrowed = self.clone();
+            narrowed.action.set_control_bounds(&mut bounds);
+            narrowed
+        })
     }
 }
 
@@ -122,6 +142,34 @@ impl Space {
             Self::MultiDiscrete(choices) => choices,
             Self::Box(_) | Self::Dict(_) => &[],
         }
+    }
+
+    /// The lowest and highest value of each continuous number, in the order of their columns.
+    pub fn control_bounds(&self) -> Vec<(f32, f32)> {
+        match self {
+            Self::Box(array) if array.dtype == DType::F32 => {
+                array.low.iter().copied().zip(array.high.iter().copied()).collect()
+            }
+            Self::Dict(entries) => entries.values().flat_map(Self::control_bounds).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn set_control_bounds(&mut self, bounds: &mut dyn Iterator<Item = (f32, f32)>) {
+        match self {
+            Self::Box(array) if array.dtype == DType::F32 => {
+                (array.low, array.high) = bounds.take(array.low.len()).unzip();
+            }
+            Self::Dict(parts) => {
+                parts.values_mut().for_each(|part| part.set_control_bounds(bounds))
+            }
+            _ => {}
+        }
+    }
+
+    /// The bytes that one element takes in its columns.
+    pub fn row_bytes(&self) -> usize {
+        self.columns().iter().map(Column::row_bytes).sum()
     }
 
     /// An empty column for each part.

@@ -1,44 +1,113 @@
 //! Named arrays of numbers: all that a file format has to offer.
 
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
 use crate::error::ReadProblem;
 
 /// An opened file, or one episode of it. An array that is not asked for is never decoded.
 pub(crate) trait Source {
     fn names(&self) -> Vec<String>;
+
     /// Describes an array without decoding its values, so that limits are checked before memory is
     /// taken.
     fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem>;
-    /// Loads as many values as `describe` promised. It is called once for an array.
-    fn load(&mut self, name: &str) -> Result<Values, ReadProblem>;
+
+    /// Hands over an array's values in pieces of any length, so that it is never held twice.
+    fn stream(&mut self, name: &str, sink: &mut Sink) -> Result<(), ReadProblem>;
+
+    /// Whether a column may be one number of a vector, as `obs_2` is in CSV.
+    fn is_element(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// Numbers the distinct labels of a column, if it holds text.
+    fn labels(&mut self, _name: &str) -> Result<Option<Values>, ReadProblem> {
+        Ok(None)
+    }
 }
 
+/// The receiver of an array's pieces.
+pub(crate) type Sink<'a> = dyn FnMut(Values) -> Result<(), ReadProblem> + 'a;
+
+/// A source that is free to choose hands over this many values at a time.
+pub(crate) const PIECE_VALUES: usize = 1 << 16;
+
 /// An array's shape and element size, which are known before it is loaded.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Layout {
     pub(crate) shape: Vec<usize>,
     /// The memory that one value takes once loaded.
     pub(crate) value_bytes: usize,
+    /// Whether the values are decoded from JPEG.
+    pub(crate) lossy: bool,
 }
 
 impl Layout {
+    pub(crate) fn new(shape: Vec<usize>, value_bytes: usize) -> Self {
+        Self { shape, value_bytes, lossy: false }
+    }
+
     pub(crate) fn len(&self) -> usize {
-        self.shape.iter().fold(1, |len, &axis| len.saturating_mul(axis))
+        product(&self.shape)
     }
 
     pub(crate) fn bytes(&self) -> u64 {
         self.len().saturating_mul(self.value_bytes) as u64
     }
+
+    /// A lone number counts as one row.
+    pub(crate) fn rows(&self) -> usize {
+        self.shape.first().copied().unwrap_or(1)
+    }
+
+    pub(crate) fn row_shape(&self) -> &[usize] {
+        self.shape.get(1..).unwrap_or_default()
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        product(self.row_shape())
+    }
+
+    /// Makes empty values of this layout's type, with room for `len` of them.
+    pub(crate) fn allocate(&self, name: &str, len: usize) -> Result<Values, ReadProblem> {
+        if self.value_bytes == size_of::<u8>() {
+            allocate(name, len).map(Values::Bytes)
+        } else {
+            allocate(name, len).map(Values::Floats)
+        }
+    }
 }
 
-/// A loaded array, with a row for each step.
+fn product(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |len, &axis| len.saturating_mul(axis))
+}
+
+/// Streams an array, and checks that its values fill `layout` exactly.
+pub(crate) fn stream_exactly(
+    source: &mut dyn Source,
+    name: &str,
+    layout: &Layout,
+    sink: &mut Sink,
+) -> Result<(), ReadProblem> {
+    let unfilled = || ReadProblem::damaged(name, "its values do not fill its shape");
+    let mut left = layout.len();
+    source.stream(name, &mut |piece| {
+        left = left.checked_sub(piece.len()).ok_or_else(unfilled)?;
+        sink(piece)
+    })?;
+    if left == 0 { Ok(()) } else { Err(unfilled()) }
+}
+
+/// An array that is loaded whole.
 #[derive(Debug)]
 pub(crate) struct Array {
     /// The array's name, as the file spells it.
     pub(crate) name: String,
-    shape: Vec<usize>,
+    pub(crate) rows: usize,
     /// The number of values in a row.
     pub(crate) width: usize,
-    values: Values,
+    pub(crate) values: Values,
 }
 
 impl Array {
@@ -46,48 +115,38 @@ impl Array {
     pub(crate) fn load(
         source: &mut dyn Source,
         name: &str,
-        layout: Layout,
+        layout: &Layout,
     ) -> Result<Self, ReadProblem> {
-        let values = source.load(name)?;
-        if values.len() != layout.len() {
-            return Err(ReadProblem::damaged(name, "its values do not fill its shape"));
-        }
-        let width = layout.shape.iter().skip(1).product();
-        Ok(Self { name: name.to_owned(), shape: layout.shape, width, values })
+        let mut values = layout.allocate(name, layout.len())?;
+        stream_exactly(source, name, layout, &mut |piece| {
+            values.extend_from(&piece, 0..piece.len());
+            Ok(())
+        })?;
+        Ok(Self { name: name.to_owned(), rows: layout.rows(), width: layout.width(), values })
     }
 
-    pub(crate) fn rows(&self) -> usize {
-        self.shape[0]
-    }
-
-    pub(crate) fn row_shape(&self) -> &[usize] {
-        &self.shape[1..]
+    /// Makes an array with one number in each row.
+    pub(crate) fn list(name: &str, values: Values) -> Self {
+        Self { name: name.to_owned(), rows: values.len(), width: 1, values }
     }
 
     pub(crate) fn number(&self, index: usize) -> f32 {
-        match &self.values {
-            Values::Bytes(values) => f32::from(values[index]),
-            Values::Floats(values) => values[index],
-        }
+        self.values.number(index)
     }
 
-    pub(crate) fn numbers(&self) -> impl Iterator<Item = f32> {
-        (0..self.values.len()).map(|index| self.number(index))
-    }
-
-    pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = f32> {
-        (row * self.width..(row + 1) * self.width).map(|index| self.number(index))
+    pub(crate) fn copy_rows(&self, rows: Range<usize>) -> Values {
+        self.values.copy(rows.start * self.width..rows.end * self.width)
     }
 
     /// Finds the row and value of the first number that is `faulty`.
     pub(crate) fn find(&self, faulty: impl Fn(f32) -> bool) -> Option<(usize, f32)> {
-        let (index, value) = self.numbers().enumerate().find(|&(_, value)| faulty(value))?;
-        Some((index / self.width, value))
+        let index = self.values.numbers().position(faulty)?;
+        Some((index / self.width, self.number(index)))
     }
 }
 
 /// An array's values, in row-major order.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Values {
     /// Flags and pixels, which would take four times the memory as floats.
     Bytes(Vec<u8>),
@@ -115,6 +174,53 @@ impl Values {
         }
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.len() * self.value_bytes()
+    }
+
+    /// Numbers labels from 0, in the order in which they first appear.
+    pub(crate) fn numbering(labels: Vec<String>) -> Self {
+        let mut known = HashMap::new();
+        let number = |label| {
+            let fresh = known.len() as f32;
+            *known.entry(label).or_insert(fresh)
+        };
+        Self::Floats(labels.into_iter().map(number).collect())
+    }
+
+    pub(crate) fn number(&self, index: usize) -> f32 {
+        match self {
+            Self::Bytes(values) => f32::from(values[index]),
+            Self::Floats(values) => values[index],
+        }
+    }
+
+    pub(crate) fn numbers(&self) -> impl Iterator<Item = f32> {
+        (0..self.len()).map(|index| self.number(index))
+    }
+
+    /// Finds the first index in `range` whose value is NaN or infinite.
+    pub(crate) fn not_finite(&self, mut range: Range<usize>) -> Option<usize> {
+        match self {
+            Self::Bytes(_) => None,
+            Self::Floats(values) => range.find(|&index| !values[index].is_finite()),
+        }
+    }
+
+    pub(crate) fn copy(&self, range: Range<usize>) -> Self {
+        match self {
+            Self::Bytes(values) => Self::Bytes(values[range].to_vec()),
+            Self::Floats(values) => Self::Floats(values[range].to_vec()),
+        }
+    }
+
+    pub(crate) fn equals(&self, range: Range<usize>, other: &Self, others: Range<usize>) -> bool {
+        match (self, other) {
+            (Self::Bytes(ours), Self::Bytes(theirs)) => ours[range] == theirs[others],
+            _ => range.zip(others).all(|(ours, theirs)| self.number(ours) == other.number(theirs)),
+        }
+    }
+
     /// Bytes become floats at the first value that is not a byte.
     pub(crate) fn push(&mut self, value: f32) {
         match self {
@@ -125,6 +231,66 @@ impl Values {
                 *self = Self::Floats(widened.chain([value]).collect());
             }
         }
+    }
+
+    pub(crate) fn extend_from(&mut self, source: &Self, range: Range<usize>) {
+        match (&mut *self, source) {
+            (Self::Bytes(values), Self::Bytes(more)) => values.extend_from_slice(&more[range]),
+            (Self::Floats(values), Self::Floats(more)) => values.extend_from_slice(&more[range]),
+            _ => range.for_each(|index| self.push(source.number(index))),
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        match self {
+            Self::Bytes(values) => values.clear(),
+            Self::Floats(values) => values.clear(),
+        }
+    }
+
+    pub(crate) fn into_floats(self) -> Vec<f32> {
+        match self {
+            Self::Bytes(values) => values.into_iter().map(f32::from).collect(),
+            Self::Floats(values) => values,
+        }
+    }
+
+    /// Converts values that are known to be whole numbers from 0 to 255.
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        match self {
+            Self::Bytes(values) => values,
+            Self::Floats(values) => values.into_iter().map(|value| value as u8).collect(),
+        }
+    }
+
+    pub(crate) fn stream(&self, sink: &mut Sink) -> Result<(), ReadProblem> {
+        let mut starts = (0..self.len()).step_by(PIECE_VALUES);
+        starts.try_for_each(|start| sink(self.copy(start..self.len().min(start + PIECE_VALUES))))
+    }
+}
+
+/// Arrays that a reader has already decoded.
+#[derive(Default)]
+pub(crate) struct Decoded(BTreeMap<String, (Vec<usize>, Values)>);
+
+impl Decoded {
+    pub(crate) fn insert(&mut self, name: &str, shape: Vec<usize>, values: Values) {
+        self.0.insert(name.to_owned(), (shape, values));
+    }
+}
+
+impl Source for Decoded {
+    fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem> {
+        let (shape, values) = &self.0[name];
+        Ok(Layout::new(shape.clone(), values.value_bytes()))
+    }
+
+    fn stream(&mut self, name: &str, sink: &mut Sink) -> Result<(), ReadProblem> {
+        self.0[name].1.stream(sink)
     }
 }
 

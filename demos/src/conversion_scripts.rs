@@ -31,22 +31,54 @@ pub(crate) fn lists_of_steps(path: &Path, names: &[&str]) -> String {
 
 /// Makes the script for a pickled list of `imitation`'s trajectories.
 pub(crate) fn pickled_trajectories(path: &Path) -> String {
-    trajectories("import pickle", &format!("pickle.load(open({path:?}, \"rb\"))"))
-}
-
-/// Makes the script for the Hugging Face dataset that `imitation` saves.
-pub(crate) fn saved_trajectories(path: &Path) -> String {
-    trajectories("from imitation.data import serialize", &format!("serialize.load({path:?})"))
-}
-
-fn trajectories(import: &str, load: &str) -> String {
     format!(
         "import numpy as np\n\
-         {import}\n\
-         episodes = list({load})  # each with obs, acts and terminal, as in `imitation`\n\
+         import pickle\n\
+         episodes = list(pickle.load(open({path:?}, \"rb\")))  # each with obs, acts and terminal\n\
          names = [name for name in (\"obs\", \"acts\", \"rews\") if hasattr(episodes[0], name)]\n\
          arrays = {{name: np.concatenate([getattr(e, name) for e in episodes]) for name in names}}\n\
          indices = np.cumsum([len(e.acts) for e in episodes])[:-1]\n\
          np.savez(\"converted.npz\", indices=indices, terminal=[e.terminal for e in episodes], **arrays)"
+    )
+}
+
+/// Makes the script for a Zarr store, such as Diffusion Policy's.
+pub(crate) fn zarr(path: &Path) -> String {
+    format!(
+        "import numpy as np, zarr\n\
+         def arrays(group, prefix=\"\"):\n    \
+             found = {{prefix + name: array[...] for name, array in group.arrays()}}\n    \
+             for name, inner in group.groups():\n        \
+                 found |= arrays(inner, \"\" if name in (\"data\", \"meta\") else f\"{{prefix}}{{name}}/\")\n    \
+             return found\n\
+         np.savez(\"converted.npz\", **arrays(zarr.open({path:?}, mode=\"r\")))"
+    )
+}
+
+/// Makes the script for the folder of a TensorFlow dataset in RLDS's layout.
+pub(crate) fn rlds(folder: &Path) -> String {
+    format!(
+        "import numpy as np, tensorflow_datasets as tfds\n\
+         episodes = tfds.as_numpy(tfds.builder_from_directory({folder:?}).as_dataset(split=\"train\"))\n\
+         def plain(name, rows):\n    \
+             if not isinstance(rows[0], dict):\n        \
+                 return [(name[1:], np.array(rows))]\n    \
+             return [a for k in rows[0] for a in plain(f\"{{name}}/{{k}}\", [r[k] for r in rows])]\n\
+         np.savez(\"converted.npz\", **dict(plain(\"\", [s for e in episodes for s in e[\"steps\"]])))"
+    )
+}
+
+/// Makes the script that decodes a LeRobot dataset's videos. LeRobot gives a frame with channels
+/// first, from 0 to 1.
+pub(crate) fn lerobot(folder: &Path) -> String {
+    format!(
+        "import numpy as np\n\
+         from lerobot.datasets.lerobot_dataset import LeRobotDataset\n\
+         data = LeRobotDataset(\"local/data\", root={folder:?})\n\
+         def plain(name, value):\n    \
+             is_frame = name in data.meta.camera_keys\n    \
+             return (value * 255).round().byte().permute(1, 2, 0) if is_frame else value\n\
+         rows = [{{k: np.asarray(plain(k, row[k])) for k in data.features}} for row in data]\n\
+         np.savez(\"converted.npz\", **{{k: np.stack([row[k] for row in rows]) for k in rows[0]}})"
     )
 }

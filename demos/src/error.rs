@@ -18,9 +18,11 @@ pub enum DemoError {
     Write { path: PathBuf, problem: String },
 }
 
-const FORMATS: &str = "Demonstrations are NPZ, HDF5, CSV or JSON Lines files, or Minari datasets";
+const FORMATS: &str = "Demonstrations are NPZ, HDF5, Parquet, CSV, JSON or ML-Agents files, or \
+                       Minari, LeRobot or Hugging Face folders";
 const NAME_THEM: &str = "Name the data `observations`, `actions`, `rewards`, `terminations` and \
-                         `truncations`, and number the columns of a vector, as in `obs_0`, `obs_1`";
+                         `truncations`, and number the columns of a vector, as in `obs_0`, \
+                         `obs_1`; or map your names, as with `--set data.names=observations=NAME`";
 const SAME_ENVIRONMENT: &str = "Check that they were recorded in this environment";
 
 /// Why a file could not be read, whatever the environment.
@@ -40,8 +42,6 @@ pub(crate) enum ReadProblem {
     Empty,
     #[error("it is neither UTF-8 text nor a known format. {FORMATS}; save text as UTF-8")]
     UnknownFormat,
-    #[error("it is {0}, which is not read. {FORMATS}")]
-    OtherFormat(&'static str),
     #[error("it is a single .npy array. Save named arrays with `numpy.savez`. {NAME_THEM}")]
     LoneArray,
     #[error("the file is truncated or damaged ({0}). Record or copy it again")]
@@ -58,11 +58,47 @@ pub(crate) enum ReadProblem {
          trust the file, convert it in Python and use converted.npz:\n\n{script}"
     )]
     Pickled { what: String, script: String },
+    #[error("it is {what}, which is not read. {remedy}")]
+    Foreign { what: &'static str, remedy: String },
+    #[error("no path was given. Name a file or a folder")]
+    NoPaths,
     #[error(
-        "it is a Hugging Face dataset, which is not read. If `imitation` saved it, convert it in \
-         Python and use converted.npz:\n\n{script}"
+        "there is no such file, and no Minari dataset with that id in {root}. Check the path, or \
+         run `minari download {id}`"
     )]
-    HuggingFace { script: String },
+    NotDownloaded { id: String, root: PathBuf },
+    #[error("`data.{setting}` {problem}")]
+    Setting { setting: &'static str, problem: String },
+    #[error(
+        "`data.names` has `{0}`, but takes ROLE=NAME, where ROLE is `observations`, \
+         `next_observations`, `actions`, a part such as `observations/arm`, `rewards`, \
+         `terminations`, `truncations`, `terminals`, `dones`, `episode_starts`, `episode`, \
+         `episode_lengths`, `action_masks`, `weights` or `success`"
+    )]
+    BadMapping(String),
+    #[error("`data.names` has `{name}`, which is not there. Choose from {present}")]
+    UnknownName { name: String, present: String },
+    #[error(
+        "the weights of the kept steps are all 0, or too large for float32. Change the weights or \
+         `data.path_weights`"
+    )]
+    UselessWeights,
+    #[error(
+        "`{name}` is blank or NaN at row {row}, which only a row with an episode's last \
+         observation may be. Fix or remove that episode"
+    )]
+    BlankAction { name: String, row: usize },
+    #[error(
+        "`{name}` is a link to {target}, which is not there or lies outside this file's folder. \
+         Put a linked file beside this one, or store the array itself"
+    )]
+    BrokenLink { name: String, target: String },
+    #[error("the rows of `{name}` differ in shape. Pad them, or leave it out with `data.names`")]
+    Ragged { name: String },
+    #[error("item {index}: {problem}")]
+    Item { index: usize, problem: String },
+    #[error("it is not valid JSON ({0}). Save it again, without comments, NaN or Infinity")]
+    Json(String),
     #[error(
         "`{name}` has {found}, but must hold floats, integers or booleans. Save it again as a \
          plain array of numbers"
@@ -77,7 +113,7 @@ pub(crate) enum ReadProblem {
     BadVersion { name: String },
     #[error("it is missing `{missing}`; it has {present}. {NAME_THEM}")]
     Missing { missing: String, present: String },
-    #[error("`{0}` and `{1}` name the same thing. Remove or rename one of them")]
+    #[error("`{0}` and `{1}` name the same thing. Choose one with `--set data.names=ROLE=NAME`")]
     Ambiguous(String, String),
     #[error("`{name}` has shape {shape:?}, but must have {expected}")]
     Shape { name: String, shape: Vec<usize>, expected: String },
@@ -99,10 +135,13 @@ pub(crate) enum ReadProblem {
          episode and then by step"
     )]
     Interleaved { name: String, row: usize },
-    #[error("it has {found}, but {first} has {expected}. Keep only files of one kind in a folder")]
+    #[error(
+        "it has {found}, but {first} has {expected}. Read only files of one kind together, and \
+         give those without actions as a path of their own"
+    )]
     UnlikeFiles { found: String, first: String, expected: String },
     #[error(
-        "its metadata.json declares {declared} steps, but the episodes have {found}. Copy or \
+        "its metadata declares {declared} steps, but the episodes have {found}. Copy or \
          download the dataset again"
     )]
     Incomplete { declared: u64, found: u64 },
@@ -135,6 +174,14 @@ impl ReadProblem {
     }
 }
 
+/// Refuses a dataset whose episodes do not have the steps that it declares.
+pub(crate) fn check_steps(declared: u64, found: u64) -> Result<(), ReadProblem> {
+    if declared == found {
+        return Ok(());
+    }
+    Err(ReadProblem::Incomplete { declared, found })
+}
+
 pub(crate) fn damaged<E: Display>(name: &str) -> impl FnOnce(E) -> ReadProblem {
     move |cause| ReadProblem::damaged(name, cause)
 }
@@ -153,6 +200,8 @@ pub(crate) enum Mismatch {
          `next_observations`, or check the episode numbers and flags"
     )]
     NoTransitions,
+    #[error("every step that training keeps has weight 0. Change the weights")]
+    NoWeight,
     #[error("episode {0} is not valid: {1}. {SAME_ENVIRONMENT}")]
     Invalid(usize, HistoryError),
 }
@@ -162,6 +211,11 @@ pub(crate) enum Mismatch {
 pub(crate) enum WriteProblem {
     #[error("there are no steps to write. Record at least one episode")]
     NoSteps,
+    #[error(
+        "some masks have {0} flags and others {1}. Leave them out with `--set \
+         data.names=action_masks=`"
+    )]
+    UnlikeMasks(usize, usize),
     #[error("episode {0} is not valid: {1}")]
     Invalid(usize, HistoryError),
     #[error("it is a folder or a device. Name a file, such as demos.npz")]

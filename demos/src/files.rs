@@ -1,62 +1,81 @@
 //! Walks the path that the user named, and tells each file's format from its first bytes.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
-use crate::array::{Source, same_shape};
-use crate::arrow::Arrow;
-use crate::error::{ReadProblem, damaged_file, list};
-use crate::limits::{self, Usage};
+use crate::error::{ReadProblem, check_steps, damaged_file, list};
+use crate::load::{Loader, joined};
+use crate::minari::{self, Environment, Metadata};
 use crate::npz::Npz;
-use crate::table::{Format, Table};
-use crate::{conversion_scripts, hdf5, text};
+use crate::{arrow, conversion_scripts, foreign, hdf5, lerobot, limits, ml_agents, text};
 
-/// Only files with these extensions are read from a folder. Some are listed only to be refused with
-/// advice.
-const EXTENSIONS: [&str; 11] =
-    ["npz", "hdf5", "h5", "arrow", "csv", "tsv", "jsonl", "ndjson", "parquet", "pkl", "pickle"];
-const MINARI_METADATA: &str = "metadata.json";
+/// Only files with these extensions are read from a folder. Pickles are listed only to be refused
+/// with advice.
+const EXTENSIONS: [&str; 13] = [
+    "npz", "hdf5", "h5", "arrow", "feather", "csv", "tsv", "jsonl", "ndjson", "parquet", "demo",
+    "pkl", "pickle",
+];
 
-/// Reads at least one table, and returns notes on what was skipped.
-pub(crate) fn read(path: &Path) -> Result<(Vec<Table>, Vec<String>), ReadProblem> {
-    let path = match path.parent() {
-        Some(folder) if path.ends_with(MINARI_METADATA) && path.exists() => &folder.join("."),
-        _ => path,
-    };
-    let mut walk = Walk::default();
+/// Adds at least one table, and returns the environment of each Minari dataset, or one `None`.
+pub(crate) fn read(
+    path: &Path,
+    loader: &mut Loader,
+) -> Result<Vec<Option<Environment>>, ReadProblem> {
+    let metadata = [minari::METADATA, lerobot::INFO].into_iter().find(|name| path.ends_with(name));
+    let levels = metadata.filter(|_| path.exists()).map(|name| name.split('/').count());
+    let dataset = levels.and_then(|levels| path.ancestors().nth(levels));
+    let path = &dataset.map_or_else(|| path.to_owned(), |folder| folder.join("."));
+
+    let tables_before = loader.tables.len();
+    let mut walk =
+        Walk { loader, entries: 0, skipped: Vec::new(), foreign: None, environments: Vec::new() };
     walk.visit(path, "", 0)?;
-    if walk.tables.is_empty() {
+    // Beside other data, a `.json` file is more likely to be settings than steps.
+    if walk.loader.tables.len() == tables_before {
+        if let Some(problem) = walk.foreign {
+            return Err(problem);
+        }
+        let is_json = |(path, _): &mut (PathBuf, String)| has_extension(path, &["json"]);
+        for (path, origin) in Vec::from_iter(walk.skipped.extract_if(.., is_json)) {
+            walk.visit(&path, &origin, 0)?;
+        }
+    }
+    let Walk { loader, skipped, mut environments, .. } = walk;
+    if loader.tables.len() == tables_before {
         return Err(ReadProblem::EmptyFolder);
     }
-    let skipped = (!walk.skipped.is_empty()).then(|| format!("skipped {}", list(&walk.skipped)));
-    Ok((walk.tables, skipped.into_iter().collect()))
+    if !skipped.is_empty() {
+        let names = Vec::from_iter(skipped.iter().map(|(_, origin)| origin));
+        loader.note(format!("skipped {}", list(&names)));
+    }
+    if environments.is_empty() {
+        environments.push(path.parent().and_then(Metadata::of).and_then(|one| one.environment()));
+    }
+    Ok(environments)
 }
 
-/// The state of a walk through a folder: the tables read, and what counts against the limits.
-#[derive(Default)]
-struct Walk {
-    tables: Vec<Table>,
-    usage: Usage,
+/// The state of a walk through a folder.
+struct Walk<'a, 'b> {
+    loader: &'a mut Loader<'b>,
     entries: u64,
-    skipped: Vec<String>,
+    /// The path and origin of each entry that was not read.
+    skipped: Vec<(PathBuf, String)>,
+    /// This describes the first skipped entry that could be converted.
+    foreign: Option<ReadProblem>,
+    environments: Vec<Option<Environment>>,
 }
 
-impl Walk {
+impl Walk<'_, '_> {
     fn visit(&mut self, path: &Path, origin: &str, depth: u64) -> Result<(), ReadProblem> {
         // The metadata is read first, because opening a pipe would wait for ever.
         let outcome = match fs::metadata(path) {
             Ok(metadata) if metadata.is_dir() => return self.folder(path, origin, depth),
-            // The libraries that parse binary formats can panic on a damaged file.
-            Ok(metadata) if metadata.is_file() => {
-                catch_unwind(AssertUnwindSafe(|| self.file(path, origin)))
-                    .unwrap_or_else(|_| Err(damaged_file("its structure is not valid")))
-            }
+            Ok(metadata) if metadata.is_file() => guarded(|| self.file(path, origin)),
             Ok(_) => Err(ReadProblem::NotAFile),
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(ReadProblem::NotFound),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(minari::absence(path)),
             Err(error) => Err(error.into()),
         };
         outcome.map_err(|problem| problem.within(origin))
@@ -65,44 +84,57 @@ impl Walk {
     fn folder(&mut self, path: &Path, origin: &str, depth: u64) -> Result<(), ReadProblem> {
         let here = |problem: ReadProblem| problem.within(origin);
         limits::NESTING.check(depth).map_err(here)?;
-        if path.join("dataset_info.json").exists() && path.join("state.json").exists() {
-            return Err(here(ReadProblem::HuggingFace {
-                script: conversion_scripts::saved_trajectories(path),
-            }));
+        if let Some(problem) = foreign::folder(path) {
+            self.skip(path, origin, Some(problem));
+            return Ok(());
         }
-        let declared = declared_steps(path);
-        self.usage.plus(declared.unwrap_or(0), 0).map_err(here)?;
-        let steps_before = self.usage.steps;
-        let tables_before = self.tables.len();
+        if arrow::is_hugging_face(path) {
+            return guarded(|| arrow::read_hugging_face(path, origin, self.loader)).map_err(here);
+        }
+        let steps_before = self.loader.usage.steps;
+        let tables_before = self.loader.tables.len();
+        if let Some(info) = lerobot::Info::of(path) {
+            self.loader.usage.plus(info.total_frames, 0).map_err(here)?;
+            let note = info.check_videos(path).map_err(here)?;
+            self.visit(&path.join("data"), &joined(origin, "data"), depth + 1)?;
+            note.into_iter().for_each(|note| self.loader.note(note));
+            let found = self.loader.usage.steps - steps_before;
+            return check_steps(info.total_frames, found).map_err(here);
+        }
+        let metadata = Metadata::of(path);
+        let declared = metadata.as_ref().map(|metadata| metadata.total_steps);
+        self.loader.usage.plus(declared.unwrap_or(0), 0).map_err(here)?;
+        self.environments.extend(metadata.and_then(|metadata| metadata.environment()).map(Some));
 
         for name in self.entries(path).map_err(here)? {
             let path = path.join(&name);
             let name = name.to_string_lossy();
             let origin = joined(origin, &name);
-            let extension = path.extension().unwrap_or_default();
-            if name.starts_with('.') || name == MINARI_METADATA {
+            if name.starts_with('.') || name == minari::METADATA {
                 continue;
             }
-            if path.is_dir() || EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-            {
+            if path.is_dir() || has_extension(&path, &EXTENSIONS) {
                 self.visit(&path, &origin, depth + 1)?;
             } else {
-                self.skipped.push(origin);
+                self.skip(&path, &origin, foreign::file(&path, &[]));
             }
         }
 
-        let found = self.usage.steps - steps_before;
-        let is_minari = self.tables[tables_before..].iter().all(|table| table.format.is_minari());
-        match declared {
-            Some(declared) if is_minari && declared != found => {
-                Err(here(ReadProblem::Incomplete { declared, found }))
-            }
-            _ => Ok(()),
-        }
+        let tables = &self.loader.tables[tables_before..];
+        let is_minari = tables.iter().all(|table| table.format.is_minari());
+        let found = self.loader.usage.steps - steps_before;
+        declared
+            .filter(|_| is_minari)
+            .map_or(Ok(()), |steps| check_steps(steps, found).map_err(here))
+    }
+
+    fn skip(&mut self, path: &Path, origin: &str, foreign: Option<ReadProblem>) {
+        self.skipped.push((path.to_owned(), origin.to_owned()));
+        self.foreign = self.foreign.take().or(foreign.map(|problem| problem.within(origin)));
     }
 
     /// Shorter names come first, so that `2.csv` is before `10.csv`.
-    fn entries(&mut self, folder: &Path) -> Result<Vec<std::ffi::OsString>, ReadProblem> {
+    fn entries(&mut self, folder: &Path) -> Result<Vec<OsString>, ReadProblem> {
         let mut names = Vec::new();
         for entry in fs::read_dir(folder)? {
             self.entries += 1;
@@ -116,95 +148,41 @@ impl Walk {
     fn file(&mut self, path: &Path, origin: &str) -> Result<(), ReadProblem> {
         let mut start = Vec::new();
         File::open(path)?.take(512).read_to_end(&mut start)?;
-        let other = |what| Err(ReadProblem::OtherFormat(what));
+        if let Some(problem) = foreign::file(path, &start) {
+            return Err(problem);
+        }
+        let loader = &mut *self.loader;
         match start.as_slice() {
             [] => Err(ReadProblem::Empty),
             [b'P', b'K', 3 | 5, ..] => {
-                let mut npz = Npz::open(path)?;
+                let mut npz = Npz::open(path, loader.mapping)?;
                 let format = npz.format;
-                self.add(&mut npz, format, origin.to_owned())
+                loader.add(&mut npz, format, origin)
             }
-            [0x89, b'H', b'D', b'F', ..] => {
-                let (format, groups) = hdf5::open(path)?;
-                groups.into_iter().try_for_each(|(name, group)| {
-                    hdf5::Datasets::below(path, group)
-                        .and_then(|mut source| self.add(&mut source, format, joined(origin, &name)))
-                        .map_err(|problem| problem.within(&name))
-                })
+            [0x89, b'H', b'D', b'F', ..] => hdf5::read(path, origin, loader),
+            [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
+                arrow::read_ipc(path, origin, loader)
             }
-            // Only Minari's Arrow files are known to end with a row of padding.
-            [b'A', b'R', b'R', b'O', b'W', b'1', ..] => {
-                match path.parent().and_then(declared_steps) {
-                    Some(_) => {
-                        self.add(&mut Arrow::open(path)?, Format::MinariArrow, origin.to_owned())
-                    }
-                    None => other("an Arrow file without Minari's metadata.json beside it"),
-                }
-            }
-            [b'P', b'A', b'R', b'1', ..] => other("a Parquet file"),
-            [0x1f, 0x8b, ..] => other("a gzip file"),
+            [b'P', b'A', b'R', b'1', ..] => arrow::read_parquet(path, origin, loader),
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Err(ReadProblem::LoneArray),
             [0x80, 2..=5, ..] => Err(ReadProblem::Pickled {
                 what: "it holds".to_owned(),
                 script: conversion_scripts::pickled_trajectories(path),
             }),
+            start if ml_agents::is_recording(start) => ml_agents::read(path, origin, loader),
             start if start.contains(&0) => Err(ReadProblem::UnknownFormat),
-            start => {
-                let (mut columns, format) = text::read(path, start, self.usage)?;
-                self.add(&mut columns, format, origin.to_owned())
-            }
+            start => text::read(path, start, origin, loader),
         }
     }
-
-    fn add(
-        &mut self,
-        source: &mut dyn Source,
-        format: Format,
-        origin: String,
-    ) -> Result<(), ReadProblem> {
-        let table = Table::read(source, format, origin, &mut self.usage)?;
-        if let Some(first) = self.tables.first()
-            && !alike(first, &table)
-        {
-            let found = describe(&table);
-            let expected = describe(first);
-            return Err(ReadProblem::UnlikeFiles { found, first: first.origin.clone(), expected });
-        }
-        self.tables.push(table);
-        Ok(())
-    }
 }
 
-/// Returns the steps that Minari's metadata declares for a folder, which is a dataset or an
-/// episode.
-fn declared_steps(folder: &Path) -> Option<u64> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        total_steps: u64,
-    }
-    let path = folder.join(MINARI_METADATA);
-    let file = path.is_file().then(|| File::open(path).ok())??;
-    let metadata: Metadata = serde_json::from_reader(std::io::BufReader::new(file)).ok()?;
-    Some(metadata.total_steps)
+/// The libraries that parse binary formats can panic on a damaged file.
+fn guarded(read: impl FnOnce() -> Result<(), ReadProblem>) -> Result<(), ReadProblem> {
+    let outcome = catch_unwind(AssertUnwindSafe(read));
+    outcome.unwrap_or_else(|_| Err(damaged_file("its structure is not valid")))
 }
 
-fn joined(origin: &str, name: &str) -> String {
-    let between = if origin.is_empty() || name.is_empty() { "" } else { "/" };
-    format!("{origin}{between}{name}")
-}
-
-fn alike(a: &Table, b: &Table) -> bool {
-    a.named_arrays().count() == b.named_arrays().count()
-        && a.named_arrays().zip(b.named_arrays()).all(|((a_name, a), (b_name, b))| {
-            let flat = [a, b].iter().any(|array| same_shape(array.row_shape(), &[array.width]));
-            a_name == b_name
-                && a.width == b.width
-                && (flat || same_shape(a.row_shape(), b.row_shape()))
-        })
-}
-
-fn describe(table: &Table) -> String {
-    let arrays =
-        table.named_arrays().map(|(name, array)| format!("{name} {:?}", array.row_shape()));
-    list(&arrays.collect::<Vec<_>>())
+fn has_extension(path: &Path, known: &[&str]) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    known.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }

@@ -1,7 +1,6 @@
 //! Decodes the number types that binary formats share.
 
-use crate::array::{Layout, Values, allocate};
-use crate::error::ReadProblem;
+use crate::array::{Layout, Values};
 
 /// The class of a stored number, whatever its size.
 #[derive(Clone, Copy)]
@@ -51,30 +50,25 @@ impl Item {
     }
 
     pub(crate) fn layout(self, shape: Vec<usize>) -> Layout {
-        Layout { shape, value_bytes: if self.is_byte { size_of::<u8>() } else { size_of::<f32>() } }
+        Layout::new(shape, if self.is_byte { size_of::<u8>() } else { size_of::<f32>() })
     }
 
-    pub(crate) fn allocate(self, name: &str, len: usize) -> Result<Values, ReadProblem> {
+    /// Decodes stored items. Bytes that are already owned are not copied.
+    pub(crate) fn values(self, stored: impl AsRef<[u8]> + Into<Vec<u8>>) -> Values {
         if self.is_byte {
-            allocate(name, len).map(Values::Bytes)
-        } else {
-            allocate(name, len).map(Values::Floats)
+            return Values::Bytes(stored.into());
         }
-    }
-
-    /// Appends stored items to values that this item allocated.
-    pub(crate) fn append(self, stored: &[u8], values: &mut Values) {
-        let items = stored.chunks_exact(self.bytes);
-        match values {
-            Values::Bytes(values) => values.extend_from_slice(stored),
-            Values::Floats(values) if self.big_endian => values.extend(items.map(|item| {
-                let swapped = &mut [0; 8][..item.len()];
-                swapped.copy_from_slice(item);
-                swapped.reverse();
-                (self.decode)(swapped)
-            })),
-            Values::Floats(values) => values.extend(items.map(self.decode)),
+        let items = stored.as_ref().chunks_exact(self.bytes);
+        if !self.big_endian {
+            return Values::Floats(items.map(self.decode).collect());
         }
+        let swapped = items.map(|item| {
+            let swapped = &mut [0; 8][..item.len()];
+            swapped.copy_from_slice(item);
+            swapped.reverse();
+            (self.decode)(swapped)
+        });
+        Values::Floats(swapped.collect())
     }
 }
 

@@ -9,7 +9,11 @@ pub(crate) const BYTES: Limit = Limit { most: 8 << 30, unit: "bytes" };
 pub(crate) const FILE_BYTES: Limit = Limit { most: 16 << 30, unit: "bytes in one file" };
 pub(crate) const LINE_BYTES: Limit = Limit { most: 16 << 20, unit: "bytes or more in one line" };
 pub(crate) const FOLDER_ENTRIES: Limit = Limit { most: 1_000_000, unit: "files and folders" };
-pub(crate) const GROUP_MEMBERS: Limit = Limit { most: 10_000, unit: "arrays and groups" };
+pub(crate) const GROUP_MEMBERS: Limit = Limit { most: 4_000_000, unit: "arrays, groups and links" };
+pub(crate) const GROUPS: Limit = Limit { most: 10_000, unit: "groups in one table" };
+pub(crate) const VALUES: Limit = Limit { most: 16 << 30, unit: "values in one file" };
+/// This limit covers an item of a JSON array, a record of ML-Agents, and a decoded image.
+pub(crate) const ITEM_BYTES: Limit = Limit { most: 64 << 20, unit: "bytes or more in one item" };
 pub(crate) const NESTING: Limit = Limit { most: 16, unit: "levels of nesting" };
 
 /// A maximum, with the unit that its error message names.

@@ -5,11 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::array::Array;
-use crate::episodes::End;
-use crate::error::list;
-use crate::roles::Role;
-use crate::table::{LastObservation, Table};
+use crate::array::Values;
+use crate::table::{self, End, Episode, LastObservation, Table};
 
 /// Statistics of some demonstrations. Counts are those of the files, before a step without its next
 /// observation is dropped.
@@ -43,10 +40,10 @@ pub struct Bounds {
 const MOST_BOUNDS: usize = 32;
 
 impl Summary {
-    pub(crate) fn of(tables: &[Table], earlier_notes: &[String]) -> Self {
+    pub(crate) fn of(tables: &[Table], notes: &[String]) -> Self {
         let formats: BTreeSet<_> = tables.iter().map(|table| table.format.name()).collect();
-        let episodes = || tables.iter().flat_map(|table| &table.episodes);
-        let returns = returns(tables);
+        let episodes = || table::episodes(tables);
+        let returns: Option<Vec<_>> = episodes().map(Episode::total_reward).collect();
         let returns = returns.as_deref();
         let mean_return = returns.map(|returns| mean(returns.iter().copied()));
         let deviation = |(returns, centre): (&[f64], f64)| {
@@ -54,35 +51,40 @@ impl Summary {
         };
         let mut shapes = BTreeMap::new();
         let mut ranges = BTreeMap::new();
-        for (name, array) in tables.iter().flat_map(Table::named_arrays) {
-            shapes.entry(name.clone()).or_insert_with(|| array.row_shape().to_vec());
-            ranges.entry(name).or_insert_with(|| Bounds::empty(array.width)).include(array);
+        for (index, part) in tables[0].observations.iter().enumerate() {
+            let mut bounds = Bounds::empty(part.width);
+            for episode in episodes() {
+                let has_extra_row = episode.last_observation == LastObservation::InExtraRow;
+                let rows = episode.steps + usize::from(has_extra_row);
+                bounds.include(&episode.observations[index], rows * part.width);
+            }
+            shapes.insert(format!("observations{}", part.suffix), part.row_shape.clone());
+            ranges.insert(format!("observations{}", part.suffix), bounds);
+        }
+        for (index, part) in table::action_parts(tables).iter().enumerate() {
+            let mut acted = episodes().flat_map(|episode| &episode.actions).peekable();
+            if acted.peek().is_some() {
+                let mut bounds = Bounds::empty(part.width);
+                acted.for_each(|parts| bounds.include(&parts[index], parts[index].len()));
+                shapes.insert(format!("actions{}", part.suffix), part.row_shape.clone());
+                ranges.insert(format!("actions{}", part.suffix), bounds);
+            }
         }
         Self {
             format: Vec::from_iter(formats).join(" + "),
             episodes: episodes().count(),
-            steps: tables.iter().map(|table| table.steps).sum(),
+            steps: episodes().map(|episode| episode.steps).sum(),
             terminated_episodes: episodes().filter(|one| one.end == End::Terminated).count(),
             mean_return,
             std_return: returns.zip(mean_return).map(deviation),
             min_return: returns.and_then(|returns| returns.iter().copied().reduce(f64::min)),
             max_return: returns.and_then(|returns| returns.iter().copied().reduce(f64::max)),
-            has_actions: tables.iter().all(|table| table.get(Role::Actions).is_some()),
+            has_actions: episodes().all(|episode| episode.actions.is_some()),
             shapes,
             ranges,
-            notes: [earlier_notes, &notes(tables)].concat(),
+            notes: notes.to_vec(),
         }
     }
-}
-
-fn returns(tables: &[Table]) -> Option<Vec<f64>> {
-    let mut returns = Vec::new();
-    for table in tables {
-        let rewards = table.get(Role::Rewards)?;
-        let reward = |row| f64::from(rewards.number(row));
-        returns.extend(table.episodes.iter().map(|one| one.rows.clone().map(reward).sum::<f64>()));
-    }
-    Some(returns)
 }
 
 fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
@@ -90,47 +92,45 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     values.sum::<f64>() / count
 }
 
-fn notes(tables: &[Table]) -> Vec<String> {
-    let lacks = |table: &Table, roles: &[Role]| roles.iter().all(|&role| table.get(role).is_none());
-    let any_lacks = |roles: &[Role]| tables.iter().any(|table| lacks(table, roles));
-    let episodes =
-        || tables.iter().flat_map(|table| table.episodes.iter().map(move |one| (table, one)));
-    let mut notes = Vec::new();
+/// From this many episodes on, it is suspicious if most have one step.
+const MANY_EPISODES: usize = 20;
 
-    let unmarked = |table: &Table| {
-        use Role::{Dones, EpisodeIds, EpisodeStarts, NextObservations, Truncations};
-        lacks(table, &[Truncations, Dones, EpisodeStarts, EpisodeIds, NextObservations])
-    };
-    if tables.iter().any(unmarked) {
-        notes.push(
-            "nothing marks time limits, so an episode that met one runs on into the next in its \
-             file; `truncations` or `episode` would mark them"
-                .to_owned(),
-        );
-    }
-    let gaps = episodes().filter(|(_, episode)| episode.end == End::Gap).count();
-    if gaps > 0 {
+/// Says what the kept episodes lack, and what is odd about them.
+pub(crate) fn notes(tables: &[Table]) -> Vec<String> {
+    let count = |has: fn(&Episode) -> bool| table::episodes(tables).filter(|one| has(one)).count();
+    let total = count(|_| true);
+    let mut notes = Vec::new();
+    if let gaps @ 1.. = count(|episode| episode.end == End::Gap) {
         notes.push(format!(
             "episodes cut where a next observation is not the following row's observation: {gaps}"
         ));
     }
-    let dropped = episodes().filter(|(table, episode)| {
-        table.last_observation() == LastObservation::Missing && episode.end != End::Terminated
-    });
-    if let dropped @ 1.. = dropped.count() {
+    let single = count(|episode| episode.steps == 1);
+    if single >= MANY_EPISODES && 2 * single > total {
+        notes.push(format!(
+            "{single} of {total} episodes have one step; if they should be longer, put the rows in \
+             order, or ignore a flag that marks no ends, as with `--set data.names=terminals=`"
+        ));
+    }
+    if let dropped @ 1.. = count(Episode::loses_last_step) {
         notes.push(format!(
             "last steps left out of training, as the observation after them is missing: {dropped}"
         ));
     }
-    if any_lacks(&[Role::Actions]) {
-        notes.push("there are no actions, so only states can be imitated".to_owned());
+    match count(|episode| episode.actions.is_none()) {
+        0 => {}
+        lacking if lacking == total => {
+            notes.push("there are no actions, so only states can be imitated".to_owned());
+        }
+        lacking => notes.push(format!(
+            "{lacking} of {total} episodes have no actions, so only their states can be imitated"
+        )),
     }
-    if any_lacks(&[Role::Rewards]) && tables.iter().any(|table| !lacks(table, &[Role::Rewards])) {
+    if (1..total).contains(&count(|episode| episode.rewards.is_none())) {
         notes.push("some files have no rewards, so returns are not reported".to_owned());
     }
-    let ignored: BTreeSet<_> = tables.iter().flat_map(|table| &table.ignored).collect();
-    if !ignored.is_empty() {
-        notes.push(format!("ignored {}", list(&Vec::from_iter(ignored))));
+    if tables.iter().any(|table| table.lossy) {
+        notes.push("the frames are lossy, as they were stored as JPEG".to_owned());
     }
     notes
 }
@@ -141,8 +141,17 @@ impl Bounds {
         Self { low: vec![f32::INFINITY; len], high: vec![f32::NEG_INFINITY; len] }
     }
 
-    fn include(&mut self, array: &Array) {
-        for (value, position) in array.numbers().zip((0..self.low.len()).cycle()) {
+    /// Widens the bounds to hold the first `len` of `values`.
+    fn include(&mut self, values: &Values, len: usize) {
+        if let (Values::Bytes(bytes), [low], [high]) =
+            (values, &mut self.low[..], &mut self.high[..])
+        {
+            let bytes = bytes[..len].iter().copied();
+            *low = low.min(bytes.clone().fold(u8::MAX, u8::min).into());
+            *high = high.max(bytes.fold(0, u8::max).into());
+            return;
+        }
+        for (value, position) in values.numbers().take(len).zip((0..self.low.len()).cycle()) {
             self.low[position] = self.low[position].min(value);
             self.high[position] = self.high[position].max(value);
         }

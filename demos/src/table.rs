@@ -1,14 +1,8 @@
-//! Loads and checks the arrays that make a row per step, whatever format they came in.
+//! The one form that every format is read into: episodes of finite numbers.
 
-use std::collections::BTreeMap;
+use crate::array::{Values, same_shape};
 
-use crate::array::{Array, Layout, Source, same_shape};
-use crate::episodes::{self, EndMarkers, Episode};
-use crate::error::ReadProblem;
-use crate::limits::Usage;
-use crate::roles::{self, NamesByRole, Role};
-
-/// The file format, and for NPZ and HDF5 the tool whose layout it follows.
+/// The file format, and for NPZ, HDF5, Arrow and JSON the tool whose layout it follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Npz,
@@ -16,10 +10,24 @@ pub(crate) enum Format {
     StableBaselines,
     Imitation,
     D4rl,
+    D3rlpyRows,
+    D3rlpyEpisodes,
+    Robomimic,
+    Hdf5Episodes,
     MinariHdf5,
     MinariArrow,
+    MinariParquet,
+    Parquet,
+    LeRobot,
+    Arrow,
+    /// A Hugging Face or Parquet table with an episode in each row, as `imitation` saves.
+    Trajectories,
     Csv,
     JsonLines,
+    Json,
+    JsonEpisodes,
+    Godot,
+    MlAgents,
 }
 
 impl Format {
@@ -28,200 +36,150 @@ impl Format {
             Self::Npz => "npz",
             Self::Baselines => "baselines",
             Self::StableBaselines => "stable-baselines",
-            Self::Imitation => "imitation",
+            Self::Imitation | Self::Trajectories => "imitation",
             Self::D4rl => "d4rl",
+            Self::D3rlpyRows | Self::D3rlpyEpisodes => "d3rlpy",
+            Self::Robomimic => "robomimic",
+            Self::Hdf5Episodes => "hdf5",
             Self::MinariHdf5 => "minari-hdf5",
             Self::MinariArrow => "minari-arrow",
+            Self::MinariParquet => "minari-parquet",
+            Self::Parquet => "parquet",
+            Self::LeRobot => "lerobot",
+            Self::Arrow => "arrow",
             Self::Csv => "csv",
             Self::JsonLines => "jsonl",
+            Self::Json | Self::JsonEpisodes => "json",
+            Self::Godot => "godot",
+            Self::MlAgents => "ml-agents",
         }
     }
 
     pub(crate) fn is_minari(self) -> bool {
-        matches!(self, Self::MinariHdf5 | Self::MinariArrow)
+        matches!(self, Self::MinariHdf5 | Self::MinariArrow | Self::MinariParquet)
+    }
+
+    /// Whether the format stores each episode apart, so that a table holds exactly one.
+    pub(crate) fn is_episodic(self) -> bool {
+        use Format::{
+            D3rlpyEpisodes, Godot, Hdf5Episodes, JsonEpisodes, MlAgents, Robomimic, Trajectories,
+        };
+        self.is_minari()
+            || matches!(self, D3rlpyEpisodes | Robomimic | Hdf5Episodes | Trajectories)
+            || matches!(self, JsonEpisodes | Godot | MlAgents)
     }
 }
 
-/// One file, or one episode of a Minari dataset: finite numbers, with a row for each of at least
-/// one step. Observations and masks may have one more row after each episode.
+/// One file, or one episode of a format that stores them apart.
 #[derive(Debug)]
 pub(crate) struct Table {
     /// Where the table lies within the path that the user named. It is empty if the table is all of
     /// that path.
     pub(crate) origin: String,
+    /// The position of that path among all that the user named.
+    pub(crate) path: usize,
     pub(crate) format: Format,
-    arrays: BTreeMap<(Role, String), Array>,
-    pub(crate) steps: usize,
+    /// The parts are in the order of their suffixes.
+    pub(crate) observations: Vec<Part>,
+    pub(crate) actions: Vec<Part>,
+    pub(crate) masks: Option<Part>,
     pub(crate) episodes: Vec<Episode>,
-    /// The names that have no role.
-    pub(crate) ignored: Vec<String>,
+    /// Whether observations were decoded from JPEG.
+    pub(crate) lossy: bool,
 }
 
-/// Where the observation after an episode's last step is.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// One array of the observations, the actions or the masks.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    /// The array's name, as the file spells it.
+    pub(crate) name: String,
+    /// The name of the array with the next observations, if there is one.
+    pub(crate) next_name: Option<String>,
+    /// The suffix is empty for a lone array, and otherwise like `/screen`.
+    pub(crate) suffix: String,
+    pub(crate) row_shape: Vec<usize>,
+    pub(crate) width: usize,
+}
+
+/// An episode of at least one step. It owns its values, so that they can move into a history.
+#[derive(Clone, Debug)]
+pub(crate) struct Episode {
+    /// The episode's number among all that were read, before any was filtered out.
+    pub(crate) number: usize,
+    /// The row of the file that holds the first step.
+    pub(crate) first_row: usize,
+    /// The row of the file that holds the first observation.
+    pub(crate) first_observed_row: usize,
+    pub(crate) steps: usize,
+    pub(crate) end: End,
+    /// Each part has a row for each step, and one more unless `last_observation` is missing.
+    pub(crate) observations: Vec<Values>,
+    pub(crate) last_observation: LastObservation,
+    pub(crate) actions: Option<Vec<Values>>,
+    pub(crate) rewards: Option<Vec<f32>>,
+    /// The masks have a row for each step, and one for the last observation.
+    pub(crate) masks: Option<Vec<u8>>,
+    pub(crate) weights: Option<Vec<f32>>,
+    pub(crate) success: Option<bool>,
+}
+
+/// Why an episode ended, as far as the file shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    Terminated,
+    Truncated,
+    /// The next row does not start from this one's next observation. A gap counts as a truncation.
+    Gap,
+    /// The end is a termination or a time limit, and the lengths of all episodes decide which.
+    Unstated,
+}
+
+/// Where the file has the observation after an episode's last step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LastObservation {
     InExtraRow,
     InNextObservations,
     Missing,
 }
 
-impl Table {
-    pub(crate) fn read(
-        source: &mut dyn Source,
-        format: Format,
-        origin: String,
-        usage: &mut Usage,
-    ) -> Result<Self, ReadProblem> {
-        let mut ignored = source.names();
-        let picked = roles::pick(&ignored)?;
-        let used: BTreeMap<_, _> = picked.iter().map(|(key, name)| (name, key)).collect();
-        ignored.retain(|name| !used.contains_key(name));
-
-        let mut layouts = Layouts::new();
-        for name in picked.values() {
-            layouts.insert(name, source.describe(name)?);
-        }
-        let (counted, steps) = check_layouts(&picked, &layouts)?;
-        let bytes = layouts.values().map(Layout::bytes).fold(0, u64::saturating_add);
-        *usage = usage.plus(steps as u64, bytes)?;
-
-        let mut arrays = BTreeMap::new();
-        for (name, layout) in layouts {
-            let array = Array::load(source, name, layout)?;
-            let key = used[&array.name];
-            check_values(key.0, &array)?;
-            arrays.insert(key.clone(), array);
-        }
-        let mut table = Self { origin, format, arrays, steps, episodes: Vec::new(), ignored };
-        table.episodes = episodes::split(&table.end_markers())?;
-        table.check_extra_rows(counted)?;
-        Ok(table)
+impl Episode {
+    pub(crate) fn total_reward(&self) -> Option<f64> {
+        Some(self.rewards.as_ref()?.iter().copied().map(f64::from).sum())
     }
 
-    /// Returns the suffix and array of each part that has `role`, in the order of their suffixes.
-    pub(crate) fn parts(&self, role: Role) -> impl Iterator<Item = (&str, &Array)> {
-        let members = self.arrays.iter().filter(move |((member, _), _)| *member == role);
-        members.map(|((_, suffix), array)| (suffix.as_str(), array))
+    /// A time limit bootstraps from the last observation, so without it the step must go. Nothing
+    /// is learned from what follows a termination, so any observation can stand there.
+    pub(crate) fn loses_last_step(&self) -> bool {
+        self.last_observation == LastObservation::Missing && self.end != End::Terminated
     }
 
-    pub(crate) fn get(&self, role: Role) -> Option<&Array> {
-        self.parts(role).next().map(|(_, array)| array)
+    /// Counts the steps that training keeps.
+    pub(crate) fn whole_steps(&self) -> usize {
+        self.steps - usize::from(self.loses_last_step())
     }
+}
 
-    /// Returns the arrays of observations and actions, under the names that `record` gives them.
-    pub(crate) fn named_arrays(&self) -> impl Iterator<Item = (String, &Array)> {
-        let groups = [(Role::Observations, "observations"), (Role::Actions, "actions")];
-        groups.into_iter().flat_map(|(role, group)| {
-            self.parts(role).map(move |(suffix, array)| (format!("{group}{suffix}"), array))
+pub(crate) fn episodes(tables: &[Table]) -> impl Iterator<Item = &Episode> + Clone {
+    tables.iter().flat_map(|table| &table.episodes)
+}
+
+/// Returns the parts of the actions, from the first table that has any.
+pub(crate) fn action_parts(tables: &[Table]) -> &[Part] {
+    tables
+        .iter()
+        .map(|table| &table.actions[..])
+        .find(|parts| !parts.is_empty())
+        .unwrap_or_default()
+}
+
+/// Whether two lists of parts hold the same numbers. A lone array is like one part of any name.
+pub(crate) fn alike(ours: &[Part], theirs: &[Part]) -> bool {
+    ours.len() == theirs.len()
+        && ours.iter().zip(theirs).all(|(a, b)| {
+            let lone = ours.len() == 1 && (a.suffix.is_empty() || b.suffix.is_empty());
+            let flat = [a, b].iter().any(|part| same_shape(&part.row_shape, &[part.width]));
+            (lone || a.suffix == b.suffix)
+                && a.width == b.width
+                && (flat || same_shape(&a.row_shape, &b.row_shape))
         })
-    }
-
-    pub(crate) fn last_observation(&self) -> LastObservation {
-        if self.get(Role::NextObservations).is_some() {
-            LastObservation::InNextObservations
-        } else if self.get(Role::Observations).is_some_and(|array| array.rows() > self.steps) {
-            LastObservation::InExtraRow
-        } else {
-            LastObservation::Missing
-        }
-    }
-
-    fn end_markers(&self) -> EndMarkers<'_> {
-        let mut terminations = self.get(Role::Terminations);
-        let mut dones = self.get(Role::Dones);
-        let truncations = self.get(Role::Truncations);
-        // A file that tells time limits apart means terminations by its terminals.
-        let meant = if truncations.or(dones).is_some() { &mut terminations } else { &mut dones };
-        *meant = meant.or(self.get(Role::Terminals));
-        let links = self.parts(Role::NextObservations).zip(self.parts(Role::Observations));
-        EndMarkers {
-            steps: self.steps,
-            // Minari stores each episode apart, and some of its datasets play on after a
-            // termination.
-            single_episode: self.format.is_minari(),
-            terminations,
-            truncations,
-            dones,
-            starts: self.get(Role::EpisodeStarts),
-            ids: self.get(Role::EpisodeIds),
-            links: links.map(|((_, next), (_, now))| (next, now)).collect(),
-        }
-    }
-
-    fn check_extra_rows(&self, counted: &str) -> Result<(), ReadProblem> {
-        let allowed = [self.steps, self.steps + self.episodes.len()];
-        match self.arrays.values().find(|array| !allowed.contains(&array.rows())) {
-            Some(array) => Err(unequal(&array.name, array.rows(), counted, self.steps)),
-            None => Ok(()),
-        }
-    }
-}
-
-type Layouts<'a> = BTreeMap<&'a str, Layout>;
-
-/// Checks shapes and lengths before any value is loaded. It returns the name of an array that shows
-/// the number of steps, and that number.
-fn check_layouts<'a>(
-    picked: &'a NamesByRole,
-    layouts: &Layouts,
-) -> Result<(&'a str, usize), ReadProblem> {
-    let shape_of = |name: &str| layouts[name].shape.as_slice();
-    let mut first_observation = None;
-    let mut first_per_step = None;
-    for ((role, suffix), name) in picked {
-        let shape = shape_of(name);
-        if shape.is_empty() || shape[1..].contains(&0) {
-            return Err(ReadProblem::shape(name, shape, "a row of numbers per step"));
-        }
-        if !role.is_vector() && !same_shape(&shape[1..], &[]) {
-            return Err(ReadProblem::shape(name, shape, "one number per step"));
-        }
-        if *role == Role::NextObservations {
-            let now = &picked[&(Role::Observations, suffix.clone())];
-            if shape[0] != shape_of(now)[0] || !same_shape(shape, shape_of(now)) {
-                let expected = format!("that of `{now}`, {:?}", shape_of(now));
-                return Err(ReadProblem::shape(name, shape, &expected));
-            }
-        }
-        let first = match role {
-            Role::Observations => &mut first_observation,
-            Role::Masks => continue,
-            _ => &mut first_per_step,
-        };
-        let rows = shape[0];
-        let (first_name, first_rows) = *first.get_or_insert((name.as_str(), rows));
-        if rows != first_rows {
-            return Err(unequal(name, rows, first_name, first_rows));
-        }
-    }
-    first_per_step.or(first_observation).filter(|(_, steps)| *steps > 0).ok_or(ReadProblem::NoRows)
-}
-
-fn unequal(name: &str, rows: usize, first: &str, first_rows: usize) -> ReadProblem {
-    ReadProblem::UnequalLengths { name: name.to_owned(), rows, first: first.to_owned(), first_rows }
-}
-
-/// From this value on, `f32` cannot tell neighbouring integers apart.
-pub(crate) const EXACT_INTEGERS: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
-
-fn check_values(role: Role, array: &Array) -> Result<(), ReadProblem> {
-    let (faulty, expected) = match role {
-        Role::Observations | Role::NextObservations | Role::Actions | Role::Rewards => {
-            (array.find(|value| !value.is_finite()), "a finite number. Fix or remove that episode")
-        }
-        Role::EpisodeIds => (
-            array.find(|value| value.is_nan() || value.abs() >= EXACT_INTEGERS),
-            "below 16777216. Number the episodes from 0",
-        ),
-        _ => (array.find(|value| value != 0.0 && value != 1.0), "a flag: 0 or 1, or a boolean"),
-    };
-    let Some((row, value)) = faulty else {
-        return Ok(());
-    };
-    let found = if value.is_infinite() {
-        "infinite (or too large for float32)".to_owned()
-    } else {
-        value.to_string()
-    };
-    Err(ReadProblem::Value { name: array.name.clone(), row, found, expected })
 }

@@ -119,6 +119,27 @@ def test_memory_goes_in_and_out_of_the_graph(env, lstm_width, tmp_path):
     np.testing.assert_allclose(actions, expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("form", ["start", "branches", "grid", "buttons", "tuple", "dict"])
+def test_a_compound_action_is_exported_whole_and_by_part(form, tmp_path):
+    run, file = tmp_path / "run", tmp_path / "policy.onnx"
+    flags = [f"--set=env_kwargs.form={form}", "--algo=vtrace", "--steps=1000"]
+    understudy("train", "--env=gym:forms:Sides-v0", f"--out={run}", *flags)
+    understudy("export", run, "--onnx", file)
+    sides = np.linspace(-9, 9, 50, dtype=np.float32)[:, None]
+    lines = [json.dumps({"observation": {"side": side}}) for side in sides.tolist()]
+    answers = list(map(json.loads, understudy("act", run, stdin="\n".join(lines)).splitlines()))
+
+    session = onnxruntime.InferenceSession(file)
+    names = [port.name for port in session.get_outputs()]
+    whole, *parts = session.run(names, {"observation/side": sides})
+    for name, found in zip(names[1:], parts) if parts else [("action", whole)]:
+        expected = np.array([part(answer, name) for answer in answers])
+        assert found.shape == expected.shape and found.dtype.kind == expected.dtype.kind
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+    if parts:
+        np.testing.assert_array_equal(whole, np.column_stack(parts))
+
+
 def test_a_flow_draws_the_chunks_that_act_draws_or_takes_given_noise(tmp_path):
     run, file = tmp_path / "run", tmp_path / "policy.onnx"
     demos = ROOT / "examples/demos/Pendulum-v1.npz"

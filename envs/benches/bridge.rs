@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use understudy_common::{Column, Done, Space};
+use understudy_common::{Column, Space};
 use understudy_envs::{EnvError, EnvSpec, Environments};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -20,22 +20,28 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut envs = spec.open(copies)?;
     let random = &mut Pcg64::seed_from_u64(0);
-    reset_ended(&mut *envs, random)?;
+    let mut seeds = Vec::from_iter(0..copies as u64);
+    reset_ended(&mut *envs, &mut seeds)?;
     let started = Instant::now();
     let mut steps = 0;
     while started.elapsed().as_secs_f64() < seconds {
         envs.step(&[random_actions(&envs.spaces().action, copies, random)])?;
-        reset_ended(&mut *envs, random)?;
+        reset_ended(&mut *envs, &mut seeds)?;
         steps += copies;
     }
     println!("{:.1}", steps as f64 / started.elapsed().as_secs_f64());
     Ok(())
 }
 
-fn reset_ended(envs: &mut dyn Environments, random: &mut Pcg64) -> Result<(), EnvError> {
-    let ended = envs.timestep().dones.iter().enumerate().filter(|&(_, &done)| done != Done::No);
-    let starts: Vec<(usize, u64)> = ended.map(|(index, _)| (index, random.random())).collect();
-    envs.reset(&starts)
+/// Resets as an actor does, which plans each environment's next seed ahead.
+fn reset_ended(envs: &mut dyn Environments, seeds: &mut [u64]) -> Result<(), EnvError> {
+    let starts = Vec::from_iter(envs.timestep().ended(1).map(|env| (env, seeds[env])));
+    envs.reset(&starts)?;
+    for (env, _) in starts {
+        seeds[env] += seeds.len() as u64;
+        envs.plan_reset(env, seeds[env]);
+    }
+    Ok(())
 }
 
 fn random_actions(space: &Space, copies: usize, random: &mut Pcg64) -> Column {

@@ -1,6 +1,6 @@
 //! What every batch verifies before anything moves, so that a refused request changes nothing.
 
-use understudy_common::{Column, DType, Done, Space, Spaces};
+use understudy_common::{Column, DType, Done, Spaces};
 
 use crate::{EnvError, Timestep};
 
@@ -11,7 +11,7 @@ pub(crate) fn check_reset(count: usize, starts: &[(usize, u64)]) -> Result<(), E
     }
 }
 
-/// Checks a step's actions, whose parts must each be one choice or an array of `f32`.
+/// Checks a step's actions against their space and any masks.
 pub(crate) fn check_step(
     id: &str,
     spaces: &Spaces,
@@ -27,11 +27,8 @@ pub(crate) fn check_step(
         return Err(EnvError::NeedsReset { index });
     }
     let rows = timestep.dones.len();
-    let parts = spaces.action.parts();
-    let expected = parts.iter().map(|(_, part)| match part {
-        Space::Discrete(_) => (DType::I32, 1, rows),
-        _ => (DType::F32, part.features(), rows),
-    });
+    let expected = spaces.action.columns();
+    let expected = expected.iter().map(|column| (column.dtype(), column.width(), rows));
     if !actions.iter().map(|column| (column.dtype(), column.width(), column.rows())).eq(expected) {
         return Err(EnvError::ActionLayout {
             id: id.to_owned(),
@@ -40,30 +37,28 @@ pub(crate) fn check_step(
         });
     }
     let units = spaces.unit_list();
+    let branches = spaces.action.branches();
     for row in envs.iter().flat_map(rows_of).filter(|&row| timestep.dones[row] == Done::No) {
         let index = row / spaces.seats;
-        for (place, ((_, part), column)) in parts.iter().zip(actions).enumerate() {
-            let illegal = match **part {
-                Space::Discrete(_) if !spaces.fills(actions, row, place) => None,
-                Space::Discrete(choices) => {
-                    first(column.row::<i32>(row), |value| !(0.0..choices as f64).contains(&value))
-                }
-                _ => first(column.row::<f32>(row), |value| !value.is_finite()),
-            };
-            if let Some(value) = illegal {
-                return Err(EnvError::IllegalAction {
-                    id: id.to_owned(),
-                    index,
-                    value,
-                    space: spaces.action.to_string(),
-                });
+        let illegal = |value: f64| {
+            let space = spaces.action.to_string();
+            Err(EnvError::IllegalAction { id: id.to_owned(), index, value, space })
+        };
+        let forbidden = |reason| Err(EnvError::Forbidden { id: id.to_owned(), index, reason });
+        for column in actions.iter().filter(|column| column.dtype() == DType::F32) {
+            if let Some(&value) = column.row::<f32>(row).iter().find(|value| !value.is_finite()) {
+                return illegal(value.into());
             }
         }
-        let forbidden = |reason| Err(EnvError::Forbidden { id: id.to_owned(), index, reason });
-        if !timestep.masks.is_absent() {
-            let choice = actions[0].values::<i32>()[row];
-            if timestep.masks.row::<u8>(row)[choice as usize] == 0 {
-                return forbidden(format!("{choice} is masked"));
+        for branch in branches.iter().filter(|branch| spaces.fills(actions, row, branch.part)) {
+            let column = &actions[branch.part];
+            let Some(choice) = branch.choice(column, row) else {
+                return illegal(branch.value(column, row).into());
+            };
+            if branch.offset < timestep.masks.width()
+                && timestep.masks.row::<u8>(row)[branch.offset + choice] == 0
+            {
+                return forbidden(format!("{} is masked", branch.value(column, row)));
             }
         }
         if let Some(slot) =
@@ -73,8 +68,4 @@ pub(crate) fn check_step(
         }
     }
     Ok(())
-}
-
-fn first<T: Copy + Into<f64>>(values: &[T], test: impl Fn(f64) -> bool) -> Option<f64> {
-    values.iter().map(|&value| value.into()).find(|&value| test(value))
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use understudy_common::RunSpec;
 use understudy_common::settings::GameSettings;
 
-use crate::gym::{Bridge, GymId, Rendering};
+use crate::gym::{Bridge, GymId, Rendering, Wrapper};
 use crate::solver::Solver;
 use crate::sticky::Sticky;
 use crate::{Controller, EnvError, Environments, catalog};
@@ -19,7 +19,7 @@ pub struct EnvSpec {
     pub kwargs: String,
     /// The timeout for one step or reset of a Python environment's batch.
     pub patience: Duration,
-    /// The game settings, which configure sticky actions and action repeat.
+    /// The game settings, which configure wrappers, sticky actions and action repeat.
     pub game: GameSettings,
 }
 
@@ -45,9 +45,20 @@ impl EnvSpec {
         }
     }
 
-    /// Returns the Python module that opening the environment would import.
+    /// Returns the Python module that the id names.
     pub fn module(&self) -> Option<&str> {
         GymId::parse(&self.id).ok()??.module
+    }
+
+    /// Returns the Python modules that the id and the wrappers would have imported.
+    pub fn modules(&self) -> Vec<&str> {
+        let wrappers =
+            self.game.wrappers.iter().filter_map(|text| Wrapper::parse(text).ok()?.module);
+        self.module().into_iter().chain(wrappers).collect()
+    }
+
+    pub fn is_python(&self) -> bool {
+        matches!(GymId::parse(&self.id), Ok(Some(_)))
     }
 
     /// Opens `count` copies, each of which awaits its first reset.
@@ -95,6 +106,13 @@ impl EnvSpec {
             .map_err(EnvError::MalformedKwargs)?;
         let envs = match GymId::parse(&self.id)? {
             Some(id) => Box::new(Bridge::open(self, id, count, rendering)?),
+            None if !self.game.wrappers.is_empty() => {
+                let reason = "game.wrappers applies only to Python environments; write its id as `gym:ID`, or leave the key out";
+                return Err(EnvError::CannotOpen {
+                    id: self.id.clone(),
+                    reason: reason.to_owned(),
+                });
+            }
             None => {
                 let built_in = catalog::find(&self.id)?;
                 built_in.configure(&self.kwargs)?.open(built_in.0, count)
@@ -132,6 +150,8 @@ mod tests {
             ("gym:ALE/Pong-v5", None),
             ("gym:lab.arms:Reach-v0", Some("lab.arms")),
             ("pettingzoo:lab.tag_v1", Some("lab.tag_v1")),
+            ("pettingzoo:sisl/pursuit-v6", None),
+            ("envpool:Pong-v5", None),
             ("CartPole-v1", None),
         ];
         for (id, module) in cases {

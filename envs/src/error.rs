@@ -9,8 +9,8 @@ pub enum EnvError {
     )]
     Unknown { id: String, nearest: &'static str },
     #[error(
-        "`{id}` is not of the form `gym:ID`, `gym:module:ID` or `pettingzoo:module`, where the \
-         module is named as in Python's `import`, without a folder or `.py`"
+        "`{id}` is not of the form `gym:ID`, `gym:module:ID`, `pettingzoo:family/ID`, \
+         `pettingzoo:module` or `envpool:ID`, where the module is named as in Python's `import`, without a folder or `.py`"
     )]
     MalformedId { id: String },
     #[error("`env_kwargs` must be a JSON object: {0}")]

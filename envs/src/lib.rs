@@ -35,6 +35,21 @@ pub trait Environments: Send {
     /// Starts an episode for each `(index, seed)`, overwriting only those rows of the timestep.
     fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError>;
 
+    /// Says that `env` will be reset with this seed when its episode ends, so that a batch in
+    /// another process can do so without a further request.
+    fn plan_reset(&mut self, _env: usize, _seed: u64) {}
+
+    /// Whether this row has yet to join its episode, as a late agent has. Until it does, its
+    /// observation means nothing and its action is ignored.
+    fn is_waiting(&self, _row: usize) -> bool {
+        false
+    }
+
+    /// What a user should know about how the environment is read.
+    fn notes(&self) -> &[String] {
+        &[]
+    }
+
     /// Steps every copy. `actions` has a column for each part of the action, with the rows of the
     /// timestep, in the environment's units. Every new or ended environment must have been reset.
     fn step(&mut self, actions: &[Column]) -> Result<(), EnvError> {

@@ -2,13 +2,13 @@
 //! one.
 
 use rand::RngExt;
-use understudy_common::{Column, DType, Done, Spaces, random_stream};
+use understudy_common::{Branch, Column, DType, Done, Spaces, random_stream};
 
 use crate::checks::check_step;
 use crate::{EnvError, Environments, Picture, Timestep};
 
-/// A wrapper that adds action repeat and sticky actions. The environments must have one seat and an
-/// action of one part.
+/// A wrapper that adds action repeat and sticky actions. The environments must have one seat, and
+/// plain actions.
 pub(crate) struct Sticky {
     inner: Box<dyn Environments>,
     repeats: usize,
@@ -18,26 +18,34 @@ pub(crate) struct Sticky {
     /// Each environment's seed and step count, which name the random stream for its next draw.
     stream_keys: Vec<[u64; 2]>,
     /// The action that each environment last carried out.
-    last: Column,
+    last: Vec<Column>,
+    branches: Vec<Branch>,
 }
 
 impl Sticky {
     pub(crate) fn new(inner: Box<dyn Environments>, repeats: usize, probability: f64) -> Self {
         let timestep = inner.timestep().clone();
         let count = inner.timestep().dones.len();
-        let last = inner.spaces().action.columns()[0].zeros_like(count);
-        Self { inner, repeats, probability, timestep, stream_keys: vec![[0; 2]; count], last }
+        let action = &inner.spaces().action;
+        let last = action.columns().iter().map(|part| part.zeros_like(count)).collect();
+        let branches = action.branches();
+        let stream_keys = vec![[0; 2]; count];
+        Self { inner, repeats, probability, timestep, stream_keys, last, branches }
     }
 
-    fn is_legal(&self, actions: &Column, env: usize) -> bool {
+    fn is_legal(&self, actions: &[Column], env: usize) -> bool {
         let masks = &self.inner.timestep().masks;
-        masks.is_absent() || masks.row::<u8>(env)[actions.values::<i32>()[env] as usize] != 0
+        let allows = |branch: &Branch| {
+            let choice = branch.choice(&actions[branch.part], env);
+            choice.is_some_and(|choice| masks.row::<u8>(env)[branch.offset + choice] != 0)
+        };
+        masks.is_absent() || self.branches.iter().all(allows)
     }
 
-    fn execute(&mut self, envs: &[usize], actions: &Column) -> Result<(), EnvError> {
-        self.last.place(envs, &actions.select(envs));
+    fn execute(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
+        copy_rows(actions, &mut self.last, envs);
         envs.iter().for_each(|&env| self.stream_keys[env][1] += 1);
-        self.inner.step_only(envs, std::slice::from_ref(actions))
+        self.inner.step_only(envs, actions)
     }
 
     /// Copies the inner timestep, but keeps the rewards of the environments that are not `fresh`.
@@ -75,15 +83,15 @@ impl Environments for Sticky {
                     && self.is_legal(&self.last, env)
             };
             let stuck = Vec::from_iter(active.iter().copied().filter(is_stuck));
-            let mut executed = actions[0].clone();
-            executed.place(&stuck, &self.last.select(&stuck));
+            let mut executed = actions.to_vec();
+            copy_rows(&self.last, &mut executed, &stuck);
             self.execute(&active, &executed)?;
             let now = self.inner.timestep();
             active.iter().for_each(|&env| self.timestep.rewards[env] += now.rewards[env]);
             active.retain(|&env| {
                 let is_alive = now.lives.is_absent()
                     || now.lives.row::<i32>(env) >= self.timestep.lives.row(env);
-                now.dones[env] == Done::No && is_alive && self.is_legal(&actions[0], env)
+                now.dones[env] == Done::No && is_alive && self.is_legal(actions, env)
             });
             if active.is_empty() {
                 break;
@@ -94,7 +102,7 @@ impl Environments for Sticky {
     }
 
     fn step_only(&mut self, envs: &[usize], actions: &[Column]) -> Result<(), EnvError> {
-        self.execute(envs, &actions[0])?;
+        self.execute(envs, actions)?;
         self.refresh(envs.iter().copied());
         Ok(())
     }
@@ -103,33 +111,40 @@ impl Environments for Sticky {
         &self.timestep
     }
 
+    fn plan_reset(&mut self, env: usize, seed: u64) {
+        self.inner.plan_reset(env, seed);
+    }
+
+    fn notes(&self) -> &[String] {
+        self.inner.notes()
+    }
+
     fn success(&self, row: usize) -> Option<bool> {
         self.inner.success(row)
     }
 
     fn snapshot(&self, env: usize) -> Option<Vec<u8>> {
-        let last: &[u8] = match self.last.dtype() {
-            DType::I32 => bytemuck::cast_slice(self.last.row::<i32>(env)),
-            _ => bytemuck::cast_slice(self.last.row::<f32>(env)),
+        // Only built-in environments can be saved, and their plain actions have one part.
+        let inner = self.inner.snapshot(env)?;
+        let last: &[u8] = match self.last[0].dtype() {
+            DType::I32 => bytemuck::cast_slice(self.last[0].row::<i32>(env)),
+            _ => bytemuck::cast_slice(self.last[0].row::<f32>(env)),
         };
-        Some(
-            [bytemuck::cast_slice(&self.stream_keys[env]), last, &self.inner.snapshot(env)?]
-                .concat(),
-        )
+        Some([bytemuck::cast_slice(&self.stream_keys[env]), last, &inner].concat())
     }
 
     fn restore(&mut self, env: usize, snapshot: &[u8]) -> Result<(), EnvError> {
         let (key, rest) =
             snapshot.split_at_checked(size_of::<[u64; 2]>()).ok_or(EnvError::Snapshot)?;
         let (last, inner) =
-            rest.split_at_checked(4 * self.last.width()).ok_or(EnvError::Snapshot)?;
+            rest.split_at_checked(4 * self.last[0].width()).ok_or(EnvError::Snapshot)?;
         self.inner.restore(env, inner)?;
         self.stream_keys[env] = bytemuck::pod_read_unaligned(key);
-        match self.last.dtype() {
+        match self.last[0].dtype() {
             DType::I32 => {
-                bytemuck::cast_slice_mut(self.last.row_mut::<i32>(env)).copy_from_slice(last)
+                bytemuck::cast_slice_mut(self.last[0].row_mut::<i32>(env)).copy_from_slice(last)
             }
-            _ => bytemuck::cast_slice_mut(self.last.row_mut::<f32>(env)).copy_from_slice(last),
+            _ => bytemuck::cast_slice_mut(self.last[0].row_mut::<f32>(env)).copy_from_slice(last),
         }
         self.refresh([env]);
         Ok(())
@@ -138,4 +153,8 @@ impl Environments for Sticky {
     fn draw(&mut self) -> Result<Picture, EnvError> {
         self.inner.draw()
     }
+}
+
+fn copy_rows(from: &[Column], to: &mut [Column], rows: &[usize]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| to.place(rows, &from.select(rows)));
 }

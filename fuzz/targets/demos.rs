@@ -13,9 +13,10 @@ fuzz_target!(init: drop(std::panic::take_hook()), |bytes: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("input");
     fs::write(&file, bytes).unwrap();
-    // An Arrow file is read only beside Minari's metadata.
+    let plain = understudy_demos::read(&file);
+    // Beside its metadata, an Arrow or Parquet file is read as Minari's.
     fs::write(folder.path().join("metadata.json"), r#"{"total_steps": 1}"#).unwrap();
-    let Ok(demos) = understudy_demos::read(&file) else { return };
+    let Ok(demos) = understudy_demos::read(&file).or(plain) else { return };
     assert!(demos.summary().episodes > 0);
 
     // Most of the seeds fit these spaces.

@@ -15,6 +15,8 @@ const WINDOWS_PER_DRAW: usize = 1_024;
 const MAX_BATCHES_PER_DRAW: usize = 16;
 const DRAWS_AHEAD: usize = 3;
 const NORMALIZER_WINDOWS: usize = 2_048;
+/// A draw asks for about this many bytes at most. A larger batch comes in pieces.
+const BYTES_PER_DRAW: usize = 32 << 20;
 
 /// Requests batches ahead of their use, so that an update does not wait for the network.
 pub(crate) struct Prefetcher {
@@ -39,6 +41,10 @@ pub(crate) enum Purpose {
 /// The batches for one purpose that have arrived or been requested.
 struct Queue {
     draw: Draw,
+    /// The number of windows in a whole batch, of which a draw may ask for only a piece.
+    size: usize,
+    /// For each shard, the pieces of a batch that have arrived so far.
+    partial: Vec<Option<Batch>>,
     /// The number of batches to have in hand or on their way.
     depth: usize,
     /// The batches that have arrived, each with the shard that it came from.
@@ -70,16 +76,27 @@ impl Prefetcher {
         if let Some(ExperienceDraw { window, size }) = reward::experience_draw(spec) {
             reward_stage = Draw { window, ..draw(Purpose::RewardStage, size) };
         }
-        let queue = |draw: Draw, draws: usize| Queue {
-            draw,
-            depth: draws * draw.batches,
-            ready: VecDeque::new(),
-            draws_in_flight: vec![0; shards],
-            round_robin: WeightedRoundRobin::new(shards),
+        let layout = table.blank_history(&spec.spaces);
+        let fitting = |window| (BYTES_PER_DRAW / Batch::encoded_bytes(&layout, window, 1)).max(1);
+        let queue = |whole: Draw, draws: usize| {
+            let most = fitting(whole.window);
+            let mut divisors = (1..=most.min(whole.size)).filter(|&n| whole.size.is_multiple_of(n));
+            let batches = whole.batches.min(most / whole.size).max(1);
+            Queue {
+                draw: Draw { size: divisors.next_back().unwrap_or(1), batches, ..whole },
+                size: whole.size,
+                partial: vec![None; shards],
+                depth: draws * batches,
+                ready: VecDeque::new(),
+                draws_in_flight: vec![0; shards],
+                round_robin: WeightedRoundRobin::new(shards),
+            }
         };
+        let mut normalizer = draw(Purpose::Normalizer, NORMALIZER_WINDOWS);
+        normalizer.size = normalizer.size.min(2 * fitting(normalizer.window));
         Self {
             queues: [
-                queue(draw(Purpose::Normalizer, NORMALIZER_WINDOWS), 1),
+                queue(normalizer, 1),
                 queue(policy, DRAWS_AHEAD),
                 queue(reward_stage, DRAWS_AHEAD),
             ],
@@ -115,8 +132,7 @@ impl Prefetcher {
         if queue.draw.sampler == Sampler::Prioritized {
             self.unit_priorities[shard] = batch.unit_priority;
             let lowest = self.unit_priorities.iter().copied().fold(f64::INFINITY, f64::min);
-            let scale = (lowest / batch.unit_priority).powf(self.beta) as f32;
-            batch.weights.iter_mut().for_each(|weight| *weight *= scale);
+            rescale(&mut batch, lowest, self.beta);
         }
         Some((shard, batch))
     }
@@ -124,7 +140,7 @@ impl Prefetcher {
     pub(crate) fn receive(&mut self, shard: usize, tag: u32, batches: Vec<Batch>) {
         if let Some(queue) = self.queues.get_mut(tag as usize) {
             queue.draws_in_flight[shard] = queue.draws_in_flight[shard].saturating_sub(1);
-            queue.ready.extend(batches.into_iter().map(|batch| (shard, batch)));
+            batches.into_iter().for_each(|piece| queue.add(shard, piece, self.beta));
         }
     }
 
@@ -153,6 +169,23 @@ impl Prefetcher {
 }
 
 impl Queue {
+    /// Joins a piece to the earlier ones from its shard, on one scale of importance weights.
+    fn add(&mut self, shard: usize, mut batch: Batch, beta: f64) {
+        let earlier = self.partial[shard].take();
+        if let Some(mut earlier) = earlier.filter(|each| each.incarnation == batch.incarnation) {
+            let lowest = earlier.unit_priority.min(batch.unit_priority);
+            rescale(&mut earlier, lowest, beta);
+            rescale(&mut batch, lowest, beta);
+            earlier.append(batch);
+            batch = earlier;
+        }
+        if self.draw.size < self.size && batch.len() < self.size {
+            self.partial[shard] = Some(batch);
+        } else {
+            self.ready.push_back((shard, batch));
+        }
+    }
+
     /// Picks the shard for the next draw, if there is room for one. FIFO shards are drained alike
     /// and little is fetched ahead, because their data would grow stale.
     fn next_to_ask(&mut self, shards: &Shards) -> Option<usize> {
@@ -175,11 +208,38 @@ impl Queue {
     }
 }
 
+/// Makes `unit_priority` the one whose importance weight is 1.
+fn rescale(batch: &mut Batch, unit_priority: f64, beta: f64) {
+    let scale = (unit_priority / batch.unit_priority).powf(beta) as f32;
+    batch.weights.iter_mut().for_each(|weight| *weight *= scale);
+    batch.unit_priority = unit_priority;
+}
+
 #[cfg(test)]
 mod tests {
     use understudy_common::{Algorithm, History, Space, Spaces};
 
     use super::*;
+
+    #[test]
+    fn a_batch_of_large_observations_is_drawn_in_pieces_and_joined() {
+        let spaces = Spaces::new(Space::bytes(&[1 << 20], 255), Space::Discrete(2));
+        let mut spec = RunSpec::with_settings("test", spaces, Algorithm::Dqn, Default::default());
+        spec.settings.replay.beta = 0.5;
+        spec.settings.learner.batch_size = 2;
+        let table = TableSpec::overlapping(&spec, 20);
+        let mut prefetcher = Prefetcher::new(&spec, &table, 1);
+        assert_eq!(prefetcher.queues[Purpose::Policy as usize].draw.size, 1);
+        let empty = Batch::new(&History::new(&spec.spaces), table.window, 0);
+        for (id, unit_priority) in [(7, 4.0), (8, 1.0)] {
+            assert!(prefetcher.take(Purpose::Policy).is_none());
+            let piece = Batch { lengths: vec![1], weights: vec![1.0], ..empty.clone() };
+            let piece = Batch { ids: vec![id], unit_priority, ..piece };
+            prefetcher.receive(0, Purpose::Policy as u32, vec![piece]);
+        }
+        let (_, batch) = prefetcher.take(Purpose::Policy).unwrap();
+        assert_eq!((batch.ids, batch.weights), (vec![7, 8], vec![0.5, 1.0]));
+    }
 
     /// One shard holds priorities 1 and 3, and the other 4 and 12.
     #[test]

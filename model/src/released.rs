@@ -324,7 +324,7 @@ impl Distribution {
     pub fn entropy(&self) -> Tensor<2> {
         match self {
             Self::Continuous(gaussian) => gaussian.entropy(),
-            Self::Discrete(heads) => heads[0].distribution.entropy().expect(DISCRETE),
+            Self::Discrete(heads) => heads[0].distribution.entropy(&[]).expect(DISCRETE),
         }
     }
 }

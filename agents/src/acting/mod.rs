@@ -65,7 +65,8 @@ pub struct Observations<'a> {
 pub struct Decision {
     /// The actions, in the environment's units.
     pub actions: Vec<Column>,
-    /// The probability of each discrete action or function. It is absent for continuous actions.
+    /// The probability of each choice of each branch, given the choices before it, or of each
+    /// function. It is absent for continuous actions.
     pub probabilities: Column,
     pub log_probs: Vec<f32>,
     /// A search's visit counts. This field and the two after it are empty without a search.

@@ -1,7 +1,5 @@
 //! The networks that are compared in the simulator before a run clones.
 
-use understudy_common::Space;
-
 use crate::Task;
 use crate::task::is_dexterous;
 
@@ -23,7 +21,7 @@ pub struct Candidate {
 /// A regression suits a controller, and a flow suits people. Long chunks suit position control
 /// and not balance, and only playing them tells which a task is.
 pub fn candidates(task: &Task, is_improved: bool) -> Vec<Candidate> {
-    let is_continuous = matches!(task.spaces.action, Space::Box(_));
+    let is_continuous = task.spaces.action.is_continuous();
     // Critics improve a flow for a hand so slowly that a Gaussian head overtakes it.
     let is_too_wide = task.spaces.observation.features() > MOST_PLAIN_FEATURES
         || (is_improved && is_dexterous(task.spaces));
@@ -42,7 +40,7 @@ pub fn candidates(task: &Task, is_improved: bool) -> Vec<Candidate> {
 
 #[cfg(test)]
 mod tests {
-    use understudy_common::Spaces;
+    use understudy_common::{Space, Spaces};
 
     use super::*;
 
@@ -51,7 +49,7 @@ mod tests {
         let count = |controls: usize, is_improved: bool| {
             let space = Space::vector(&vec![-1.0; controls], &vec![1.0; controls]);
             let spaces = Spaces::new(space.clone(), space);
-            candidates(&Task { spaces: &spaces, demos: None, has_start: false }, is_improved).len()
+            candidates(&Task::new(&spaces, None), is_improved).len()
         };
         assert_eq!([count(16, true), count(17, true), count(17, false)], [3, 0, 3]);
     }

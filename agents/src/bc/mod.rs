@@ -29,8 +29,8 @@ impl Builder for Cloning {
         "bc"
     }
 
-    fn acts_in(&self, action: &Space) -> bool {
-        !matches!(action, Space::MultiDiscrete(_))
+    fn acts_in(&self, _: &Space) -> bool {
+        true
     }
 
     fn abilities(&self) -> Abilities {
@@ -46,7 +46,7 @@ impl Builder for Cloning {
         let has_memory = requested.network.lstm_width > 0 || !task.spaces.functions.is_empty();
         settings.learner.batch_size = if has_memory { 8 } else { 64 };
         settings.learner.n_step = 1;
-        let is_continuous = matches!(task.spaces.action, Space::Box(_));
+        let is_continuous = task.spaces.action.is_continuous();
         let features = task.spaces.observation.features();
         let is_plain = is_continuous && features <= MOST_PLAIN_FEATURES;
         if requested.network.head == ContinuousHead::Flow || requested.network.chunk_steps > 1 {
@@ -62,6 +62,9 @@ impl Builder for Cloning {
             settings.network.input_limit = INPUT_LIMIT;
             settings.bc.mixing = 0.5;
             settings.bc.l1_weight = 1e-4;
+            // At a constant rate, the penalty and the mixing keep the weights from settling.
+            settings.learner.learning_rate = 2e-3;
+            settings.bc.cosine_decay = true;
         }
     }
 
@@ -69,7 +72,7 @@ impl Builder for Cloning {
         let passes = |count: u64| count * demo_steps(task) as u64;
         match settings.network.head {
             // The penalty takes a while to drop the inputs that explain nothing.
-            ContinuousHead::Gaussian if settings.bc.l1_weight > 0.0 => passes(100).max(800_000),
+            ContinuousHead::Gaussian if settings.bc.l1_weight > 0.0 => passes(100).max(1_600_000),
             ContinuousHead::Gaussian => passes(100).max(400_000),
             // A flow sees each step with new noise, so it gains from more passes over a small set.
             ContinuousHead::Flow => passes(100).max(passes(200).clamp(1_000_000, 8_000_000)),

@@ -26,7 +26,7 @@ fn clone_of_two_ways(head: ContinuousHead, chunk_steps: usize) -> Box<dyn Policy
         episode.dones.push(&[0, 0, Done::Terminated as u8]);
         episode
     });
-    let demos = &DemoSampler::new(&episodes.into());
+    let demos = &DemoSampler::new(&episodes.into(), true);
     let encoder = &Encoder::new(spec);
     let compute = &Compute::cpu();
     let random = &mut random_stream(&[1]);

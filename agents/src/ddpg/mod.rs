@@ -21,7 +21,7 @@ impl Builder for Ddpg {
     }
 
     fn acts_in(&self, action: &Space) -> bool {
-        matches!(action, Space::Box(_))
+        action.is_continuous()
     }
 
     fn abilities(&self) -> Abilities {

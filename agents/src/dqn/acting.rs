@@ -1,8 +1,8 @@
 //! Discrete actions from action values: ε-greedy for DQN, and a softmax for soft Q-learning.
 
 use burn::tensor::Tensor;
-use understudy_common::Column;
 use understudy_common::settings::DqnSettings;
+use understudy_common::{Branch, Column};
 use understudy_model::{ArchiveError, Choices, Encoder, LegalValues, Mlp, Transitions};
 
 use super::Backup;
@@ -11,13 +11,19 @@ use crate::{ActorState, Decision, Mode, Observations, Policy, PolicySetup};
 pub(super) struct QPolicy {
     network: Mlp,
     encoder: Encoder,
+    branch: Branch,
+    /// An empty column for the actions.
+    blank: Column,
     backup: Backup,
     exploration: DqnSettings,
 }
 
 impl QPolicy {
     pub(super) fn load(setup: PolicySetup, backup: Backup) -> Result<Self, ArchiveError> {
+        let action = &setup.spec.spaces.action;
         Ok(Self {
+            branch: action.branches()[0],
+            blank: action.columns().remove(0),
             network: setup.policy_mlp()?,
             encoder: setup.encoder.clone(),
             backup,
@@ -36,7 +42,7 @@ impl Policy for QPolicy {
     ) -> Decision {
         let values = self.network.forward(seen.encode(&self.encoder, self.network.compute()));
         let width = values.dims()[1];
-        let mut actions = Vec::new();
+        let mut actions = self.blank.zeros_like(states.len());
         let mut probabilities = Vec::new();
         let mut log_probs = Vec::new();
         for (choices, state) in LegalValues::new(values, seen.masks).rows().zip(states) {
@@ -49,12 +55,12 @@ impl Policy for QPolicy {
             };
             let drawn = if mode == Mode::Best { None } else { state.draw(each.iter().copied()) };
             let action = drawn.unwrap_or_else(|| choices.best());
-            actions.push(action as i32);
+            self.branch.set_choice(&mut actions, log_probs.len(), action);
             log_probs.push(each[action].ln());
             probabilities.extend(each);
         }
         Decision {
-            actions: vec![Column::new(1, actions)],
+            actions: vec![actions],
             probabilities: Column::new(width, probabilities),
             log_probs,
             ..Decision::default()

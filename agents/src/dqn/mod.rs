@@ -31,7 +31,7 @@ impl Builder for Dqn {
     }
 
     fn acts_in(&self, action: &Space) -> bool {
-        matches!(action, Space::Discrete(_))
+        action.is_one_choice()
     }
 
     fn policy(&self, setup: PolicySetup) -> Result<Box<dyn Policy>, ArchiveError> {

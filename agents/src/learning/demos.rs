@@ -19,21 +19,34 @@ pub struct DemoSampler {
     segments: Vec<(usize, Range<usize>)>,
     /// The number of starts before each segment, and then their total.
     offsets: Vec<usize>,
+    /// The running total of the starts' weights. It is empty if the episodes have none.
+    cumulative_weights: Arc<[f64]>,
     mixer: Option<Arc<Mixer>>,
 }
 
 impl DemoSampler {
-    /// A sampler of every step.
-    pub fn new(episodes: &Arc<[History]>) -> Self {
-        let [all, _] = Self::split(episodes, 0.0, 1);
+    /// A sampler of every step or, if `needs_actions`, of those whose actions are known.
+    pub(crate) fn new(episodes: &Arc<[History]>, needs_actions: bool) -> Self {
+        let [all, _] = Self::divide(episodes, needs_actions, 0.0, 1);
         all
     }
 
-    /// The starts to train on, and those held out. Those are evenly spaced whole episodes or, if
-    /// the share comes to less than one episode, evenly spaced starts.
+    /// The starts to train on, and those held out, among the episodes that have actions. Those are
+    /// evenly spaced whole episodes or, if the share comes to less than one, evenly spaced starts.
     pub fn split(episodes: &Arc<[History]>, held_out: f64, stride: usize) -> [Self; 2] {
-        let by_step = held_out > 0.0 && episodes.len() as f64 * held_out < 1.0;
-        let segments = episodes.iter().enumerate().flat_map(|(index, episode)| {
+        Self::divide(episodes, true, held_out, stride)
+    }
+
+    fn divide(
+        episodes: &Arc<[History]>,
+        needs_actions: bool,
+        held_out: f64,
+        stride: usize,
+    ) -> [Self; 2] {
+        let usable = episodes.iter().enumerate();
+        let usable = usable.filter(|(_, episode)| episode.has_actions() || !needs_actions);
+        let by_step = held_out > 0.0 && usable.clone().count() as f64 * held_out < 1.0;
+        let segments = usable.flat_map(|(index, episode)| {
             let starts = episode.len().div_ceil(stride);
             let length = if by_step { 1 } else { starts };
             (0..starts).step_by(length).map(move |start| (index, start..start + length))
@@ -43,6 +56,7 @@ impl DemoSampler {
             stride,
             segments: Vec::new(),
             offsets: vec![0],
+            cumulative_weights: Arc::default(),
             mixer: None,
         });
         let held_among = |segments: usize| (segments as f64 * held_out) as usize;
@@ -51,7 +65,20 @@ impl DemoSampler {
             side.offsets.push(side.starts() + starts.len());
             side.segments.push((episode, starts));
         }
-        sides
+        sides.map(Self::weighted)
+    }
+
+    /// A window counts by the weight of its first step.
+    fn weighted(self) -> Self {
+        if self.episodes.iter().any(|episode| episode.errors.is_absent()) {
+            return self;
+        }
+        let totals = (0..self.starts()).scan(0.0, |total, number| {
+            let (episode, step) = self.find(number);
+            *total += f64::from(self.episodes[episode].errors.values::<f32>()[step]);
+            Some(*total)
+        });
+        Self { cumulative_weights: totals.collect(), ..self }
     }
 
     /// Makes [`Self::draw`] move each window by up to `share` of the way to a neighbour, or away.
@@ -70,7 +97,7 @@ impl DemoSampler {
     /// Appends `count` windows that start at random steps.
     pub fn draw(&self, batch: &mut Batch, count: usize, weight: f32, random: &mut Random) {
         for _ in 0..count {
-            let (episode, start) = self.find(random.random_range(0..self.starts()));
+            let (episode, start) = self.pick(random);
             batch.push(&self.episodes[episode], start, weight);
             self.mixer.iter().for_each(|mixer| mixer.mix(batch, episode, start, random));
         }
@@ -79,7 +106,12 @@ impl DemoSampler {
     /// Appends `count` windows that start in the last thirtieth of random episodes.
     pub(crate) fn draw_endings(&self, batch: &mut Batch, count: usize, random: &mut Random) {
         for _ in 0..count {
-            let episode = &self.episodes[random.random_range(0..self.episodes.len())];
+            let episode = if self.cumulative_weights.is_empty() {
+                self.segments[random.random_range(0..self.segments.len())].0
+            } else {
+                self.pick(random).0
+            };
+            let episode = &self.episodes[episode];
             batch.push(episode, random.random_range(episode.len() * 29 / 30..episode.len()), 1.0);
         }
     }
@@ -94,6 +126,18 @@ impl DemoSampler {
         starts.chunks(size).map(|starts| Batch::gather(starts[0].0, window, starts)).collect()
     }
 
+    /// The episode and the step of a random start.
+    fn pick(&self, random: &mut Random) -> (usize, usize) {
+        let totals = &self.cumulative_weights;
+        self.find(match totals.last().filter(|&&total| total > 0.0) {
+            Some(&total) => {
+                let point = random.random_range(0.0..total);
+                totals.partition_point(|&sum| sum <= point)
+            }
+            None => random.random_range(0..self.starts()),
+        })
+    }
+
     /// The episode and the step of the start with this number.
     fn find(&self, number: usize) -> (usize, usize) {
         let place = self.offsets.partition_point(|&offset| offset <= number) - 1;
@@ -104,7 +148,7 @@ impl DemoSampler {
 
 #[cfg(test)]
 mod tests {
-    use understudy_common::{Space, Spaces};
+    use understudy_common::{Column, Space, Spaces};
 
     use super::*;
 
@@ -144,7 +188,7 @@ mod tests {
             episode
         };
         let spec = crate::default_spec("test", spaces.clone(), &crate::bc::Cloning, true);
-        let sampler = DemoSampler::new(&[episode(0.0), episode(0.25)].into())
+        let sampler = DemoSampler::new(&[episode(0.0), episode(0.25)].into(), true)
             .mixing(0.5, &Encoder::new(&spec));
         let mut batch = Batch::new(&History::new(&spaces), Window { context: 0, steps: 1 }, 0);
         sampler.draw(&mut batch, 200, 1.0, &mut understudy_common::random_stream(&[0]));
@@ -154,6 +198,32 @@ mod tests {
         assert!(offsets.iter().all(|offset| (-0.126..0.376).contains(offset)), "{offsets:?}");
         for range in [-0.125..-0.05, 0.05..0.2, 0.3..0.375] {
             assert!(offsets.iter().any(|offset| range.contains(offset)), "{range:?}");
+        }
+    }
+
+    #[test]
+    fn steps_are_drawn_by_their_weights_and_only_with_the_actions_that_are_needed() {
+        let episode = |weights: [f32; 2], has_actions: bool| {
+            let mut episode = History::new(&Spaces::new(Space::Discrete(1), Space::Discrete(1)));
+            episode.dones.push(&[0u8; 2]);
+            episode.errors = Column::new(1, weights.to_vec());
+            if !has_actions {
+                episode.actions[0] = Column::default();
+            }
+            episode
+        };
+        let episodes =
+            [episode([3.0, 0.0], true), episode([2.0, 2.0], false), episode([0.0, 1.0], true)];
+        let episodes = episodes.into();
+        let random = &mut understudy_common::random_stream(&[0]);
+        for (needs_actions, expected) in [(true, [6, 0, 0, 0, 0, 2]), (false, [3, 0, 2, 2, 0, 1])] {
+            let sampler = DemoSampler::new(&episodes, needs_actions);
+            let mut counts = [0; 6];
+            for (episode, step) in (0..8_000).map(|_| sampler.pick(random)) {
+                counts[2 * episode + step] += 1;
+            }
+            assert_eq!(counts.map(|count| (count + 500) / 1_000), expected, "{counts:?}");
+            assert_eq!(counts[1] + counts[4], 0);
         }
     }
 

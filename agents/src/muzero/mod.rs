@@ -7,7 +7,7 @@ mod targets;
 use understudy_common::ExtraColumn::{ChildVisits, RootValues, Steps, ToPlay};
 use understudy_common::settings::{MuzeroNetwork, Sampler, Settings};
 use understudy_common::{Random, RunSpec, Space, TableSpec};
-use understudy_model::{Archive, ArchiveError, MuzeroModel};
+use understudy_model::{Archive, ArchiveError, MuzeroModel, Support};
 
 use self::acting::SearchPolicy;
 use self::learning::MuzeroLearner;
@@ -44,7 +44,7 @@ impl Builder for Muzero {
             settings.muzero.support = 30.0;
         }
         if task.spaces.two_players {
-            use_board_game_defaults(settings);
+            use_board_game_defaults(task.largest_return, settings);
         }
     }
 
@@ -103,7 +103,7 @@ impl Builder for Muzero {
     }
 }
 
-fn use_board_game_defaults(settings: &mut Settings) {
+fn use_board_game_defaults(largest_return: f64, settings: &mut Settings) {
     settings.network.hidden = vec![128, 128];
     settings.learner.learning_rate = 2e-3;
     settings.learner.discount = 1.0;
@@ -116,6 +116,11 @@ fn use_board_game_defaults(settings: &mut Settings) {
     settings.muzero.unroll_steps = 3;
     settings.muzero.evaluation_simulations = 64;
     settings.muzero.random_moves = 0.2;
+    if largest_return > 1.0 {
+        // A game of points needs a finer scale than a win, a draw and a loss.
+        settings.muzero.support = Support::limit_for(largest_return as f32);
+        return;
+    }
     // A result is from -1 to 1, which the value transform takes to just under a half.
     settings.muzero.q_bound = 1.0;
     settings.muzero.support = 0.5;

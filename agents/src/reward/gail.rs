@@ -6,7 +6,7 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use burn::tensor::activation::{sigmoid, softplus};
 use rand::RngExt;
-use understudy_common::{Batch, Column, Done, History, Random};
+use understudy_common::{Batch, Column, Done, History, Random, Spaces};
 use understudy_model::{
     Adam, Archive, ArchiveError, Compute, DiscriminatorModel, Module, read_back, to_vec,
 };
@@ -28,13 +28,15 @@ impl Gail {
     pub(super) fn new(
         discriminator: DiscriminatorModel,
         demos: &Arc<[History]>,
+        spaces: &Spaces,
         goals: Option<Demonstrated>,
     ) -> Self {
         let learning_rate = discriminator.settings().learning_rate;
+        let reads_actions = discriminator.settings().discriminator.reads_actions();
         Self {
             discriminator: Adam::new(discriminator, learning_rate),
-            demos: DemoSampler::new(demos),
-            layout: demos.first().map(History::empty_like).unwrap_or_default(),
+            demos: DemoSampler::new(demos, reads_actions),
+            layout: History::new(spaces),
             goals,
         }
     }
@@ -178,7 +180,7 @@ mod tests {
     use understudy_common::settings::DiscriminatorKind::{
         self, PreviousAction, StateAction, Trajectory,
     };
-    use understudy_common::{Space, Spaces, random_stream};
+    use understudy_common::{Space, random_stream};
     use understudy_model::Encoder;
 
     use super::*;
@@ -235,7 +237,7 @@ mod tests {
         let window = reward::experience_draw(&spec).unwrap().window;
         let mut stage =
             reward::stage(&spec, &expert, &Encoder::new(&spec), &Compute::cpu(), random).unwrap();
-        let policy = DemoSampler::new(&policy);
+        let policy = DemoSampler::new(&policy, true);
         for _ in 0..300 {
             let mut experience = Batch::new(&History::new(&spaces), window, 64);
             policy.draw(&mut experience, 64, 1.0, random);

@@ -64,7 +64,7 @@ pub fn stage(
     let settings = spec.settings.imitation.as_ref()?;
     let discriminator = DiscriminatorModel::config(spec, settings, encoder).init(random, compute);
     let goals = settings.judge_endings.then(|| Demonstrated::new(spec, demos));
-    Some(Box::new(Gail::new(discriminator, demos, goals)))
+    Some(Box::new(Gail::new(discriminator, demos, &spec.spaces, goals)))
 }
 
 pub fn experience_draw(spec: &RunSpec) -> Option<ExperienceDraw> {

@@ -29,7 +29,7 @@ impl Builder for Sac {
     }
 
     fn acts_in(&self, action: &Space) -> bool {
-        matches!(action, Space::Box(_))
+        action.is_continuous()
     }
 
     fn abilities(&self) -> Abilities {

@@ -66,7 +66,7 @@ impl VtraceLearner {
                 log_probs * compute.column(truncated.collect()) * advantages
             };
             let policy_loss = -mean(objective);
-            let entropy = mean(policy.entropy().expect(HAS_LIKELIHOOD));
+            let entropy = mean(policy.entropy(&sequences.actions).expect(HAS_LIKELIHOOD));
             let scaled_targets = compute.column(self.scale.apply(&targets.values));
             let value_loss = mean((scaled_values - scaled_targets).square());
 

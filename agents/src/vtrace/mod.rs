@@ -23,8 +23,8 @@ impl Builder for Vtrace {
         Some("ppo")
     }
 
-    fn acts_in(&self, action: &Space) -> bool {
-        !matches!(action, Space::MultiDiscrete(_))
+    fn acts_in(&self, _: &Space) -> bool {
+        true
     }
 
     fn abilities(&self) -> Abilities {

@@ -56,7 +56,7 @@ pub(super) fn serve(loaded: LoadedPolicy, seed: u64) -> Result<()> {
 #[serde(deny_unknown_fields)]
 struct Query {
     observation: Value,
-    mask: Option<Vec<Value>>,
+    mask: Option<Value>,
     peek: Option<bool>,
     seat: Option<usize>,
     reset: Option<bool>,
@@ -94,7 +94,7 @@ fn answer(
     ensure!(seat < spaces.seats, "`seat` is {seat}, but must be below {}", spaces.seats);
     let observations = read_observation(&query.observation, &spaces.observation, unread)?;
     let mut masks =
-        query.mask.map(|flags| read_mask(&flags, &spaces.action)).transpose()?.unwrap_or_default();
+        query.mask.map(|flags| read_mask(&flags, spaces)).transpose()?.unwrap_or_default();
     if let Some(units) = spaces.unit_list() {
         if masks.is_absent() {
             masks = Column::new(spaces.functions.len(), vec![1u8; spaces.functions.len()]);

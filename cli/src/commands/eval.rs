@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
-use understudy_actor::{AnyPolicy, Mode, PolicyRunner, evaluate_and_sample, parallel_episodes};
+use understudy_actor::{AnyPolicy, Mode, PolicyRunner, copies_for, evaluate_and_sample};
 use understudy_agents::Demonstrated;
 use understudy_common::message::{Results, Score};
 use understudy_common::settings::Opponent;
@@ -47,9 +47,9 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     };
     let demonstrated = RunFolder::new(&policy.run).demonstrated()?;
     let demonstrated = demonstrated.map(|states| Demonstrated::load(&spec, &states)).transpose()?;
-    let mut envs = env_spec.open(parallel_episodes(episodes))?;
+    let mut envs = env_spec.open(copies_for(&env_spec, episodes, spec.settings.actor.envs))?;
     ensure!(
-        envs.spaces() == &spec.spaces,
+        spec.spaces.fit_within(envs.spaces()),
         "{} has other spaces now than when the run was trained, which were from {} to {}",
         env_spec.id,
         spec.spaces.observation,

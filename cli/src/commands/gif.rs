@@ -51,7 +51,10 @@ pub(super) fn write_gif(
             frames += 1;
             unshown = unshown.fract();
         }
-        env.step(&runner.decide(env.timestep())?.actions)?;
+        let actions = runner.decide(env.timestep())?.actions;
+        let seats = 0..env.spaces().seats;
+        seats.filter(|&seat| env.is_waiting(seat)).for_each(|seat| runner.reset(seat));
+        env.step(&actions)?;
         picture = env.draw()?;
     }
     show(&picture, LAST_FRAME)?;

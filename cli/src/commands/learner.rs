@@ -12,6 +12,7 @@ use understudy_learner::{Counters, Limits, Options, Outcome, Progress, StopReaso
 
 use crate::arguments::{Common, RunFlags};
 use crate::config::IfOccupied;
+use crate::memory::Roles;
 use crate::{Plan, Report, trials};
 
 const BAR_LENGTH: u64 = 1_000;
@@ -23,8 +24,9 @@ pub(super) fn run(
     stop: &CancellationToken,
 ) -> Result<()> {
     let mut plan = Plan::new(flags, IfOccupied::Continue)?;
+    plan.check_memory(Roles::Learner)?;
     let folder = plan.claim_folder()?;
-    plan.demo_notes.iter().for_each(|note| info!("demonstrations: {note}"));
+    plan.notes.iter().for_each(|note| info!("{note}"));
     let mut spent = Duration::ZERO;
     if !plan.trials.is_empty() {
         // Until the trials have chosen, only the given keys are stored, so a resume repeats them.

@@ -22,10 +22,11 @@ use understudy_envs::Entry;
 
 use crate::arguments::{Arguments, Command, Common};
 use crate::config::IfOccupied;
+use crate::memory::Roles;
 use crate::plan::Plan;
 use crate::signals::stop_token;
 use crate::supervisor::supervise;
-use crate::{access, config, health, output};
+use crate::{access, health, output};
 
 pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
     let stop = || stop_token(common.supervised);
@@ -43,7 +44,7 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         Command::Replay(flags) => replay::serve(flags, stop()?),
         Command::Learner { run, replay, check: true } => {
             replay.servers()?;
-            Plan::new(&run, IfOccupied::Continue).map(drop)
+            Plan::new(&run, IfOccupied::Continue)?.check_memory(Roles::Learner)
         }
         Command::Learner { run, replay, check: false } => {
             learner::run(&run, replay.servers()?, common, &stop()?)
@@ -75,10 +76,7 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         Command::Play { policy, second } => interactive::play(&policy, second),
         Command::Score { policy, path } => score::score(&policy, &path, common),
         Command::Record(flags) => policies::record(flags, common),
-        Command::Demos { path, env, set } => {
-            let env_spec = env.map(|env| config::env_spec_from_flags(&env, set)).transpose()?;
-            demos::describe(&path, env_spec, common)
-        }
+        Command::Demos(flags) => demos::run(flags, common),
         Command::Envs => list_environments(common),
         Command::Completions { shell } => print_completions(shell),
         Command::Bench(part) => bench::run(part, common),

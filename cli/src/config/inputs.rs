@@ -4,20 +4,28 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tracing::warn;
-use understudy_agents::{ALGORITHMS, Builder, DemoStats, Task};
+use understudy_actor::{AnyPolicy, PolicyRunner};
+use understudy_agents::{ALGORITHMS, Builder, Task};
 use understudy_common::settings::{ContinuousHead, Settings};
 use understudy_common::{RunSpec, Space, Spaces};
-use understudy_demos::{Demonstrations, Summary};
 use understudy_learner::{RunFolder, Which};
 use understudy_model::Archive;
 
 use super::Keys;
+use super::data::{DataSettings, Demos};
+use super::environment::{adopt, env_spec};
+
+/// This many random games show the size of a Python game's returns.
+const PROBING_GAMES: usize = 64;
 
 /// What had to be opened to resolve a config.
 pub(crate) struct Inputs {
     pub(super) env: String,
     pub(crate) spaces: Spaces,
-    pub(crate) demos: Option<(Demonstrations, Summary)>,
+    pub(crate) demos: Option<Demos>,
+    /// What was assumed or left out in reading the environment and the demonstrations.
+    pub(crate) notes: Vec<String>,
+    largest_return: f64,
     /// The run to start from and its policy, unless this run has begun.
     pub(crate) source: Option<(RunSpec, Archive)>,
     pub(crate) partner: Option<Archive>,
@@ -26,20 +34,44 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
-    pub(super) fn open(given: &Keys) -> Result<Self> {
+    /// Without an `env`, `given` gets the keys of the one that the demonstrations name.
+    pub(super) fn open(given: &mut Keys, allowed_modules: &[String]) -> Result<Self> {
+        let paths = given.demos();
+        let options = DataSettings::read_options(given)?;
+        let files = (!paths.is_empty()).then(|| understudy_demos::read_all(&paths, &options));
+        let files = files.transpose()?;
+        if given.get("env").is_none()
+            && let Some(named) = files.as_ref().and_then(|files| files.environment())
+        {
+            adopt(named, allowed_modules, given)?;
+        }
         let env = given.text("env").ok_or_else(|| {
             anyhow!("no environment is given; add --env ID, from `understudy envs`")
         })?;
         let env = understudy_envs::canonical_id(env)?;
-        let spaces = super::env_spec(&env, given)?.open(1)?.spaces().clone();
-        let demos = given.text("demos").map(|path| understudy_demos::read(path.as_ref()));
-        let demos = demos.transpose()?.map(|file| {
-            let summary = file.summary();
-            (file, summary)
-        });
+        let env_spec = env_spec(&env, given)?;
+        let mut envs = env_spec.open(1)?;
+        let spaces = envs.spaces().clone();
+        let mut notes = envs.notes().to_vec();
+        let demos = files.map(|files| Demos::fit(files, &spaces, &mut notes)).transpose()?;
+        let mut largest_return = 0.0;
+        if spaces.two_players && env_spec.is_python() && demos.is_none() {
+            let mut random = PolicyRunner::new(AnyPolicy::Random, None, &spaces);
+            let score =
+                understudy_actor::evaluate(&mut *envs, &mut random, PROBING_GAMES, 0, || ())?;
+            largest_return = score.episode_returns.into_iter().map(f64::abs).fold(0.0, f64::max);
+        }
         let begun = given.text("out").filter(|out| RunFolder::new(out).has_checkpoint());
-        let mut inputs =
-            Self { env, spaces, demos, source: None, partner: None, has_begun: begun.is_some() };
+        let mut inputs = Self {
+            env,
+            spaces,
+            demos,
+            notes,
+            largest_return,
+            source: None,
+            partner: None,
+            has_begun: begun.is_some(),
+        };
         let partner = given.text("partner").map(|run| match begun {
             Some(out) => inputs.open_partner(out, Which::Partner),
             None => inputs.open_partner(run, Which::Kept),
@@ -52,16 +84,10 @@ impl Inputs {
     }
 
     pub(super) fn task(&self) -> Task<'_> {
-        let stats = |demos: &Summary| DemoStats {
-            episodes: demos.episodes,
-            steps: demos.steps,
-            has_actions: demos.has_actions,
-            terminates: demos.terminated_episodes > 0,
-        };
         Task {
-            spaces: &self.spaces,
-            demos: self.summary().map(stats),
             has_start: self.source.is_some(),
+            largest_return: self.largest_return,
+            ..Task::new(&self.spaces, self.demos.as_ref().map(|demos| demos.stats))
         }
     }
 
@@ -115,7 +141,7 @@ impl Inputs {
             !self.lacks_actions() || imitation.clone_updates == 0,
             "the demonstrations have no actions to clone; leave imitation.clone_updates out"
         );
-        let lacks_rewards = self.summary().is_some_and(|demos| demos.mean_return.is_none());
+        let lacks_rewards = self.demos.as_ref().is_some_and(|demos| demos.mean_return.is_none());
         ensure!(
             !(lacks_rewards && has_demo_rows && imitation.env_reward_weight > 0.0),
             "the demonstrations have no rewards for imitation.env_reward_weight to mix in; keep \
@@ -136,7 +162,7 @@ impl Inputs {
         let folder = RunFolder::new(run);
         let unusable = |error| anyhow!("cannot start from {run}: {error}");
         let (mut spec, mut policy) = folder.policy(Which::Kept).map_err(unusable)?;
-        let has_actions = self.summary().is_some_and(|demos| demos.has_actions);
+        let has_actions = self.demos.as_ref().is_some_and(|demos| demos.stats.has_actions);
         if spec.settings.network.head == ContinuousHead::Flow
             && !(self.algorithm(algo)?.abilities().flow_head && has_actions)
             && let Some(gaussian) = folder.gaussian_policy().map_err(unusable)?
@@ -146,9 +172,13 @@ impl Inputs {
             );
             (spec, policy) = gaussian;
         }
+        let offered = Spaces {
+            observation: self.spaces.observation.clone(),
+            action: self.spaces.action.clone(),
+            ..spec.spaces.clone()
+        };
         ensure!(
-            spec.spaces.observation == self.spaces.observation
-                && spec.spaces.action == self.spaces.action,
+            spec.spaces.fit_within(&offered),
             "cannot start from {run}: it was trained on {}, whose spaces are not those of {}",
             spec.env,
             self.env
@@ -165,12 +195,8 @@ impl Inputs {
         check_partner(run.as_ref(), &spec, env, &self.spaces).map(|()| policy)
     }
 
-    fn summary(&self) -> Option<&Summary> {
-        self.demos.as_ref().map(|(_, summary)| summary)
-    }
-
     fn lacks_actions(&self) -> bool {
-        self.summary().is_some_and(|demos| !demos.has_actions)
+        self.demos.as_ref().is_some_and(|demos| !demos.stats.has_actions)
     }
 }
 
@@ -186,7 +212,7 @@ pub(crate) fn check_partner(
         "{env} has one seat, and so no room for a partner"
     );
     ensure!(
-        &partner.spaces == spaces,
+        partner.spaces.fit_within(spaces),
         "{} cannot be a partner: it was trained on {}, whose spaces are not those of {env}",
         name.display(),
         partner.env

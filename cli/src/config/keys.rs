@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use toml::{Table, Value};
+use understudy_demos::locate;
 
 use crate::arguments::RunFlags;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const PATHS: [&str; 4] = ["demos", "start_from", "partner", "out"];
+/// This key holds a path or a list of paths.
+pub(super) const DEMOS: &str = "demos";
+const PATHS: [&str; 4] = [DEMOS, "start_from", "partner", "out"];
 /// The keys in this section belong to the environment, so they are not checked or normalised.
 pub(super) const KWARGS: &str = "env_kwargs";
 /// Below this Jaro-Winkler similarity, a suggestion would mislead.
@@ -46,11 +49,12 @@ impl Keys {
                 ensure!(keys.get(&key).is_none(), "`{key}` is given twice");
                 keys.insert(&key, value);
             }
-            for key in PATHS {
-                if let Some(relative) = keys.text(key).filter(|text| !text.is_empty()) {
-                    keys.insert(key, Value::try_from(path.with_file_name("").join(relative))?);
-                }
-            }
+            keys.map_paths(|key, relative| {
+                let joined = path.with_file_name("").join(relative);
+                // Demonstrations may instead be named by the id of a Minari dataset.
+                let is_id = key == DEMOS && !joined.exists() && locate(relative) != relative;
+                Ok(if is_id { relative.to_owned() } else { joined })
+            })?;
             Ok(keys)
         };
         read().map_err(|error| {
@@ -84,13 +88,49 @@ impl Keys {
         }
         for (key, text) in [
             ("env", &flags.env),
-            ("demos", &flags.demos),
             ("start_from", &flags.start_from),
             ("partner", &flags.partner),
             ("out", &flags.out),
         ] {
             text.iter().for_each(|text| keys.insert(key, text.as_str()));
         }
+        match &flags.demos[..] {
+            [] => {}
+            [path] => keys.insert(DEMOS, path.as_str()),
+            paths => keys.insert(DEMOS, paths.to_vec()),
+        }
+        Ok(keys)
+    }
+
+    pub(super) fn demos(&self) -> Vec<PathBuf> {
+        let Some(value) = self.get(DEMOS) else { return Vec::new() };
+        let each = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        each.iter().filter_map(Value::as_str).map(PathBuf::from).collect()
+    }
+
+    /// Replaces each path that is not empty. `change` also gets its key.
+    fn map_paths(&mut self, change: impl Fn(&str, &Path) -> io::Result<PathBuf>) -> Result<()> {
+        for (key, value) in self.0.iter_mut().filter(|(key, _)| PATHS.contains(&key.as_str())) {
+            let each = match value {
+                Value::Array(paths) => paths.as_mut_slice(),
+                path => std::slice::from_mut(path),
+            };
+            for path in each {
+                if let Some(text) = path.as_str().filter(|text| !text.is_empty()) {
+                    *path = Value::try_from(change(key, text.as_ref())?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns these keys with paths that hold wherever a run's folder is moved.
+    pub(super) fn with_absolute_paths(&self) -> Result<Self> {
+        let mut keys = self.clone();
+        keys.map_paths(|key, path| {
+            std::path::absolute(if key == DEMOS { locate(path) } else { path.to_owned() })
+        })?;
+        keys.insert("out", ".");
         Ok(keys)
     }
 
@@ -132,14 +172,7 @@ impl Keys {
 
     /// Returns these keys as the text of a run's config, which holds wherever its folder is moved.
     pub(crate) fn to_stored(&self) -> Result<String> {
-        let mut keys = self.clone();
-        for key in PATHS {
-            if let Some(path) = self.text(key) {
-                keys.insert(key, Value::try_from(std::path::absolute(path)?)?);
-            }
-        }
-        keys.insert("out", ".");
-        Ok(toml::to_string(&keys.to_table())?)
+        Ok(toml::to_string(&self.with_absolute_paths()?.to_table())?)
     }
 
     pub(super) fn remove(&mut self, key: &str) {
@@ -239,8 +272,9 @@ fn parse(key: &str, text: &str, example: &Value) -> Result<Value> {
         (Ok(value @ Value::String(_)), _) | (Ok(value @ Value::Array(_)), Value::Array(_)) => {
             Some(value)
         }
+        (Ok(value @ Value::Array(_)), _) if key == DEMOS => Some(value),
         (_, Value::Array(_)) => {
-            let names = || Vec::from_iter(text.split(',').map(str::trim)).into();
+            let names = || split_list(text).into();
             Some(format!("[{text}]").parse().unwrap_or_else(|_| names()))
         }
         (_, Value::String(_)) => None,
@@ -248,6 +282,16 @@ fn parse(key: &str, text: &str, example: &Value) -> Result<Value> {
         (Err(_), _) => text.parse().ok().map(Value::Float),
     };
     conform(key, value.unwrap_or_else(|| text.into()), example)
+}
+
+/// Splits at the commas that are outside round brackets, which hold a wrapper's arguments.
+fn split_list(text: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let items = text.split(|letter| {
+        depth += i32::from(letter == '(') - i32::from(letter == ')');
+        letter == ',' && depth == 0
+    });
+    items.map(str::trim).collect()
 }
 
 /// Gives a value the type of `example` where that changes no meaning, as for `1e6` steps.
@@ -264,6 +308,11 @@ fn conform(key: &str, value: Value, example: &Value) -> Result<Value> {
         (Value::Integer(number), Value::Float(_)) => Value::Float(number as f64),
         (Value::String(name), Value::String(_)) if is_name => {
             Value::String(name.trim().to_lowercase().replace('_', "-"))
+        }
+        (Value::Array(paths), _)
+            if key == DEMOS && !paths.is_empty() && paths.iter().all(Value::is_str) =>
+        {
+            Value::Array(paths)
         }
         (value, _) if value.same_type(example) => value,
         (value, Value::Integer(_)) => bail!("`{key}` is {value}, but must be a whole number"),

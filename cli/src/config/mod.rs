@@ -1,6 +1,7 @@
 //! A run's config: defaults, under what its folder stores, under a file, under flags.
 
 mod candidates;
+mod data;
 mod environment;
 mod game;
 mod inputs;
@@ -19,8 +20,11 @@ use understudy_envs::EnvSpec;
 use understudy_model::DeviceChoice;
 
 pub(crate) use self::candidates::Trial;
+use self::data::DataSettings;
 use self::environment::env_spec;
-pub(crate) use self::environment::{changed_env_spec, env_spec_from_flags};
+pub(crate) use self::environment::{
+    changed_env_spec, data_and_env_from_flags, env_config_from_flags,
+};
 use self::game::check_game;
 pub(crate) use self::inputs::{Inputs, check_partner};
 pub(crate) use self::keys::Keys;
@@ -36,8 +40,8 @@ pub(crate) struct Config {
     version: u32,
     /// The environment's id.
     pub(crate) env: String,
-    /// The demonstrations to imitate, if any.
-    demos: Option<PathBuf>,
+    /// The demonstrations to imitate, if any, as a path or a list of paths.
+    demos: Option<Value>,
     /// Another run, whose policy this one begins with.
     start_from: Option<PathBuf>,
     /// Another run, whose policy takes the other seats.
@@ -61,6 +65,9 @@ pub(crate) struct Config {
     /// Keyword arguments for the environment.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
     env_kwargs: Table,
+    /// How the demonstrations are read, and which are kept.
+    #[serde(default, skip_serializing_if = "DataSettings::is_default")]
+    data: DataSettings,
     #[serde(flatten)]
     pub(crate) settings: Settings,
 }
@@ -90,7 +97,7 @@ impl Config {
         given.extend(Keys::from_flags(flags, &template)?);
         let mut given = stored::merge(given, &template, flags.resume, if_occupied)?;
         given.canonicalize_names()?;
-        let inputs = Inputs::open(&given)?;
+        let inputs = Inputs::open(&mut given, &flags.allow_module)?;
         let config = Self::from_keys(&given, &inputs)?;
         check_game(&config.spec(inputs.spaces.clone())?)?;
         let trials = candidates::trials(&config, &given, &inputs)?;
@@ -101,8 +108,20 @@ impl Config {
         understudy_agents::builder(self.algo).map_err(anyhow::Error::msg)
     }
 
-    /// Describes a run of this config, with a fresh id.
-    pub(crate) fn spec(&self, spaces: Spaces) -> Result<RunSpec> {
+    /// Describes a run of this config in an environment with these spaces, with a fresh id.
+    pub(crate) fn spec(&self, mut spaces: Spaces) -> Result<RunSpec> {
+        let network = &self.settings.network;
+        let [low, high] = [&network.action_low, &network.action_high]
+            .map(|bounds| Vec::from_iter(bounds.iter().map(|&bound| bound as f32)));
+        if !(low.is_empty() && high.is_empty()) {
+            spaces = spaces.narrowed(&low, &high).ok_or_else(|| {
+                anyhow!(
+                    "network.action_low and network.action_high must each have a number within \
+                     each of the action's ranges, {:?}, or both be []",
+                    spaces.action.control_bounds()
+                )
+            })?;
+        }
         Ok(RunSpec {
             seed: self.seed,
             env_kwargs: self.env_spec()?.kwargs,
@@ -125,17 +144,14 @@ impl Config {
     }
 
     pub(crate) fn env_spec(&self) -> Result<EnvSpec> {
-        Ok(EnvSpec { game: self.settings.game.clone(), ..env_spec(&self.env, &self.keys()?)? })
+        let env = env_spec(&self.env, &self.keys()?)?;
+        Ok(EnvSpec { game: self.settings.game.clone(), ..env })
     }
 
     /// Returns the text to keep in the run's folder, which holds wherever that folder is moved.
     pub(crate) fn to_stored(&self) -> Result<String> {
-        let absolute =
-            |path: &Option<PathBuf>| path.as_deref().map(std::path::absolute).transpose();
-        let demos = absolute(&self.demos)?;
-        let start_from = absolute(&self.start_from)?;
-        let partner = absolute(&self.partner)?;
-        Ok(toml::to_string(&Self { demos, start_from, partner, out: ".".into(), ..self.clone() })?)
+        let config: Self = self.keys()?.with_absolute_paths()?.to_table().try_into()?;
+        Ok(toml::to_string(&config)?)
     }
 
     fn from_keys(given: &Keys, inputs: &Inputs) -> Result<Self> {
@@ -149,6 +165,10 @@ impl Config {
             Self::new(builder.algorithm(), default_settings(builder, &task, &requested));
         if inputs.spaces.two_players && EnvSpec::named(&inputs.env).scripted().is_ok() {
             defaults.settings.evaluation.opponent = Opponent::Scripted;
+        }
+        if let Some(demos) = inputs.demos.as_ref().filter(|_| inputs.partner.is_none()) {
+            let network = &mut defaults.settings.network;
+            (network.action_low, network.action_high) = demos.action_range(&inputs.spaces.action);
         }
         if let Some((source, _)) = &inputs.source {
             let has_actions = task.demos.is_some_and(|demos| demos.has_actions);
@@ -258,6 +278,7 @@ impl Config {
             time: None,
             stop_at_return: None,
             env_kwargs: Table::new(),
+            data: DataSettings::default(),
             settings,
         }
     }
@@ -265,7 +286,7 @@ impl Config {
     /// Returns a config that has every algorithm's section, with the values that they declare.
     fn all_sections(algo: Algorithm) -> Self {
         let spaces = Spaces::new(Space::Discrete(1), Space::Discrete(1));
-        let task = Task { spaces: &spaces, demos: Some(DemoStats::ANY), has_start: false };
+        let task = Task::new(&spaces, Some(DemoStats::ANY));
         let mut settings =
             Settings { imitation: Some(ImitationSettings::default()), ..Settings::default() };
         for &builder in ALGORITHMS {
@@ -279,7 +300,8 @@ impl Config {
     fn template() -> Result<Keys> {
         let defaults = Self::all_sections(ALGORITHMS[0].algorithm());
         Self {
-            demos: Some(PathBuf::new()),
+            demos: Some("".into()),
+            data: DataSettings::template(),
             start_from: Some(PathBuf::new()),
             partner: Some(PathBuf::new()),
             steps: Some(0),

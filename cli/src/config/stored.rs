@@ -7,11 +7,12 @@ use toml::Value;
 use understudy_agents::Builder;
 use understudy_learner::RunFolder;
 
+use super::data::DATA;
 use super::{IfOccupied, Keys};
 
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
 /// The keys that shape the policy of any algorithm.
-const SHAPES: [&str; 8] = [
+const SHAPES: [&str; 10] = [
     "network.hidden",
     "network.filters",
     "network.inputs",
@@ -20,11 +21,14 @@ const SHAPES: [&str; 8] = [
     "network.attention_heads",
     "network.head",
     "network.chunk_steps",
+    "network.action_low",
+    "network.action_high",
 ];
 /// The other keys that a checkpoint or stored slices depend on.
-const FIXED: [&str; 10] = [
+const FIXED: [&str; 11] = [
     "env",
     "algo",
+    "game.wrappers",
     "game.env_states",
     "evaluation.keep_best",
     "network.critic_hidden",
@@ -62,7 +66,9 @@ pub(super) fn merge(
     if folder.has_checkpoint() {
         // A run that predates a key was trained with the value that its section declares.
         let section = |key: &str| key.split_once('.').map(|(section, _)| section.to_owned());
-        let sections = BTreeSet::from_iter(stored.iter().filter_map(|(key, _)| section(key)));
+        let mut sections = BTreeSet::from_iter(stored.iter().filter_map(|(key, _)| section(key)));
+        // A filter that is left out has no value.
+        sections.remove(DATA);
         let declared = template
             .iter()
             .filter(|(key, _)| section(key).is_some_and(|name| sections.contains(&name)));

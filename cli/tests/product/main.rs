@@ -9,6 +9,7 @@ mod cluster;
 mod devices;
 mod faults;
 mod flow;
+mod forms;
 mod harness;
 mod improving;
 mod input;

@@ -10,6 +10,8 @@ const MAX_DEPTH: usize = 9;
 crate::section! {
     /// How an environment's steps are carried out and stored.
     pub struct GameSettings in "game" {
+        /// The wrappers around a Python environment, innermost first, each as `Name(arguments)`.
+        wrappers: Vec<String> = Vec::new();
         /// Whether a lost life terminates the history in training.
         episode_life: bool = false;
         /// Whether only each reward's sign is stored.

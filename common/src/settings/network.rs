@@ -27,6 +27,11 @@ crate::section! {
         flow_steps: usize = 10, within 1..=100;
         /// The widths of a critic's ReLU layers. With none, they are those of `hidden`.
         critic_hidden: Vec<usize> = Vec::new();
+        /// The lowest value that the policy gives each continuous number of an action. With none,
+        /// the bounds are the environment's.
+        action_low: Vec<f64> = Vec::new();
+        /// The highest values, likewise.
+        action_high: Vec<f64> = Vec::new();
         /// Normalised inputs are clipped to this many deviations, or not at all if it is 0.
         input_limit: f64 = 0.0, within 0.0..=1e9;
     }

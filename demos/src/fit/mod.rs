@@ -1,283 +1,240 @@
 //! Checks tables against an environment's spaces and turns their episodes into histories.
 
+mod audit;
+mod limit;
+mod masks;
 mod part;
 
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-use understudy_common::{Argument, Column, Done, History, Space, Spaces};
+use understudy_common::{Argument, Branch, Column, DType, Done, History, Spaces};
 
-use crate::array::Array;
-use crate::episodes::{End, Episode};
-use crate::error::Mismatch;
-use crate::roles::Role;
-use crate::table::{LastObservation, Table};
-use part::{ExpectedPart, Part};
+use crate::array::Values;
+use crate::error::{Mismatch, list};
+use crate::table::{self, End, Episode, Format, Table};
+use audit::Audit;
+use part::{Expected, Route};
 
-pub(crate) fn histories(
-    tables: &[Table],
-    spaces: &Spaces,
-) -> Result<Vec<Option<History>>, Mismatch> {
-    let expected = Expected::new(spaces);
-    let mut histories = Vec::new();
-    let mut violations = Violations::default();
-    let mut episodes_before = 0;
-    for table in tables {
-        let matched = MatchedTable::new(table, &expected)?;
-        for (index, episode) in table.episodes.iter().enumerate() {
-            let span = EpisodeRows::of(table, index, episode, episodes_before + index);
-            matched.check(&span, &mut violations);
-            if span.steps == 0 {
-                histories.push(None);
-            } else if violations.count == 0 {
-                let history = matched.history(&span);
-                history.validate(spaces).map_err(|error| Mismatch::Invalid(span.number, error))?;
-                histories.push(Some(history));
-            }
-        }
-        episodes_before += table.episodes.len();
-    }
-    if violations.count > 0 {
-        return Err(violations.into_mismatch());
-    }
-    if histories.iter().all(Option::is_none) { Err(Mismatch::NoTransitions) } else { Ok(histories) }
-}
-
-/// What the spaces ask for, worked out once for all tables.
-struct Expected<'a> {
+/// A converter for the episodes of tables that are known to fit.
+pub(crate) struct Fitter<'a> {
     spaces: &'a Spaces,
-    blank: History,
-    observations: Vec<ExpectedPart<'a>>,
-    actions: Vec<ExpectedPart<'a>>,
-    /// The part of the action that masks apply to.
-    masked_part: Option<usize>,
+    observations: Vec<Expected<'a>>,
+    actions: Vec<Expected<'a>>,
+    branches: Vec<Branch>,
+    mask_width: usize,
+    /// There is a plan for each table.
+    plans: Vec<Plan>,
+    /// The notes say what converting clips, allows or skips.
+    pub(crate) notes: Vec<String>,
 }
 
-impl<'a> Expected<'a> {
-    fn new(spaces: &'a Spaces) -> Self {
-        let is_masked =
-            |(_, part): &(_, &Space)| spaces.masked && matches!(part, Space::Discrete(_));
-        Self {
+/// Where a table has each part of the spaces.
+struct Plan {
+    format: Format,
+    observations: Vec<Route>,
+    /// The list is empty if the table has no actions.
+    actions: Vec<Route>,
+    /// The table's masks fill the environment's from this flag on.
+    mask_offset: Option<usize>,
+}
+
+impl<'a> Fitter<'a> {
+    pub(crate) fn new(tables: &[Table], spaces: &'a Spaces) -> Result<Self, Mismatch> {
+        let mut fitter = Self {
             spaces,
-            blank: History::new(spaces),
-            observations: ExpectedPart::observations(&spaces.observation),
-            actions: ExpectedPart::actions(&spaces.action),
-            masked_part: spaces.action.parts().iter().position(is_masked),
+            observations: Expected::parts(&spaces.observation, limit::of_observation),
+            actions: Expected::parts(&spaces.action, limit::of_action),
+            branches: if spaces.masked { spaces.maskable_branches() } else { Vec::new() },
+            mask_width: spaces.mask_column().width(),
+            plans: Vec::new(),
+            notes: Vec::new(),
+        };
+        let mut audit = Audit::default();
+        let mut unused = BTreeSet::new();
+        for table in tables {
+            let plan = fitter.plan(table)?;
+            table.episodes.iter().for_each(|episode| audit.episode(&fitter, &plan, table, episode));
+            for (parts, routes) in
+                [(&table.observations, &plan.observations), (&table.actions, &plan.actions)]
+            {
+                let is_unused = |&index: &usize| !routes.iter().any(|route| route.uses(index));
+                unused.extend((0..parts.len()).filter(is_unused).map(|index| &parts[index].name));
+            }
+            fitter.plans.push(plan);
         }
-    }
-}
-
-/// The rows of one episode.
-struct EpisodeRows {
-    /// The episode's number among all episodes.
-    number: usize,
-    /// The episode's index within its table.
-    index: usize,
-    rows: Range<usize>,
-    /// The steps that its history keeps.
-    steps: usize,
-    end: Done,
-}
-
-impl EpisodeRows {
-    fn of(table: &Table, index: usize, Episode { rows, end }: &Episode, number: usize) -> Self {
-        let end = if *end == End::Terminated { Done::Terminated } else { Done::Truncated };
-        // A time limit bootstraps from the last observation, so without it the step must go.
-        // Nothing is learned from what follows a termination, so any observation can stand there.
-        let dropped =
-            table.last_observation() == LastObservation::Missing && end == Done::Truncated;
-        Self { number, index, rows: rows.clone(), steps: rows.len() - usize::from(dropped), end }
-    }
-
-    /// Returns the episode's rows in an array that may have an extra one after each episode.
-    fn rows_in(&self, table: &Table, array: Option<&Array>) -> Range<usize> {
-        if array.is_some_and(|array| array.rows() > table.steps) {
-            self.rows.start + self.index..self.rows.end + self.index + 1
-        } else {
-            self.rows.clone()
+        fitter.notes = audit.verdict()?;
+        if !unused.is_empty() {
+            let unused = list(&Vec::from_iter(unused));
+            fitter.notes.push(format!("skipped {unused}, which the environment's spaces lack"));
         }
+        if table::episodes(tables).all(|episode| episode.whole_steps() == 0) {
+            return Err(Mismatch::NoTransitions);
+        }
+        Ok(fitter)
     }
 
-    fn last_row(&self) -> usize {
-        self.rows.end - 1
-    }
-}
-
-/// A table whose shapes suit the spaces.
-struct MatchedTable<'a> {
-    table: &'a Table,
-    expected: &'a Expected<'a>,
-    observations: Vec<Part<'a>>,
-    /// The next observations and the actions are empty if the table lacks them.
-    next_observations: Vec<Part<'a>>,
-    actions: Vec<Part<'a>>,
-    masks: Option<&'a Array>,
-    next_masks: Option<&'a Array>,
-}
-
-impl<'a> MatchedTable<'a> {
-    fn new(table: &'a Table, expected: &'a Expected<'a>) -> Result<Self, Mismatch> {
+    fn plan(&self, table: &Table) -> Result<Plan, Mismatch> {
         let mut problems = Vec::new();
-        let seen = &expected.observations;
-        let observations =
-            part::find(table, Role::Observations, "observations", seen, &mut problems);
-        let actions = part::find(table, Role::Actions, "actions", &expected.actions, &mut problems);
-        // Next observations have the shapes of the observations, so their problems would only be
-        // repeats.
-        let next_observations =
-            part::find(table, Role::NextObservations, "", seen, &mut Vec::new());
-
-        let choices = expected.blank.masks.width();
-        let [masks, next_masks] =
-            [Role::Masks, Role::NextMasks].map(|role| table.get(role).filter(|_| choices > 0));
-        for Array { name, width, .. } in masks.into_iter().chain(next_masks) {
-            if *width != choices {
-                problems
-                    .push(format!("`{name}` has {width} flags in a row, for {choices} actions"));
+        let mut routes = |present: &[_], wanted, group| match present {
+            [] => Vec::new(),
+            _ => part::routes(present, wanted, group, table.format).unwrap_or_else(|found| {
+                problems.extend(found);
+                Vec::new()
+            }),
+        };
+        let observations = routes(&table.observations, &self.observations, "observations");
+        let actions = routes(&table.actions, &self.actions, "actions");
+        let mut mask_offset = None;
+        if let Some(masks) = table.masks.as_ref().filter(|_| self.mask_width > 0) {
+            mask_offset = masks::offset(self.spaces, &self.branches, masks.width);
+            if mask_offset.is_none() {
+                let table::Part { name, width, .. } = masks;
+                problems.push(format!(
+                    "`{name}` has {width} flags in a row, for {} actions",
+                    self.mask_width
+                ));
             }
         }
         if !problems.is_empty() {
             return Err(Mismatch::Listed(problems));
         }
-        Ok(Self { table, expected, observations, next_observations, actions, masks, next_masks })
+        Ok(Plan { format: table.format, observations, actions, mask_offset })
     }
 
-    fn observed_rows(&self, span: &EpisodeRows) -> Range<usize> {
-        span.rows_in(self.table, self.table.get(Role::Observations))
-    }
+    /// Converts an episode of the table at `index`, unless it is too short to hold a whole step.
+    pub(crate) fn history(
+        &self,
+        index: usize,
+        mut episode: Episode,
+    ) -> Result<Option<History>, Mismatch> {
+        let plan = &self.plans[index];
+        let steps = episode.whole_steps();
+        if steps == 0 {
+            return Ok(None);
+        }
+        let mut history = History::default();
+        for (expected, route) in self.observations.iter().zip(&plan.observations) {
+            let mut values = route.take(&mut episode.observations);
+            let width = expected.limits.len();
+            if values.len() == steps * width {
+                let last = values.copy(values.len() - width..values.len());
+                values.extend_from(&last, 0..width);
+            }
+            // ML-Agents gives a camera's pixels from 0 to 1, unless it is asked for bytes.
+            if let (Format::MlAgents, DType::F32, Values::Bytes(pixels)) =
+                (plan.format, expected.dtype, &values)
+                && route.whole_part().is_some()
+            {
+                values =
+                    Values::Floats(pixels.iter().map(|&pixel| f32::from(pixel) / 255.0).collect());
+            }
+            history.observations.push(expected.column(values));
+        }
 
-    fn check(&self, span: &EpisodeRows, violations: &mut Violations) {
-        let mask_rows = span.rows_in(self.table, self.masks);
-        for (step, observed_row) in self.observed_rows(span).enumerate() {
-            let row = span.rows.start + step;
-            let location = |row| Location { table: self.table, episode: span.number, step, row };
-            for part in &self.observations {
-                violations.add(location(observed_row), part.violation(observed_row));
-            }
-            if row == span.last_row() {
-                self.next_observations
-                    .iter()
-                    .for_each(|part| violations.add(location(row), part.violation(row)));
-            }
-            if row <= span.last_row() {
-                let filled =
-                    self.actions.iter().enumerate().filter(|&(part, _)| self.fills(row, part));
-                filled.for_each(|(_, part)| violations.add(location(row), part.violation(row)));
-                violations.add(location(row), self.masked_action(row, mask_rows.start + step));
+        let mut masks = self.recorded_masks(plan, &episode).unwrap_or_default();
+        masks.resize((steps + 1) * self.mask_width, 1);
+        let actions = episode.actions.as_ref().map(|parts| self.actions_in(plan, parts));
+        for step in 0..steps {
+            for flag in actions.iter().flat_map(|actions| self.chosen_flags(actions, step)) {
+                masks[step * self.mask_width + flag] = 1;
             }
         }
+        if let Some(units) = self.spaces.unit_list() {
+            for (row, mask) in masks.chunks_exact_mut(self.mask_width).enumerate() {
+                units.restrict(mask, &self.spaces.functions, &history.observations, row);
+            }
+        }
+        let actions =
+            actions.unwrap_or_else(|| self.legal_constants(&history.observations, &masks, steps));
+        for (expected, values) in self.actions.iter().zip(actions) {
+            let kept = values.numbers().take(steps * expected.limits.len());
+            let clipped =
+                kept.zip(expected.limits.iter().cycle()).map(|(value, limit)| limit.nearest(value));
+            history.actions.push(expected.column(Values::Floats(clipped.collect())));
+        }
+        self.spaces.clear_unused_arguments(&mut history.actions);
+        if self.mask_width > 0 {
+            history.masks = Column::new(self.mask_width, masks);
+        }
+
+        let mut rewards = episode.rewards.unwrap_or_default();
+        rewards.resize(steps, 0.0);
+        history.rewards = Column::new(1, rewards);
+        let end = if episode.end == End::Terminated { Done::Terminated } else { Done::Truncated };
+        let mut dones = vec![Done::No as u8; steps];
+        dones[steps - 1] = end as u8;
+        history.dones = Column::new(1, dones);
+        history.validate(self.spaces).map_err(|error| Mismatch::Invalid(episode.number, error))?;
+        Ok(Some(history))
+    }
+
+    /// Returns the values of each part of the action space.
+    fn actions_in(&self, plan: &Plan, parts: &[Values]) -> Vec<Values> {
+        let part = |(expected, route): (&Expected, &Route)| {
+            let values = route.view(parts);
+            if plan.format != Format::Godot {
+                return values.into_owned();
+            }
+            // Godot RL records a button beside a stick as a number that is positive when pressed.
+            let pressed =
+                values.numbers().zip(expected.limits.iter().cycle()).map(|(value, limit)| {
+                    let is_button = limit.whole && limit.low == 0.0 && limit.high == 1.0;
+                    if is_button && value.abs() <= 1.0 { f32::from(value > 0.0) } else { value }
+                });
+            Values::Floats(pressed.collect())
+        };
+        self.actions.iter().zip(&plan.actions).map(part).collect()
     }
 
     /// An argument that a step's function does not take may hold anything.
-    fn fills(&self, row: usize, part: usize) -> bool {
-        let takes =
-            self.actions[0].choice(row).and_then(|id| self.expected.spaces.functions.get(id));
-        takes.is_none_or(|takes| takes.fills(part))
+    fn fills(&self, actions: &[Values], step: usize, part: usize) -> bool {
+        let takes = || self.spaces.functions.get(actions[0].number(step) as usize);
+        self.spaces.functions.is_empty() || takes().is_none_or(|takes| takes.fills(part))
     }
 
-    fn masked_action(&self, row: usize, mask_row: usize) -> Option<impl FnOnce() -> String> {
-        let masks = self.masks?;
-        let action = self.actions.get(self.expected.masked_part?)?.choice(row)?;
-        let forbidden = masks.number(mask_row * masks.width + action) == 0.0;
-        forbidden.then_some(move || format!("action {action} is not allowed by `{}`", masks.name))
-    }
-
-    fn history(&self, span: &EpisodeRows) -> History {
-        let mut history = self.expected.blank.clone();
-        let observed = self.observed_rows(span);
-        for (index, column) in history.observations.iter_mut().enumerate() {
-            let now = &self.observations[index];
-            now.append(observed.clone(), column);
-            if column.rows() == span.steps {
-                let last = self.next_observations.get(index).unwrap_or(now);
-                last.append(span.last_row()..span.rows.end, column);
-            }
+    /// Returns an episode's masks in the environment's width, if both have masks.
+    fn recorded_masks(&self, plan: &Plan, episode: &Episode) -> Option<Vec<u8>> {
+        let (recorded, offset) = episode.masks.as_ref().zip(plan.mask_offset)?;
+        let mut masks = vec![1; (episode.steps + 1) * self.mask_width];
+        let rows = recorded.chunks_exact(recorded.len() / (episode.steps + 1));
+        for (mask, row) in masks.chunks_exact_mut(self.mask_width).zip(rows) {
+            mask[offset..offset + row.len()].copy_from_slice(row);
         }
-        self.append_masks(span, &mut history.masks);
-        if let Some(units) = self.expected.spaces.unit_list() {
-            let takes = &self.expected.spaces.functions;
-            for (row, mask) in history.masks.values_mut().chunks_exact_mut(takes.len()).enumerate()
+        Some(masks)
+    }
+
+    /// Returns the flags in a mask of the choices that one step made.
+    fn chosen_flags(&self, actions: &[Values], step: usize) -> impl Iterator<Item = usize> {
+        self.branches.iter().filter_map(move |branch| {
+            let width = self.actions[branch.part].limits.len();
+            masks::flag(*branch, actions[branch.part].number(step * width + branch.index))
+        })
+    }
+
+    /// Makes actions of the allowed values that are nearest to zero, or first in their masks.
+    fn legal_constants(&self, observations: &[Column], masks: &[u8], steps: usize) -> Vec<Values> {
+        let mut parts: Vec<_> =
+            self.actions.iter().map(|part| vec![0.0; steps * part.limits.len()]).collect();
+        for branch in &self.branches {
+            let width = self.actions[branch.part].limits.len();
+            for (row, mask) in
+                parts[branch.part].chunks_exact_mut(width).zip(masks.chunks(self.mask_width))
             {
-                units.restrict(mask, takes, &history.observations, row);
+                row[branch.index] = masks::first_legal(*branch, mask);
             }
         }
-
-        let rows = span.rows.start..span.rows.start + span.steps;
-        for (index, column) in history.actions.iter_mut().enumerate() {
-            if let Some(part) = self.actions.get(index) {
-                part.append(rows.clone(), column);
-            } else if self.expected.masked_part == Some(index) {
-                *column = first_flags(&history.masks, span.steps);
-            } else if let Some(units) =
-                self.expected.spaces.unit_list().filter(|_| Argument::Unit.fills(index))
+        if let Some(units) = self.spaces.unit_list() {
+            for (_, slots) in parts
+                .iter_mut()
+                .enumerate()
+                .filter(|(part, _)| *part > 0 && Argument::Unit.fills(*part))
             {
-                *column = first_flags(&history.observations[units.mask], span.steps);
-            } else {
-                self.expected.actions[index].append_constant(span.steps, column);
+                for (step, slot) in slots.iter_mut().enumerate() {
+                    let flags = units.flags(observations, step);
+                    *slot = flags.iter().position(|&flag| flag != 0).unwrap_or(0) as f32;
+                }
             }
         }
-        self.expected.spaces.clear_unused_arguments(&mut history.actions);
-        let rewards = self.table.get(Role::Rewards);
-        let reward = |row| rewards.map_or(0.0, |rewards| rewards.number(row));
-        history.rewards = Column::new(1, rows.clone().map(reward).collect());
-        let done = |row| if row + 1 == rows.end { span.end } else { Done::No } as u8;
-        history.dones = Column::new(1, rows.clone().map(done).collect());
-        history
-    }
-
-    /// Where no mask is known, every action is legal.
-    fn append_masks(&self, span: &EpisodeRows, column: &mut Column) {
-        let known = self.masks.into_iter().flat_map(|masks| {
-            let rows = span.rows_in(self.table, Some(masks)).flat_map(|row| masks.row(row));
-            rows.chain(self.next_masks.into_iter().flat_map(|next| next.row(span.last_row())))
-        });
-        let flags = known.map(|flag| flag as u8).chain(std::iter::repeat(1));
-        column.push(&flags.take((span.steps + 1) * column.width()).collect::<Vec<_>>());
-    }
-}
-
-/// Returns, for each step, the index of the first flag that is set.
-fn first_flags(flags: &Column, steps: usize) -> Column {
-    let first = |step| flags.row::<u8>(step).iter().position(|&flag| flag != 0).unwrap_or(0) as i32;
-    Column::new(1, (0..steps).map(first).collect())
-}
-
-/// Where in the files a value lies, for an error message.
-struct Location<'a> {
-    table: &'a Table,
-    episode: usize,
-    step: usize,
-    row: usize,
-}
-
-/// The first few values that do not fit, and the number of all.
-#[derive(Default)]
-struct Violations {
-    listed: Vec<String>,
-    count: usize,
-}
-
-const MAX_LISTED: usize = 20;
-
-impl Violations {
-    fn add(&mut self, location: Location, violation: Option<impl FnOnce() -> String>) {
-        let Some(describe) = violation else {
-            return;
-        };
-        self.count += 1;
-        if self.listed.len() < MAX_LISTED {
-            let Location { table: Table { origin, .. }, episode, step, row } = location;
-            let of = if origin.is_empty() { "" } else { " of " };
-            let violation = describe();
-            self.listed.push(format!(
-                "episode {episode}, step {step} (row {row}{of}{origin}): {violation}"
-            ));
-        }
-    }
-
-    fn into_mismatch(mut self) -> Mismatch {
-        if self.count > MAX_LISTED {
-            self.listed.push(format!("and {} more", self.count - MAX_LISTED));
-        }
-        Mismatch::Listed(self.listed)
+        parts.into_iter().map(Values::Floats).collect()
     }
 }

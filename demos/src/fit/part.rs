@@ -1,52 +1,48 @@
-//! Finds the numbers of a table that fill each part of a space, and the values it allows.
+//! Finds the numbers of a table that fill each part of a space.
 
+use std::borrow::Cow;
+use std::mem;
 use std::ops::Range;
 
 use understudy_common::{Column, DType, Space};
 
-use crate::array::{Array, same_shape};
+use super::limit::Limit;
+use crate::array::{Values, same_shape};
 use crate::error::list;
-use crate::roles::Role;
-use crate::table::Table;
-
-/// How far rounding may carry an action past a bound, as a share of its range. It is enough for
-/// float16.
-const ACTION_SLACK: f32 = 1e-3;
+use crate::table::{Format, Part};
 
 /// One part of a space, with the values that it allows.
-pub(super) struct ExpectedPart<'a> {
-    suffix: String,
-    space: &'a Space,
+pub(super) struct Expected<'a> {
+    pub(super) suffix: String,
+    pub(super) space: &'a Space,
+    pub(super) dtype: DType,
     /// There is a limit for each number in a row.
-    limits: Vec<Limit>,
+    pub(super) limits: Vec<Limit>,
 }
 
-impl<'a> ExpectedPart<'a> {
-    pub(super) fn observations(space: &'a Space) -> Vec<Self> {
-        Self::parts(space, observation_limits)
+impl<'a> Expected<'a> {
+    pub(super) fn parts(space: &'a Space, limits_of: fn(&Space) -> Vec<Limit>) -> Vec<Self> {
+        let part = |(suffix, space): (String, &'a Space)| Self {
+            suffix,
+            space,
+            dtype: space.columns()[0].dtype(),
+            limits: limits_of(space),
+        };
+        space.parts().into_iter().map(part).collect()
     }
 
-    pub(super) fn actions(space: &'a Space) -> Vec<Self> {
-        Self::parts(space, action_limits)
+    /// Converts values that the limits admit. Those of the right type are not copied.
+    pub(super) fn column(&self, values: Values) -> Column {
+        let width = self.limits.len();
+        match self.dtype {
+            DType::F32 => Column::new(width, values.into_floats()),
+            DType::U8 => Column::new(width, values.into_bytes()),
+            DType::I32 => Column::new(width, values.numbers().map(|value| value as i32).collect()),
+        }
     }
 
-    fn parts(space: &'a Space, limits_of: fn(&Space) -> Vec<Limit>) -> Vec<Self> {
-        let wanted = |(suffix, space)| Self { suffix, space, limits: limits_of(space) };
-        space.parts().into_iter().map(wanted).collect()
-    }
-
-    /// Appends `rows` rows of the allowed values that are nearest to zero.
-    pub(super) fn append_constant(&self, rows: usize, column: &mut Column) {
-        push((0..rows).flat_map(|_| self.limits.iter().map(|limit| limit.nearest(0.0))), column);
-    }
-
-    /// Returns the part's positions in nested tuples, if it lies in nothing else.
-    fn positions(&self) -> Option<Vec<usize>> {
-        self.suffix.split('/').skip(1).map(|key| key.parse().ok()).collect()
-    }
-
-    fn check_shape(&self, array: &Array) -> Result<(), String> {
-        let found = array.row_shape();
+    fn check_shape(&self, part: &Part) -> Result<(), String> {
+        let found = &part.row_shape;
         let width = self.limits.len();
         let (fits, expected) = match self.space {
             // Text and Arrow store any shape flat.
@@ -55,163 +51,201 @@ impl<'a> ExpectedPart<'a> {
                 format!("shape {:?}", space.shape),
             ),
             Space::Discrete(_) => {
-                (array.width == 1, format!("one whole number, for {}", self.space))
+                (part.width == 1, format!("one whole number, for {}", self.space))
             }
-            space => (array.width == width, format!("{width} whole numbers, for {space}")),
+            space => (part.width == width, format!("{width} whole numbers, for {space}")),
         };
         if fits {
             return Ok(());
         }
-        let name = &array.name;
+        let name = &part.name;
+        let is_stacked = found.len() > 1 && found[1..].iter().product::<usize>() == width;
+        let advice = if is_stacked {
+            "; if each row is an episode, add `rewards` or `dones` of shape [episodes, steps]"
+        } else {
+            ""
+        };
         Err(format!(
-            "each row of `{name}` has shape {found:?}, but the environment expects {expected}"
+            "each row of `{name}` has shape {found:?}, but the environment expects {expected}{advice}"
         ))
     }
 }
 
-/// The numbers in each row of an array that fill one part of a space.
-pub(super) struct Part<'a> {
-    array: &'a Array,
-    offset: usize,
-    limits: &'a [Limit],
+/// The runs of numbers, from the rows of a table's parts, that make a row of one part of a space.
+pub(super) struct Route(Vec<Run>);
+
+/// Some numbers in each row of one part of a table.
+struct Run {
+    part: usize,
+    width: usize,
+    numbers: Range<usize>,
 }
 
-/// Finds the numbers for each wanted part, or none if the table has nothing with this role. What
-/// does not fit is added to `problems`. `group` is the role's name in those messages.
-pub(super) fn find<'a>(
-    table: &'a Table,
-    role: Role,
+impl Route {
+    fn whole(part: usize, width: usize) -> Self {
+        Self(vec![Run { part, width, numbers: 0..width }])
+    }
+
+    /// Returns the table's part, if the route is all of one.
+    pub(super) fn whole_part(&self) -> Option<usize> {
+        matches!(&self.0[..], [run] if run.numbers.len() == run.width).then(|| self.0[0].part)
+    }
+
+    pub(super) fn view<'a>(&self, parts: &'a [Values]) -> Cow<'a, Values> {
+        if let Some(part) = self.whole_part() {
+            return Cow::Borrowed(&parts[part]);
+        }
+        let mut values = Values::default();
+        for row in 0..self.0.first().map_or(0, |run| parts[run.part].len() / run.width) {
+            for Run { part, width, numbers } in &self.0 {
+                values.extend_from(
+                    &parts[*part],
+                    row * width + numbers.start..row * width + numbers.end,
+                );
+            }
+        }
+        Cow::Owned(values)
+    }
+
+    pub(super) fn take(&self, parts: &mut [Values]) -> Values {
+        match self.whole_part() {
+            Some(part) => mem::take(&mut parts[part]),
+            None => self.view(parts).into_owned(),
+        }
+    }
+
+    /// Returns the table's part that holds a number of the routed row, and its index there.
+    pub(super) fn origin(&self, mut index: usize) -> (usize, usize) {
+        for run in &self.0 {
+            if index < run.numbers.len() {
+                return (run.part, run.numbers.start + index);
+            }
+            index -= run.numbers.len();
+        }
+        unreachable!("a route has as many numbers as its part of the space")
+    }
+
+    pub(super) fn uses(&self, part: usize) -> bool {
+        self.0.iter().any(|run| run.part == part)
+    }
+}
+
+/// Finds a route for each wanted part, or says what does not fit. `group` is the role's name in
+/// those messages.
+pub(super) fn routes(
+    present: &[Part],
+    wanted: &[Expected],
     group: &str,
-    wanted: &'a [ExpectedPart],
-    problems: &mut Vec<String>,
-) -> Vec<Part<'a>> {
-    let arrays: Vec<_> = table.parts(role).collect();
-    if arrays.is_empty() {
-        return Vec::new();
-    }
-    if let [("", array)] = arrays[..]
-        && let Some(parts) = split_tuple(array, wanted)
-    {
-        return parts;
-    }
-    let part = |wanted: &'a ExpectedPart| {
-        let ExpectedPart { suffix, space, limits } = wanted;
-        let exact = arrays.iter().find(|(present, _)| present == suffix);
-        let any_case = || arrays.iter().find(|(present, _)| present.eq_ignore_ascii_case(suffix));
-        let Some((_, array)) = exact.or_else(any_case) else {
-            let present = list(&arrays.iter().map(|(_, array)| &array.name).collect::<Vec<_>>());
-            let advice = if suffix.is_empty() { ", which need numbers for names" } else { "" };
-            return Err(format!(
-                "it expects `{group}{suffix}` to hold {space}, but the file has {present}{advice}"
-            ));
+    format: Format,
+) -> Result<Vec<Route>, Vec<String>> {
+    let mut routes = Vec::new();
+    let mut problems = Vec::new();
+    let mut taken = vec![false; present.len()];
+    for (position, expected) in wanted.iter().enumerate() {
+        let route = match find(present, wanted, position, format).filter(|&index| !taken[index]) {
+            Some(index) => {
+                taken[index] = true;
+                expected
+                    .check_shape(&present[index])
+                    .map(|()| Route::whole(index, present[index].width))
+            }
+            None => {
+                let Expected { suffix, space, .. } = expected;
+                let names = list(&Vec::from_iter(present.iter().map(|part| &part.name)));
+                Err(format!(
+                    "it expects `{group}{suffix}` to hold {space}, but the file has {names}; `--set \
+                     data.names={group}{suffix}=NAME` names it, repeats join several, and \
+                     `NAME[0:2]` takes some numbers of one"
+                ))
+            }
         };
-        wanted.check_shape(array).map(|()| Part { array, offset: 0, limits })
-    };
-    wanted
-        .iter()
-        .map(part)
-        .filter_map(|part| part.map_err(|cause| problems.push(cause)).ok())
-        .collect()
+        match route {
+            Ok(route) => routes.push(route),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    if problems.is_empty() {
+        Ok(routes)
+    } else {
+        by_position(present, wanted, format).ok_or(problems)
+    }
 }
 
-/// A flat row can hold a tuple's parts in turn. A dictionary's would have no certain order.
-fn split_tuple<'a>(array: &'a Array, wanted: &'a [ExpectedPart]) -> Option<Vec<Part<'a>>> {
-    let positions: Vec<_> = wanted.iter().map(ExpectedPart::positions).collect::<Option<_>>()?;
-    let width: usize = wanted.iter().map(|wanted| wanted.limits.len()).sum();
-    if array.width != width || positions.iter().any(Vec::is_empty) {
+/// Finds the part of the table that has the name of `wanted[position]`, or can only be meant for it.
+fn find(present: &[Part], wanted: &[Expected], position: usize, format: Format) -> Option<usize> {
+    let suffix = &wanted[position].suffix;
+    let plain = |suffix: &str| suffix.to_lowercase().replace('.', "/");
+    let exact = present.iter().position(|part| part.suffix == *suffix);
+    let named =
+        exact.or_else(|| present.iter().position(|part| plain(&part.suffix) == plain(suffix)));
+    named.or_else(|| match present {
+        _ if present.len() != wanted.len() => None,
+        [only] if only.suffix.is_empty() || suffix.is_empty() => Some(0),
+        // ML-Agents orders sensors by name, and continuous actions before discrete ones.
+        _ if format == Format::MlAgents => {
+            present.iter().position(|part| part.suffix == format!("/{position}"))
+        }
+        _ => None,
+    })
+}
+
+/// A flat row can hold a tuple's parts in turn, and the reverse. A dictionary's would have no
+/// certain order.
+fn by_position(present: &[Part], wanted: &[Expected], format: Format) -> Option<Vec<Route>> {
+    let mut sources = in_order(present.iter().map(|part| &part.suffix))?;
+    let targets = match wanted {
+        [_] => vec![0],
+        _ => in_order(wanted.iter().map(|part| &part.suffix))?,
+    };
+    let is_ml_agents = format == Format::MlAgents && present.len() > 1;
+    if is_ml_agents {
+        // The Gym wrapper of ML-Agents gives the cameras, and then all vectors joined.
+        sources.sort_by_key(|&index| present[index].row_shape.len() < 3);
+    }
+    let is_flat = |part: &Part| same_shape(&part.row_shape, &[part.width]);
+    let splits = present.len() == 1 && wanted.len() > 1;
+    let joins = wanted.len() == 1 && present.len() > 1 && present.iter().all(is_flat);
+    let width: usize = present.iter().map(|part| part.width).sum();
+    if !(splits || joins || is_ml_agents)
+        || width != wanted.iter().map(|part| part.limits.len()).sum::<usize>()
+    {
         return None;
     }
-    let part = |(own, position): (&'a ExpectedPart, &Vec<usize>)| {
-        let earlier = wanted.iter().zip(&positions).filter(|(_, other)| *other < position);
-        let offset = earlier.map(|(wanted, _)| wanted.limits.len()).sum();
-        Part { array, offset, limits: &own.limits }
-    };
-    Some(wanted.iter().zip(&positions).map(part).collect())
-}
-
-impl Part<'_> {
-    fn row(&self, row: usize) -> impl Iterator<Item = (f32, Limit)> {
-        let start = row * self.array.width + self.offset;
-        let limits = self.limits.iter().enumerate();
-        limits.map(move |(index, &limit)| (self.array.number(start + index), limit))
-    }
-
-    pub(super) fn append(&self, rows: Range<usize>, column: &mut Column) {
-        push(rows.flat_map(|row| self.row(row)).map(|(value, limit)| limit.nearest(value)), column);
-    }
-
-    /// Returns the value of a discrete part, if it is allowed.
-    pub(super) fn choice(&self, row: usize) -> Option<usize> {
-        self.row(row)
-            .next()
-            .filter(|(value, limit)| limit.admits(*value))
-            .map(|(value, _)| value as usize)
-    }
-
-    /// Describes the first value of a row that is not allowed, but only when asked to.
-    pub(super) fn violation(&self, row: usize) -> Option<impl FnOnce() -> String> {
-        let (index, (found, limit)) =
-            self.row(row).enumerate().find(|(_, (value, limit))| !limit.admits(*value))?;
-        Some(move || {
-            let Array { name, width, .. } = self.array;
-            let place =
-                if *width > 1 { format!("[{}]", self.offset + index) } else { String::new() };
-            let kind = if limit.whole { "a whole number" } else { "a number" };
-            let Limit { low, high, .. } = limit;
-            format!("`{name}`{place} is {found}, but must be {kind} from {low} to {high}")
-        })
-    }
-}
-
-fn push(values: impl Iterator<Item = f32>, column: &mut Column) {
-    match column.dtype() {
-        DType::F32 => column.push(&values.collect::<Vec<_>>()),
-        DType::U8 => column.push(&values.map(|value| value as u8).collect::<Vec<_>>()),
-        DType::I32 => column.push(&values.map(|value| value as i32).collect::<Vec<_>>()),
-    }
-}
-
-/// The values that one number of a row may take.
-#[derive(Clone, Copy)]
-struct Limit {
-    low: f32,
-    high: f32,
-    whole: bool,
-}
-
-impl Limit {
-    fn nearest(self, value: f32) -> f32 {
-        value.max(self.low).min(self.high)
-    }
-
-    fn admits(self, value: f32) -> bool {
-        let Self { low, high, whole } = self;
-        if whole {
-            return value.fract() == 0.0 && (low..=high).contains(&value);
+    let mut routes: Vec<_> = wanted.iter().map(|_| Route(Vec::new())).collect();
+    let mut sources = sources.into_iter().peekable();
+    let mut start = 0;
+    for target in targets {
+        let mut lacking = wanted[target].limits.len();
+        while lacking > 0 {
+            let part = *sources.peek()?;
+            let width = present[part].width;
+            let end = width.min(start + lacking);
+            routes[target].0.push(Run { part, width, numbers: start..end });
+            lacking -= end - start;
+            start = end % width;
+            sources.next_if(|_| start == 0);
         }
-        let slack = ACTION_SLACK * if (high - low).is_finite() { high - low } else { 1.0 };
-        (low - slack..=high + slack).contains(&value)
+        let runs = &routes[target].0;
+        if is_ml_agents && runs.iter().any(|run| run.numbers.len() < run.width) {
+            return None;
+        }
+        if let Some(part) = routes[target].whole_part() {
+            wanted[target].check_shape(&present[part]).ok()?;
+        }
     }
+    Some(routes)
 }
 
-fn action_limits(part: &Space) -> Vec<Limit> {
-    let Space::Box(part) = part else {
-        let limit = |&choices: &usize| Limit { low: 0.0, high: choices as f32 - 1.0, whole: true };
-        return part.choices().iter().map(limit).collect();
-    };
-    let whole = part.dtype != DType::F32;
-    part.low.iter().zip(&part.high).map(|(&low, &high)| Limit { low, high, whole }).collect()
-}
-
-/// Real environments stray outside the bounds that they declare, so only the type limits a box.
-fn observation_limits(part: &Space) -> Vec<Limit> {
-    let Space::Box(part) = part else {
-        return action_limits(part);
-    };
-    let limit = match part.dtype {
-        DType::F32 => Limit { low: f32::NEG_INFINITY, high: f32::INFINITY, whole: false },
-        DType::U8 => Limit { low: 0.0, high: u8::MAX.into(), whole: true },
-        DType::I32 => Limit { low: i32::MIN as f32, high: i32::MAX as f32, whole: true },
-    };
-    vec![limit; part.low.len()]
+/// Orders parts by their positions in nested tuples, if they lie in nothing else.
+fn in_order<'a>(suffixes: impl Iterator<Item = &'a String>) -> Option<Vec<usize>> {
+    let suffixes = Vec::from_iter(suffixes);
+    if suffixes.len() == 1 {
+        return Some(vec![0]);
+    }
+    let positions =
+        |suffix: &&String| suffix.split('/').skip(1).map(|key| key.parse().ok()).collect();
+    let positions: Vec<Vec<usize>> = suffixes.iter().map(positions).collect::<Option<_>>()?;
+    let mut order = Vec::from_iter(0..positions.len());
+    order.sort_by_key(|&index| &positions[index]);
+    Some(order)
 }

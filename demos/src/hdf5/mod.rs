@@ -1,153 +1,89 @@
-//! HDF5 files: D4RL's, with a row per step, and Minari's, with a group per episode.
+//! HDF5 files, and the ways in which tools lay episodes out in them.
 
-mod heap;
+mod datasets;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::Path;
 
-use hdf5_pure::{Dataset, Datatype, DatatypeByteOrder, Group};
+use rust_hdf5::{H5File, H5Group};
 
-use crate::array::{Layout, Source, Values};
-use crate::error::{ReadProblem, damaged, damaged_file};
-use crate::item::{Item, Kind};
+use crate::error::{ReadProblem, damaged_file};
+use crate::limits;
+use crate::load::{Loader, joined};
+use crate::names::Role;
 use crate::table::Format;
-use crate::{jpeg, limits};
-use heap::{Heap, REFERENCE_BYTES};
+use datasets::{Datasets, Opened};
 
-/// Opens a file, and returns its format and the name and group of each of its tables.
-pub(crate) fn open(path: &Path) -> Result<(Format, Vec<(String, Group)>), ReadProblem> {
-    let root = hdf5_pure::File::open_streaming(path).map_err(damaged_file)?.root();
-    let number = |name: &str| name.strip_prefix("episode_")?.parse::<u64>().ok();
-    let groups = root.iter_groups().map_err(damaged_file)?;
-    let mut episodes: Vec<_> = groups.filter(|(name, _)| number(name).is_some()).collect();
-    if episodes.is_empty() {
-        return Ok((Format::D4rl, vec![(String::new(), root)]));
+pub(crate) fn read(path: &Path, origin: &str, loader: &mut Loader) -> Result<(), ReadProblem> {
+    // A lock would fail on a read-only mount, and while a notebook has the file open.
+    let file = H5File::options().no_locking().open(path).map_err(damaged_file)?;
+    let opened = Opened { path, file: &file };
+    let root = file.root_group();
+    let names = root.link_names().map_err(damaged_file)?;
+    limits::GROUP_MEMBERS.check(names.len() as u64)?;
+    let has = |name: &str| names.iter().any(|present| present == name);
+
+    if has("rewards_0") && has("terminated_0") {
+        return d3rlpy_episodes(&names).into_iter().try_for_each(|(number, links)| {
+            let mut source = Datasets { opened, links };
+            let episode = format!("episode {number}");
+            loader.add_episode(&mut source, Format::D3rlpyEpisodes, origin, &episode)
+        });
     }
-    episodes.sort_by_key(|(name, _)| number(name));
-    Ok((Format::MinariHdf5, episodes))
+    let is_observed = |name: &String| matches!(Role::of(name), Some((Role::Observations, "")));
+    let is_flat = names.iter().any(is_observed);
+    let data = root.group("data").ok().filter(|_| !is_flat);
+    for (parent, prefix) in [(&root, "")].into_iter().chain(data.iter().map(|data| (data, "data")))
+    {
+        let episodes = numbered_groups(parent)?;
+        let format = match episodes.first().map(|(stem, ..)| stem.as_str()) {
+            Some("episode_") => Format::MinariHdf5,
+            Some("demo_") => Format::Robomimic,
+            Some(_) if !is_flat => Format::Hdf5Episodes,
+            _ => continue,
+        };
+        return episodes.into_iter().try_for_each(|(_, _, name)| {
+            let episode = joined(prefix, &name);
+            let source = Datasets::below(opened, &episode);
+            let mut source = source.map_err(|problem| problem.within(&episode))?;
+            loader.add_episode(&mut source, format, origin, &episode)
+        });
+    }
+    let format = if has("episode_terminals") { Format::D3rlpyRows } else { Format::D4rl };
+    loader.add(&mut Datasets::below(opened, "")?, format, origin)
 }
 
-/// The datasets below one group, by their paths from it.
-pub(crate) struct Datasets<'a> {
-    path: &'a Path,
-    datasets: BTreeMap<String, Dataset>,
-}
-
-/// The filters that can be decoded are deflate, shuffle, Fletcher-32, scale-offset and LZF.
-const KNOWN_FILTERS: [u16; 5] = [1, 2, 3, 6, 32000];
-
-impl<'a> Datasets<'a> {
-    pub(crate) fn below(path: &'a Path, group: Group) -> Result<Self, ReadProblem> {
-        let mut datasets = BTreeMap::new();
-        let mut waiting = vec![(String::new(), group, 0)];
-        // Links can make a cycle, so the walk is bounded.
-        let mut groups = 0;
-        while let Some((prefix, group, depth)) = waiting.pop() {
-            groups += 1;
-            limits::NESTING.check(depth)?;
-            limits::GROUP_MEMBERS.check((groups + waiting.len() + datasets.len()) as u64)?;
-            // Minari names the parts of a tuple `_index_0` and so on.
-            let path = |name: &str| format!("{prefix}{}", name.trim_start_matches("_index_"));
-            let members = group.iter_datasets().map_err(damaged_file)?;
-            datasets.extend(members.map(|(name, dataset)| (path(&name), dataset)));
-            let members = group.iter_groups().map_err(damaged_file)?;
-            waiting.extend(members.map(|(name, group)| (path(&name) + "/", group, depth + 1)));
-        }
-        Ok(Self { path, datasets })
-    }
-
-    fn inspect(&self, name: &str) -> Result<(Storage, Layout), ReadProblem> {
-        let dataset = &self.datasets[name];
-        if let Some(filter) = dataset.filters().into_iter().find(|id| !KNOWN_FILTERS.contains(id)) {
-            return Err(ReadProblem::UnknownFilter { name: name.to_owned(), filter });
-        }
-        let lengths = |axes: Vec<u64>| axes.into_iter().map(|axis| axis as usize).collect();
-        let bytes = |shape| Layout { shape, value_bytes: 1 }.bytes();
-        let shape: Vec<usize> = lengths(dataset.shape().map_err(damaged(name))?);
-        // The library allocates a whole row or chunk at a time.
-        let chunk = dataset.chunk_shape().map_err(damaged(name))?.unwrap_or_default();
-        limits::BYTES.check(bytes(lengths(chunk)))?;
-        limits::BYTES.check(bytes(shape.iter().skip(1).copied().collect()))?;
-
-        let first_row = || dataset.read_raw_rows(0, 1).map_err(damaged(name));
-        let datatype = dataset.datatype().map_err(damaged(name))?;
-        match (item_of(&datatype), &shape[..]) {
-            (Some(item), &[rows, width]) if item.bytes == 1 && jpeg::is_frame(&first_row()?) => {
-                Ok((Storage::FramesInRows(width), jpeg::layout(name, &first_row()?, rows)?))
-            }
-            (Some(item), _) => Ok((Storage::Numbers(item), item.layout(shape))),
-            (None, &[rows]) if is_byte_sequence(&datatype) => {
-                let mut heap = Heap::new(File::open(self.path)?);
-                let first = heap.sequence(&first_row()?).map_err(damaged(name))?;
-                Ok((Storage::FramesInHeap(heap), jpeg::layout(name, &first, rows)?))
-            }
-            (None, _) => {
-                let found = format!("type {}", dataset.dtype().map_err(damaged(name))?);
-                Err(ReadProblem::NotNumbers { name: name.to_owned(), found })
-            }
-        }
-    }
-}
-
-/// How a dataset's values are stored.
-enum Storage {
-    Numbers(Item),
-    /// JPEG images that all happen to have this many bytes.
-    FramesInRows(usize),
-    FramesInHeap(Heap),
-}
-
-impl Source for Datasets<'_> {
-    fn names(&self) -> Vec<String> {
-        self.datasets.keys().cloned().collect()
-    }
-
-    fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem> {
-        Ok(self.inspect(name)?.1)
-    }
-
-    fn load(&mut self, name: &str) -> Result<Values, ReadProblem> {
-        let (storage, layout) = self.inspect(name)?;
-        let stored = self.datasets[name].read_raw().map_err(damaged(name))?;
-        match storage {
-            Storage::Numbers(_) if layout.value_bytes == 1 => Ok(Values::Bytes(stored)),
-            Storage::Numbers(item) => {
-                let mut values = item.allocate(name, layout.len())?;
-                item.append(&stored, &mut values);
-                Ok(values)
-            }
-            Storage::FramesInRows(width) => {
-                jpeg::decode(name, &layout, stored.chunks(width).map(Ok))
-            }
-            Storage::FramesInHeap(mut heap) => {
-                let frame = |reference| heap.sequence(reference).map_err(damaged(name));
-                jpeg::decode(name, &layout, stored.chunks(REFERENCE_BYTES).map(frame))
-            }
-        }
-    }
-}
-
-fn item_of(datatype: &Datatype) -> Option<Item> {
-    let (kind, size, order) = match datatype {
-        Datatype::FixedPoint { size, byte_order, layout } => {
-            (if layout.signed { Kind::Signed } else { Kind::Unsigned }, size, byte_order)
-        }
-        Datatype::FloatingPoint { size, byte_order, .. } => (Kind::Float, size, byte_order),
-        // h5py and PyTables store booleans in these types.
-        Datatype::Enumeration { size: 1, .. } | Datatype::BitField { size: 1, .. } => {
-            return Item::little_endian(Kind::Unsigned, 1);
-        }
-        _ => return None,
+/// Returns the stem, number and name of each member such as `demo_3`, in order, except datasets.
+fn numbered_groups(parent: &H5Group) -> Result<Vec<(String, u64, String)>, ReadProblem> {
+    let mut datasets = parent.dataset_names().map_err(damaged_file)?;
+    datasets.sort_unstable();
+    let names = parent.link_names().map_err(damaged_file)?;
+    let split = |name: String| {
+        let stem = name.trim_end_matches(|digit: char| digit.is_ascii_digit());
+        Some((stem.to_owned(), name[stem.len()..].parse().ok()?, name))
     };
-    match order {
-        DatatypeByteOrder::LittleEndian => Item::little_endian(kind, *size as usize),
-        DatatypeByteOrder::BigEndian => Item::big_endian(kind, *size as usize),
-        _ => None,
+    let groups = names.into_iter().filter(|name| datasets.binary_search(name).is_err());
+    let mut numbered = Vec::from_iter(groups.filter_map(split));
+    numbered.sort_unstable();
+    // Other numbered groups, such as `camera_0`, are no episodes beside these.
+    let is_usual = |(stem, ..): &(String, _, _)| stem == "episode_" || stem == "demo_";
+    if numbered.iter().any(is_usual) {
+        numbered.retain(is_usual);
     }
+    Ok(numbered)
 }
 
-fn is_byte_sequence(datatype: &Datatype) -> bool {
-    matches!(datatype, Datatype::VariableLength { is_string: false, base_type, .. }
-        if item_of(base_type).is_some_and(|item| item.bytes == 1))
+/// d3rlpy names an array `KEY_EPISODE`, or `KEY_EPISODE_PART` in a tuple. The result has each
+/// episode's members, by the names that other formats would give them.
+fn d3rlpy_episodes(names: &[String]) -> BTreeMap<u64, BTreeMap<String, String>> {
+    let mut episodes: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    for name in names {
+        let mut words = name.split('_');
+        let key = words.next().unwrap_or_default();
+        if let Some(number) = words.next().and_then(|number| number.parse().ok()) {
+            let part = words.next().unwrap_or_default();
+            episodes.entry(number).or_default().insert(joined(key, part), name.clone());
+        }
+    }
+    episodes
 }

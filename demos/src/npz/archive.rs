@@ -2,23 +2,25 @@
 
 use std::fs::File;
 use std::io::BufReader;
+use std::path::Path;
 
 use zip::ZipArchive;
 use zip::read::ZipFile;
 
 use super::npy::{self, Npy};
-use crate::array::{Layout, Source, Values};
+use crate::array::{Layout, Sink, Source};
 use crate::error::{ReadProblem, damaged, damaged_file};
+use crate::foreign;
 
 /// An NPZ file's arrays as they are stored, before any tool's layout is interpreted.
 pub(super) struct Archive(ZipArchive<BufReader<File>>);
 
 impl Archive {
-    pub(super) fn open(file: File) -> Result<Self, ReadProblem> {
-        let archive = Self(ZipArchive::new(BufReader::new(file)).map_err(damaged_file)?);
+    pub(super) fn open(path: &Path) -> Result<Self, ReadProblem> {
+        let archive =
+            Self(ZipArchive::new(BufReader::new(File::open(path)?)).map_err(damaged_file)?);
         if archive.names().is_empty() && !archive.0.is_empty() {
-            let what = "a zip file without NumPy arrays, such as a workbook or a PyTorch file";
-            return Err(ReadProblem::OtherFormat(what));
+            return Err(foreign::zip(path, &Vec::from_iter(archive.0.file_names())));
         }
         Ok(archive)
     }
@@ -42,7 +44,7 @@ impl Source for Archive {
         Ok(Npy::open(name, self.entry(name)?)?.layout)
     }
 
-    fn load(&mut self, name: &str) -> Result<Values, ReadProblem> {
-        Npy::open(name, self.entry(name)?)?.load()
+    fn stream(&mut self, name: &str, sink: &mut Sink) -> Result<(), ReadProblem> {
+        Npy::open(name, self.entry(name)?)?.stream(sink)
     }
 }

@@ -2,23 +2,24 @@
 
 mod archive;
 mod npy;
-mod write;
+pub(crate) mod write;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::Path;
 
-use crate::array::{Array, Layout, Source, Values, same_shape};
+use crate::array::{Array, Layout, Sink, Source, Values, same_shape};
 use crate::error::{ReadProblem, list};
-use crate::roles::{self, NamesByRole, Role};
-use crate::table::{EXACT_INTEGERS, Format};
+use crate::load::EXACT_INTEGERS;
+use crate::names::{self, Mapping, Role};
+use crate::table::Format;
 use crate::{conversion_scripts, limits};
 use archive::Archive;
 
-pub(crate) use write::write;
+/// This is the newest version, which added the flags that mark filler in merged files.
+const FORMAT_VERSION: u8 = 2;
 
-/// A file that does not state its version has this one.
-const FORMAT_VERSION: u8 = 1;
+/// The names of the arrays that have a role.
+type Picked = Vec<(Role, String)>;
 
 /// An archive seen with a row per step, whichever tool wrote it.
 pub(crate) struct Npz {
@@ -31,16 +32,17 @@ pub(crate) struct Npz {
 }
 
 impl Npz {
-    pub(crate) fn open(path: &Path) -> Result<Self, ReadProblem> {
-        let archive = Archive::open(File::open(path)?)?;
+    pub(crate) fn open(path: &Path, mapping: &Mapping) -> Result<Self, ReadProblem> {
+        let archive = Archive::open(path)?;
         let names = archive.names();
         let mut npz = Self { archive, format: Format::Npz, names, derived: BTreeMap::new() };
         npz.check_version()?;
-        let picked = npz.skip_pickles(path)?;
+        let picked = npz.skip_pickles(path, mapping)?;
         if npz.has("acts") && npz.has("indices") && npz.has("terminal") {
             npz.read_as_imitation()?;
-        } else if let Some((episodes, length)) = npz.stack(&picked)? {
-            npz.read_as_baselines(episodes, length)?;
+        } else if npz.is_baselines(&picked)? {
+            npz.take("ep_rets");
+            npz.format = Format::Baselines;
         } else if npz.has("episode_starts") && npz.take("episode_returns") {
             npz.format = Format::StableBaselines;
         }
@@ -62,7 +64,7 @@ impl Npz {
     fn load_list(&mut self, name: &str) -> Result<Array, ReadProblem> {
         let layout = self.archive.describe(name)?;
         limits::STEPS.check(layout.len() as u64)?;
-        Array::load(&mut self.archive, name, layout)
+        Array::load(&mut self.archive, name, &layout)
     }
 
     fn check_version(&mut self) -> Result<(), ReadProblem> {
@@ -86,25 +88,29 @@ impl Npz {
 
     /// Sets pickled rewards aside, as they are only reported, and refuses other pickles that have
     /// a role. Returns the names that remain.
-    fn skip_pickles(&mut self, path: &Path) -> Result<NamesByRole, ReadProblem> {
-        let mut picked = roles::pick(&self.names)?;
+    fn skip_pickles(&mut self, path: &Path, mapping: &Mapping) -> Result<Picked, ReadProblem> {
+        let members = names::pick(&self.names, &|_| false, mapping)?.members.into_iter();
+        let columns = members.flat_map(|((role, _), member)| {
+            member.columns.into_iter().map(move |column| (role, column.name))
+        });
+        let mut picked: Picked = columns.collect();
         let mut pickled = Vec::new();
-        for (key, name) in &picked {
+        for (role, name) in &picked {
             if self.archive.is_pickled(name)? {
-                pickled.push((key.clone(), name.clone()));
+                pickled.push((*role, name.clone()));
             }
         }
         match pickled.as_slice() {
             [] => Ok(picked),
-            [(key @ (Role::Rewards, _), name)] => {
+            [(Role::Rewards, name)] => {
                 self.take(name);
                 // Under a name with no role, the array is reported as ignored.
                 self.names.push(format!("pickled {name}"));
-                picked.remove(key);
+                picked.retain(|(role, _)| *role != Role::Rewards);
                 Ok(picked)
             }
             _ => {
-                let mut names: Vec<_> = picked.values().map(String::as_str).collect();
+                let mut names: Vec<_> = picked.iter().map(|(_, name)| name.as_str()).collect();
                 // Lists of steps would have made plain arrays of at least the rewards or flags.
                 let script = if pickled.len() == picked.len() {
                     conversion_scripts::lists_of_episodes(path, &names, per_step(&picked))
@@ -132,15 +138,16 @@ impl Npz {
             let found = found.to_string();
             return Err(ReadProblem::Value { name, row, found, expected });
         }
-        let ends: Vec<_> = indices.numbers().map(|index| index as usize).chain([steps]).collect();
+        let ends: Vec<_> =
+            indices.values.numbers().map(|index| index as usize).chain([steps]).collect();
         let rising = ends[0] > 0 && ends.is_sorted_by(|end, later| end < later);
-        if !rising || terminal.numbers().count() != ends.len() {
+        if !rising || terminal.values.len() != ends.len() {
             let cause = "it must rise within `acts` and be one shorter than `terminal`";
             return Err(ReadProblem::damaged("indices", cause));
         }
         let mut dones = vec![0; steps];
         let mut starts = vec![0; steps];
-        for (end, played_out) in ends.into_iter().zip(terminal.numbers()) {
+        for (end, played_out) in ends.into_iter().zip(terminal.values.numbers()) {
             dones[end - 1] = u8::from(played_out != 0.0);
             starts[end % steps] = 1;
         }
@@ -151,37 +158,25 @@ impl Npz {
         Ok(())
     }
 
-    /// Returns the number of episodes and their length, if those are the first two axes of the
-    /// arrays, as in OpenAI Baselines.
-    fn stack(&mut self, picked: &NamesByRole) -> Result<Option<(usize, usize)>, ReadProblem> {
-        let &[episodes, length, ..] = &self.archive.describe(per_step(picked))?.shape[..] else {
-            return Ok(None);
+    /// Whether the first two axes of the arrays are episodes and steps, as in OpenAI Baselines.
+    fn is_baselines(&mut self, picked: &Picked) -> Result<bool, ReadProblem> {
+        let &[episodes, _, ..] = &self.archive.describe(per_step(picked))?.shape[..] else {
+            return Ok(false);
         };
         let mut shape = |name| {
             let layout = self.has(name).then(|| self.archive.describe(name).ok()).flatten();
             layout.map_or_else(Vec::new, |layout| layout.shape)
         };
         let observed = shape("obs");
-        let stacked = shape("ep_rets").first() == Some(&episodes)
-            || (observed.len() > 2 && shape("acs").starts_with(&observed[..2]));
-        Ok(stacked.then_some((episodes, length)))
-    }
-
-    fn read_as_baselines(&mut self, episodes: usize, length: usize) -> Result<(), ReadProblem> {
-        let steps = episodes.saturating_mul(length);
-        limits::STEPS.check(steps as u64)?;
-        let starts = (0..steps).map(|step| u8::from(step % length == 0));
-        self.derived.insert("episode_starts", starts.collect());
-        self.take("ep_rets");
-        self.format = Format::Baselines;
-        Ok(())
+        Ok(shape("ep_rets").first() == Some(&episodes)
+            || (observed.len() > 2 && shape("acs").starts_with(&observed[..2])))
     }
 }
 
 /// Names an array with no extra row for an episode's last observation, if there is one.
-fn per_step(picked: &NamesByRole) -> &str {
+fn per_step(picked: &Picked) -> &str {
     let order = |role| !matches!(role, Role::Actions | Role::Rewards);
-    picked.iter().min_by_key(|((role, _), _)| order(*role)).map_or("", |(_, name)| name)
+    picked.iter().min_by_key(|(role, _)| order(*role)).map_or("", |(_, name)| name)
 }
 
 impl Source for Npz {
@@ -191,21 +186,16 @@ impl Source for Npz {
     }
 
     fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem> {
-        if let Some(flags) = self.derived.get(name) {
-            return Ok(Layout { shape: vec![flags.len()], value_bytes: 1 });
+        match self.derived.get(name) {
+            Some(flags) => Ok(Layout::new(vec![flags.len()], 1)),
+            None => self.archive.describe(name),
         }
-        let mut layout = self.archive.describe(name)?;
-        if self.format == Format::Baselines && layout.shape.len() > 1 {
-            let episodes = layout.shape.remove(0);
-            layout.shape[0] *= episodes;
-        }
-        Ok(layout)
     }
 
-    fn load(&mut self, name: &str) -> Result<Values, ReadProblem> {
-        match self.derived.remove(name) {
-            Some(flags) => Ok(Values::Bytes(flags)),
-            None => self.archive.load(name),
+    fn stream(&mut self, name: &str, sink: &mut Sink) -> Result<(), ReadProblem> {
+        match self.derived.get(name) {
+            Some(flags) => sink(Values::Bytes(flags.clone())),
+            None => self.archive.stream(name, sink),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Decodes one `.npy` array of any real number type, byte order and axis order.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
-use crate::array::{Layout, Values, allocate};
+use crate::array::{Layout, PIECE_VALUES, Sink, Values};
 use crate::error::{ReadProblem, damaged};
 use crate::item::{Item, Kind};
 
@@ -19,7 +20,6 @@ pub(super) struct Npy<R> {
 
 /// NumPy's own headers for arrays of numbers take about 128 bytes.
 const MAX_HEADER_BYTES: usize = 10_000;
-const ITEMS_PER_READ: usize = 8192;
 
 impl<R: Read> Npy<R> {
     pub(super) fn open(name: &str, mut reader: R) -> Result<Self, ReadProblem> {
@@ -33,31 +33,41 @@ impl<R: Read> Npy<R> {
         Ok(Self { name: name.to_owned(), reader, layout, order: header.order(), item })
     }
 
-    pub(super) fn load(mut self) -> Result<Values, ReadProblem> {
+    pub(super) fn stream(mut self, sink: &mut Sink) -> Result<(), ReadProblem> {
+        if self.order == Order::C {
+            return self.stream_as_stored(sink);
+        }
+        let mut stored = self.layout.allocate(&self.name, self.layout.len())?;
+        self.stream_as_stored(&mut |piece| {
+            stored.extend_from(&piece, 0..piece.len());
+            Ok(())
+        })?;
+        for start in (0..stored.len()).step_by(PIECE_VALUES) {
+            let indices = start..stored.len().min(start + PIECE_VALUES);
+            sink(match &stored {
+                Values::Bytes(values) => Values::Bytes(self.row_major(values, indices)),
+                Values::Floats(values) => Values::Floats(self.row_major(values, indices)),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn stream_as_stored(&mut self, sink: &mut Sink) -> Result<(), ReadProblem> {
         let len = self.layout.len();
-        let mut values = self.item.allocate(&self.name, len)?;
-        let mut buffer = vec![0; ITEMS_PER_READ * self.item.bytes];
-        while values.len() < len {
-            let stored = &mut buffer[..(len - values.len()).min(ITEMS_PER_READ) * self.item.bytes];
-            self.reader.read_exact(stored).map_err(damaged(&self.name))?;
-            self.item.append(stored, &mut values);
+        for start in (0..len).step_by(PIECE_VALUES) {
+            let mut stored = vec![0; (len - start).min(PIECE_VALUES) * self.item.bytes];
+            self.reader.read_exact(&mut stored).map_err(damaged(&self.name))?;
+            sink(self.item.values(stored))?;
         }
         // The archive compares its checksum only when a read meets the end.
         if self.reader.read(&mut [0]).map_err(damaged(&self.name))? != 0 {
             return Err(damaged(&self.name)("it is longer than its header says"));
         }
-        match (self.order, values) {
-            (Order::C, values) => Ok(values),
-            (Order::Fortran, Values::Bytes(values)) => self.row_major(&values).map(Values::Bytes),
-            (Order::Fortran, Values::Floats(values)) => self.row_major(&values).map(Values::Floats),
-        }
+        Ok(())
     }
 
-    fn row_major<T: Copy>(&self, values: &[T]) -> Result<Vec<T>, ReadProblem> {
-        let mut reordered = allocate(&self.name, values.len())?;
-        let positions = (0..values.len()).map(|index| fortran_index(index, &self.layout.shape));
-        reordered.extend(positions.map(|position| values[position]));
-        Ok(reordered)
+    fn row_major<T: Copy>(&self, values: &[T], indices: Range<usize>) -> Vec<T> {
+        indices.map(|index| values[fortran_index(index, &self.layout.shape)]).collect()
     }
 }
 

@@ -1,117 +1,139 @@
-//! Gathers the fields of lines into arrays: `obs_0` and `obs_1` become rows of `obs`.
+//! Gathers the fields of lines into arrays. Only the fields that have a role are parsed.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
 
-use crate::array::{Layout, Source, Values};
+use crate::array::{Layout, PIECE_VALUES, Sink, Source, Values};
 use crate::error::ReadProblem;
 use crate::limits::Usage;
-use crate::roles::{self, Role, SEPARATORS};
+use crate::names::{self, Mapping, Role};
 
 /// One line of a text file. An error describes the field, as in "is empty".
 pub(super) trait Record {
     /// Appends the numbers of a field and returns their shape.
     fn numbers(&mut self, field: usize, values: &mut Values) -> Result<Vec<usize>, String>;
     fn text(&self, field: usize) -> Result<Cow<'_, str>, String>;
-}
-
-/// A CSV column or a JSON key, and the array that it belongs to.
-pub(super) struct Field {
-    /// The field's name, as the file spells it.
-    name: String,
-    array: String,
-    position: Option<usize>,
-}
-
-impl Field {
-    pub(super) fn whole(name: &str) -> Self {
-        Self { name: name.to_owned(), array: name.to_owned(), position: None }
-    }
-
-    /// Makes a field whose name may end in its position in a vector, as `obs_2`, `obs2` and
-    /// `obs/arm[2]` do.
-    pub(super) fn numbered(name: &str) -> Self {
-        let split = Role::of(name).and_then(|(_, rest)| {
-            let unclosed = rest.trim_end_matches(']');
-            let stem = unclosed.trim_end_matches(|digit: char| digit.is_ascii_digit());
-            let position = unclosed[stem.len()..].parse().ok()?;
-            let part = stem.trim_end_matches(SEPARATORS);
-            let array = &name[..name.len() - rest.len() + part.len()];
-            (part.is_empty() || part != stem).then(|| (array.to_owned(), Some(position)))
-        });
-        let (array, position) = split.unwrap_or_else(|| (name.to_owned(), None));
-        Self { name: name.to_owned(), array, position }
-    }
+    /// Whether a field is empty, null or NaN.
+    fn is_blank(&self, field: usize) -> bool;
+    /// Whether a field holds words, where others hold numbers.
+    fn is_prose(&self, field: usize) -> bool;
 }
 
 /// The arrays gathered from the lines read so far.
-pub(crate) struct Columns {
-    fields: Vec<Field>,
-    /// The names of all arrays, though only those with a role have a column.
+pub(super) struct Columns {
+    /// The names of all fields. A field without a name is never used.
     names: Vec<String>,
-    columns: BTreeMap<String, Column>,
+    /// The names of the fields that may be one number of a vector.
+    elements: HashSet<String>,
+    columns: Vec<Column>,
+    positions: BTreeMap<String, usize>,
+    marks_episodes: bool,
     rows: usize,
+    bytes: usize,
     /// Episodes may be named by any text, so each gets a number.
     episode_ids: HashMap<String, f32>,
 }
 
-/// One array, and the fields that fill each of its rows.
+/// The values of one field.
 struct Column {
+    field: usize,
     role: Role,
-    fields: Vec<usize>,
+    /// Whether the field is one named part of the observation, and so may be text.
+    is_part: bool,
+    /// Whether a step may have a list here.
+    takes_lists: bool,
+    is_prose: bool,
     row_shape: Vec<usize>,
-    values: Values,
+    /// The values are in pieces, so that each can be freed as soon as it is handed over.
+    pieces: Vec<Values>,
+    /// The number of arrays that have yet to take the values.
+    uses: usize,
 }
 
 impl Columns {
-    pub(super) fn new(fields: Vec<Field>) -> Result<Self, ReadProblem> {
-        let mut by_array: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-        for (index, field) in fields.iter().enumerate().filter(|(_, field)| !field.name.is_empty())
-        {
-            by_array.entry(field.array.to_lowercase()).or_default().push(index);
+    pub(super) fn new(
+        names: Vec<String>,
+        is_element: fn(&str) -> bool,
+        mapping: &Mapping,
+    ) -> Result<Self, ReadProblem> {
+        let named = Vec::from_iter(names.iter().filter(|name| !name.is_empty()).cloned());
+        let fields: HashMap<_, _> = names.iter().zip(0..).collect();
+        let mut columns: Vec<Column> = Vec::new();
+        let mut positions = BTreeMap::new();
+        for ((role, suffix), member) in names::pick(&named, &is_element, mapping)?.members {
+            for column in &member.columns {
+                let is_alone = member.columns.len() == 1;
+                let position = *positions.entry(column.name.clone()).or_insert(columns.len());
+                if position == columns.len() {
+                    let is_observed = matches!(role, Role::Observations | Role::NextObservations);
+                    columns.push(Column {
+                        field: fields[&column.name],
+                        role,
+                        is_part: is_observed && is_alone && !suffix.is_empty(),
+                        takes_lists: role.is_vector() || column.slice.is_some(),
+                        is_prose: false,
+                        row_shape: Vec::new(),
+                        pieces: Vec::new(),
+                        uses: 0,
+                    });
+                }
+                columns[position].uses += 1;
+            }
         }
-        let name_of = |members: &Vec<usize>| fields[members[0]].array.clone();
-        let names: Vec<_> = by_array.values().map(name_of).collect();
-        let mut columns = BTreeMap::new();
-        for ((role, _), name) in roles::pick(&names)? {
-            let mut members = by_array.remove(&name.to_lowercase()).unwrap_or_default();
-            members.sort_by_key(|&index| fields[index].position);
-            check_positions(&members.iter().map(|&index| &fields[index]).collect::<Vec<_>>())?;
-            let row_shape = Vec::new();
-            let values = Values::default();
-            columns.insert(name, Column { role, fields: members, row_shape, values });
-        }
-        Ok(Self { fields, names, columns, rows: 0, episode_ids: HashMap::new() })
+        Ok(Self {
+            elements: named.into_iter().filter(|name| is_element(name)).collect(),
+            marks_episodes: columns.iter().any(|column| column.role.marks_episodes()),
+            names,
+            columns,
+            positions,
+            rows: 0,
+            bytes: 0,
+            episode_ids: HashMap::new(),
+        })
     }
 
     pub(super) fn push(&mut self, record: &mut impl Record) -> Result<(), String> {
-        for (name, column) in &mut self.columns {
-            let mut shape = Vec::new();
-            for &index in &column.fields {
-                let field = &self.fields[index];
-                let named = |problem: String| format!("`{}` {problem}", field.name.escape_debug());
-                if column.role == Role::EpisodeIds {
-                    let label = record.text(index).map_err(named)?;
-                    column.values.push(episode_id(&mut self.episode_ids, &label));
-                    continue;
-                }
-                shape = record.numbers(index, &mut column.values).map_err(named)?;
-                let is_one = shape.iter().all(|&length| length == 1);
-                if !is_one && (field.position.is_some() || !column.role.is_vector()) {
+        // A line without an action holds only an episode's last observation.
+        let mut actions = self.columns.iter().filter(|one| one.role == Role::Actions).peekable();
+        let is_final = self.rows > 0
+            && self.marks_episodes
+            && actions.peek().is_some()
+            && actions.all(|column| record.is_blank(column.field));
+        for column in &mut self.columns {
+            let name = &self.names[column.field];
+            let named = |problem: String| format!("`{}` {problem}", name.escape_debug());
+            column.is_prose |= self.rows == 0 && column.is_part && record.is_prose(column.field);
+            if column.is_prose {
+                continue;
+            }
+            if column.pieces.last().is_none_or(|piece| piece.len() >= PIECE_VALUES) {
+                column.pieces.push(Values::default());
+            }
+            let values = column.pieces.last_mut().expect("a piece was just added");
+            let bytes_before = values.bytes();
+            if column.role == Role::EpisodeIds {
+                let label = record.text(column.field).map_err(named)?;
+                values.push(episode_id(&mut self.episode_ids, &label));
+            } else if is_final && column.role != Role::Observations && record.is_blank(column.field)
+            {
+                (0..column.row_shape.iter().product()).for_each(|_| values.push(f32::NAN));
+            } else {
+                let shape = record.numbers(column.field, values).map_err(named)?;
+                if !column.takes_lists && shape.iter().any(|&length| length != 1) {
                     let problem = "is a list, but must be one number. A line holds one step";
                     return Err(named(problem.to_owned()));
                 }
+                if self.rows == 0 {
+                    column.row_shape = shape;
+                } else if shape != column.row_shape {
+                    let first = &column.row_shape;
+                    return Err(named(format!(
+                        "has shape {shape:?}, but had {first:?} until here"
+                    )));
+                }
             }
-            if column.fields.len() > 1 {
-                shape = vec![column.fields.len()];
-            }
-            if self.rows == 0 {
-                column.row_shape = shape;
-            } else if shape != column.row_shape {
-                let first = &column.row_shape;
-                return Err(format!("`{name}` has shape {shape:?}, but had {first:?} until here"));
-            }
+            self.bytes += values.bytes() - bytes_before;
         }
         self.rows += 1;
         Ok(())
@@ -119,25 +141,8 @@ impl Columns {
 
     /// Text declares no size, so the limits are checked as it grows.
     pub(super) fn check_limits(&self, usage: Usage) -> Result<(), ReadProblem> {
-        let values = self.columns.values().map(|column| &column.values);
-        let bytes: usize = values.map(|values| values.len() * values.value_bytes()).sum();
-        usage.plus(self.rows as u64, bytes as u64).map(drop)
+        usage.plus(self.rows as u64, self.bytes as u64).map(drop)
     }
-}
-
-/// Checks that an array has one field, or fields whose positions count up without a gap.
-fn check_positions(sorted: &[&Field]) -> Result<(), ReadProblem> {
-    for pair in sorted.windows(2) {
-        match (pair[0].position, pair[1].position) {
-            (Some(a), Some(b)) if b - a == 1 => {}
-            (Some(a), Some(b)) if b > a => {
-                let name = pair[0].array.clone();
-                return Err(ReadProblem::SkippedColumn { name, missing: a + 1 });
-            }
-            _ => return Err(ReadProblem::Ambiguous(pair[0].name.clone(), pair[1].name.clone())),
-        }
-    }
-    Ok(())
 }
 
 fn episode_id(known: &mut HashMap<String, f32>, label: &str) -> f32 {
@@ -150,17 +155,30 @@ fn episode_id(known: &mut HashMap<String, f32>, label: &str) -> f32 {
 
 impl Source for Columns {
     fn names(&self) -> Vec<String> {
-        self.names.clone()
+        self.names.iter().filter(|name| !name.is_empty()).cloned().collect()
     }
 
     fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem> {
-        let Column { row_shape, values, .. } = &self.columns[name];
-        let shape = [&[self.rows], row_shape.as_slice()].concat();
-        Ok(Layout { shape, value_bytes: values.value_bytes() })
+        let Column { row_shape, pieces, is_prose, .. } = &self.columns[self.positions[name]];
+        if *is_prose {
+            return Err(ReadProblem::NotNumbers {
+                name: name.to_owned(),
+                found: "text".to_owned(),
+            });
+        }
+        let value_bytes = pieces.iter().map(Values::value_bytes).max().unwrap_or(1);
+        Ok(Layout::new([&[self.rows], row_shape.as_slice()].concat(), value_bytes))
     }
 
-    fn load(&mut self, name: &str) -> Result<Values, ReadProblem> {
-        let column = self.columns.get_mut(name);
-        Ok(column.map(|column| mem::take(&mut column.values)).unwrap_or_default())
+    fn stream(&mut self, name: &str, sink: &mut Sink) -> Result<(), ReadProblem> {
+        let column = &mut self.columns[self.positions[name]];
+        column.uses -= 1;
+        let pieces =
+            if column.uses == 0 { mem::take(&mut column.pieces) } else { column.pieces.clone() };
+        pieces.into_iter().try_for_each(sink)
+    }
+
+    fn is_element(&self, name: &str) -> bool {
+        self.elements.contains(name)
     }
 }

@@ -7,23 +7,26 @@ use std::path::Path;
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::columns::{Columns, Field, Record};
+use super::columns::{Columns, Record};
 use super::number::Numbers;
 use super::quoted;
 use crate::array::Values;
 use crate::error::ReadProblem;
-use crate::limits::{self, Usage};
-use crate::roles::Role;
+use crate::limits;
+use crate::load::Loader;
+use crate::names::{self, Mapping};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down a title and the like may push the header.
 const HEADER_ROWS: usize = 100;
+/// NumPy and PyTorch print these before their numbers.
+const PYTHON_NAMES: [&str; 4] = ["np.", "array(", "Array(", "tensor("];
 
-pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
-    let header = find_header(path)?;
+pub(super) fn read(path: &Path, loader: &Loader) -> Result<Columns, ReadProblem> {
+    let header = find_header(path, loader.mapping)?;
     let names: Vec<_> = header.cells.iter().map(column_name).collect();
-    let mut columns = Columns::new(names.iter().map(|name| Field::numbered(name)).collect())?;
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let mut columns = Columns::new(names, |_| true, loader.mapping)?;
 
     let mut rows = Rows::open(path, header.separator)?;
     let mut line = Line { cells: ByteRecord::new(), numbers: Numbers::default() };
@@ -56,7 +59,7 @@ pub(super) fn read(path: &Path, usage: Usage) -> Result<Columns, ReadProblem> {
         if ambiguous_at.is_none() && line.numbers.ambiguity().is_some() {
             ambiguous_at = Some(rows.end());
         }
-        columns.check_limits(usage)?;
+        columns.check_limits(loader.usage)?;
     }
     match ambiguous_at.zip(line.numbers.ambiguity()) {
         Some((end, problem)) => Err(at_line(path, end, problem)),
@@ -72,7 +75,7 @@ struct Header {
 }
 
 /// Finds the row and separator that give the most names with a role.
-fn find_header(path: &Path) -> Result<Header, ReadProblem> {
+fn find_header(path: &Path, mapping: &Mapping) -> Result<Header, ReadProblem> {
     let mut best = None;
     let mut most = 0;
     for separator in SEPARATORS {
@@ -85,7 +88,7 @@ fn find_header(path: &Path) -> Result<Header, ReadProblem> {
             }
             let may_be_name = |cell: &&[u8]| cell.iter().any(u8::is_ascii_alphabetic);
             let names = cells.iter().filter(may_be_name).map(column_name);
-            let known = names.filter(|name| Role::of(name).is_some()).count();
+            let known = names.map(|name| names::familiarity(&name, mapping)).sum();
             if known > most {
                 best = Some(Header { separator, row, cells: cells.clone() });
                 most = known;
@@ -161,21 +164,44 @@ impl Line {
 impl Record for Line {
     fn numbers(&mut self, field: usize, values: &mut Values) -> Result<Vec<usize>, String> {
         let cell = text(&self.cells[field]);
-        let is_list = cell.starts_with('[') || (cell.starts_with('(') && cell.contains(", "));
-        if !is_list {
+        let is_list = cell.contains('[') || (cell.starts_with('(') && cell.contains(", "));
+        if !is_list && !PYTHON_NAMES.iter().any(|name| cell.starts_with(name)) {
             values.push(self.numbers.parse(&cell)?);
             return Ok(Vec::new());
         }
-        // pandas writes a list, tuple or NumPy array as Python prints it.
         let before = values.len();
-        let items = cell.split(|letter: char| letter.is_whitespace() || "[](),".contains(letter));
-        for item in items.filter(|item| !item.is_empty()) {
+        for item in printed_numbers(&cell) {
             values.push(self.numbers.parse(item)?);
         }
-        Ok(vec![values.len() - before])
+        let count = values.len() - before;
+        Ok(if is_list || count != 1 { vec![count] } else { Vec::new() })
+    }
+
+    fn is_blank(&self, field: usize) -> bool {
+        let cell = self.cell(field);
+        cell.is_empty() || cell.eq_ignore_ascii_case("nan") || cell == "None"
+    }
+
+    fn is_prose(&self, field: usize) -> bool {
+        let cell = self.cell(field);
+        let is_number =
+            |item: &str| item.parse::<f64>().is_ok() || Numbers::default().parse(item).is_ok();
+        cell.starts_with(char::is_alphabetic) && !printed_numbers(&cell).all(is_number)
     }
 
     fn text(&self, field: usize) -> Result<Cow<'_, str>, String> {
         Some(self.cell(field)).filter(|cell| !cell.is_empty()).ok_or_else(|| "is empty".to_owned())
     }
+}
+
+/// Returns the numbers in a list, a tuple, an array or a tensor, which pandas writes as Python
+/// prints it.
+fn printed_numbers(cell: &str) -> impl Iterator<Item = &str> {
+    let is_mark = |letter: char| letter.is_whitespace() || "[](),".contains(letter);
+    let is_call =
+        |word: &str| word.ends_with('(') && PYTHON_NAMES.iter().any(|name| word.starts_with(name));
+    let words =
+        cell.split_inclusive(is_mark).filter(move |word| !is_call(word) && !word.contains('='));
+    let bare = words.map(move |word| word.trim_end_matches(is_mark).trim_start_matches("np."));
+    bare.map(|word| word.trim_end_matches('_')).filter(|word| !word.is_empty())
 }

@@ -1,34 +1,39 @@
-//! Text with a line per step. CSV and JSON Lines differ only in how a line gives its fields.
+//! Text files. CSV and JSON differ mostly in how a step gives its fields.
 
 mod columns;
 mod csv;
-mod json_lines;
+mod json;
 mod number;
 
 use std::fs;
 use std::path::Path;
 
 use crate::error::ReadProblem;
-use crate::limits::{self, Usage};
+use crate::limits;
+use crate::load::Loader;
 use crate::table::Format;
-use columns::Columns;
 
-/// Reads a text file. `start` is the file's first bytes, and `usage` what earlier files took.
+/// Reads a text file whose first bytes are `start`.
 pub(crate) fn read(
     path: &Path,
     start: &[u8],
-    usage: Usage,
-) -> Result<(Columns, Format), ReadProblem> {
+    origin: &str,
+    loader: &mut Loader,
+) -> Result<(), ReadProblem> {
     limits::FILE_BYTES.check(fs::metadata(path)?.len())?;
     let extension = path.extension().unwrap_or_default();
+    let start = String::from_utf8_lossy(start);
+    // The title of a CSV file may be in brackets too.
+    let first_item = content(content(&start).trim_start_matches('['));
     let is_json =
         ["jsonl", "ndjson", "json"].iter().any(|json| extension.eq_ignore_ascii_case(json))
-            || content(&String::from_utf8_lossy(start)).starts_with('{');
+            || first_item.starts_with(['{', '['])
+            || content(&start).starts_with("[[");
     if is_json {
-        Ok((json_lines::read(path, usage)?, Format::JsonLines))
-    } else {
-        Ok((csv::read(path, usage)?, Format::Csv))
+        return json::read(path, origin, loader);
     }
+    let mut columns = csv::read(path, loader)?;
+    loader.add(&mut columns, Format::Csv, origin)
 }
 
 fn content(line: &str) -> &str {

@@ -17,16 +17,22 @@ fn discrete_actions_must_be_whole_and_in_range() {
 }
 
 #[test]
-fn continuous_actions_may_miss_their_own_bounds_only_by_rounding() {
+fn continuous_actions_are_clipped_and_counted_unless_they_are_in_other_units() {
     let spaces = Spaces { action: Space::vector(&[-1.0, 0.0], &[1.0, 5.0]), ..walk_spaces() };
-    let fit = |actions: [f64; 6]| Archive::walk().with("actions", "(3, 2)", &actions).fit(&spaces);
-
+    let fit = |actions: [f64; 6]| {
+        let file = Archive::walk().with("actions", "(3, 2)", &actions).save();
+        read(file.path()).unwrap().into_fitted(&spaces)
+    };
     let rounded = fit([1.0001, 4.0, -1.0001, -0.0001, 0.5, 5.0]).unwrap();
-    assert_eq!(rounded[0].actions[0].values::<f32>(), [1.0, 4.0, -1.0, 0.0, 0.5, 5.0]);
-    assert_says(
-        &fit([0.0, 4.0, 1.1, 4.0, 0.0, 4.0]).unwrap_err(),
-        "(row 1): `actions`[0] is 1.1, but must be a number from -1 to 1",
-    );
+    assert_eq!(rounded.episodes[0].actions[0].values::<f32>(), [1.0, 4.0, -1.0, 0.0, 0.5, 5.0]);
+    assert!(rounded.notes.is_empty());
+
+    let raw = fit([-1.2, 4.0, 1.9, 4.0, 0.0, 4.0]).unwrap();
+    assert_eq!(raw.episodes[0].actions[0].values::<f32>(), [-1.0, 4.0, 1.0, 4.0, 0.0, 4.0]);
+    assert!(raw.notes[0].starts_with("clipped 2 of 6 action values"), "{:?}", raw.notes);
+
+    let degrees = fit([45.0, 4.0, -90.0, 4.0, 0.0, 4.0]).unwrap_err();
+    assert_says(&degrees, "(row 1): `actions`[0] is -90, where the bounds are from -1 to 1");
 }
 
 #[test]
@@ -42,7 +48,7 @@ fn shapes_must_agree() {
 
 #[test]
 fn every_part_of_a_dictionary_must_be_there() {
-    let observation = Space::Dict([("clock".to_owned(), walk_spaces().observation)].into());
+    let observation = dict([("clock", walk_spaces().observation), ("gear", Space::Discrete(2))]);
     assert_says(
         &Archive::walk().fit(&Spaces { observation, ..walk_spaces() }).unwrap_err(),
         "expects `observations/clock` to hold Box(f32 [1]), but the file has `observations`",
@@ -63,11 +69,15 @@ fn masks_allow_every_action() {
 }
 
 #[test]
-fn an_action_that_its_mask_forbids_is_a_mismatch() {
+fn a_mask_is_only_advice_unless_it_forbids_nearly_every_action() {
     let archive = Archive::walk().with("action_masks", "(3, 2)", &[1.0, 0.0, 1.0, 0.0, 0.0, 1.0]);
     let masked = Spaces { masked: true, ..walk_spaces() };
-    assert_says(&archive.fit(&masked).unwrap_err(), "step 1 (row 1): action 1 is not allowed");
-    assert_eq!(archive.fit(&walk_spaces()).unwrap().len(), 1);
+    let fitted = read(archive.save().path()).unwrap().into_fitted(&masked).unwrap();
+    assert_eq!(fitted.episodes[0].masks.values::<u8>(), [1, 0, 1, 1, 0, 1, 1, 1]);
+    assert!(fitted.notes[0].ends_with("allowed anyway: 1"), "{:?}", fitted.notes);
+
+    let inverted = saved(&format!("obs,action,action_mask\n{}", "0,1,[1 0]\n".repeat(20)));
+    assert_says(&read(inverted.path()).unwrap().fit(&masked).unwrap_err(), "1 must mean legal");
 
     let filled = archive.without("actions").fit(&masked).unwrap();
     assert_eq!(filled[0].actions[0].values::<i32>(), [0, 0, 1]);

@@ -25,7 +25,8 @@ fn files_are_read_in_natural_order_and_never_linked() {
     );
     assert_eq!(episodes[0].observations[0].values::<f32>(), [1.0, 2.0, 3.0]);
     let summary = demonstrations.summary();
-    assert_eq!((&*summary.format, &*summary.notes[0]), ("csv + jsonl", "skipped `notes.txt`"));
+    assert_eq!(summary.format, "csv + jsonl");
+    assert!(summary.notes.contains(&"skipped `notes.txt`".to_owned()));
 }
 
 #[test]
@@ -60,9 +61,26 @@ fn minari_metadata_reveals_a_partial_copy_and_an_excessive_size() {
 }
 
 #[test]
-fn a_hugging_face_dataset_gets_a_conversion_script() {
-    let folder = folder(&[("dataset_info.json", "{}"), ("state.json", "{}")]);
-    assert_says(&read(folder.path()).unwrap_err(), "serialize.load(");
+fn what_is_not_read_is_named_with_a_way_to_convert_it() {
+    let videos = r#"{"total_frames": 1, "features": {"observation.image": {"dtype": "video"}}}"#;
+    let cases: [(&[_], _); 5] = [
+        (&[("push.zarr/.zgroup", "{}")], "in push.zarr: it is a Zarr store"),
+        (&[("zarr.json", "{}")], "zarr.open("),
+        (&[("dataset_info.json", "{}"), ("features.json", "{}")], "tfds.builder_from_directory("),
+        (&[("meta/info.json", videos)], "a LeRobot dataset of videos"),
+        (&[("monday.MP4", "")], "it is a video"),
+    ];
+    for (files, expected) in cases {
+        assert_says(&read(folder(files).path()).unwrap_err(), expected);
+    }
+}
+
+#[test]
+fn json_files_are_read_only_where_there_is_nothing_else() {
+    let steps = ("a.json", r#"[{"obs": 1}, {"obs": 2}]"#);
+    assert_eq!(read(folder(&[steps]).path()).unwrap().summary().steps, 2);
+    let beside = folder(&[("settings.json", "{}"), ("a.csv", "obs\n1\n")]);
+    assert_eq!(read(beside.path()).unwrap().summary().steps, 1);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn what_is_not_an_archive() {
         (b"x,y\n1,2\n", "no header that names observations"),
         (b"\xff\xfeo\0b\0s\0", "save text as UTF-8"),
         (b"\x80\x04\x95", "pickle.load(open("),
-        (b"ARROW1\0\0", "without Minari's metadata.json"),
+        (b"ARROW1\0\0", "truncated or damaged"),
         (b"\x93NUMPY\x01\x00", "a single .npy array"),
         (&whole[..whole.len() / 2], "truncated or damaged"),
     ];
@@ -72,7 +72,7 @@ fn one_faulty_array() {
         ("actions", "(3,)", &[0.0; 2], "`actions` is truncated or damaged"),
         ("actions", "(3,)", &[0.0; 4], "longer than its header says"),
         ("actions", "(3, 4294967296, 4294967296)", &[], "its shape is impossible"),
-        ("format_version", "()", &[2.0], "format version 2, newer than the version 1"),
+        ("format_version", "()", &[3.0], "format version 3, newer than the version 2"),
         ("format_version", "()", &[0.0], "must be one whole number"),
         ("format_version", "(2,)", &[1.0; 2], "must be one whole number"),
     ];

@@ -64,7 +64,9 @@ pub(crate) fn walk_spaces() -> Spaces {
 pub(crate) fn grid_episodes(name: &str) -> Vec<History> {
     let grid =
         BoxSpace { dtype: DType::F32, shape: vec![2, 3], low: vec![0.0; 6], high: vec![9.0; 6] };
-    read(&fixture(name)).unwrap().fit(&Spaces::new(Space::Box(grid), Space::Discrete(3))).unwrap()
+    let grid =
+        if name == "lerobot" { dict([("state", Space::Box(grid))]) } else { Space::Box(grid) };
+    read(&fixture(name)).unwrap().fit(&Spaces::new(grid, Space::Discrete(3))).unwrap()
 }
 
 pub(crate) fn ends(episodes: &[History]) -> Vec<(usize, Done)> {

@@ -31,6 +31,27 @@ fn other_spellings_give_the_same_episodes() {
          {\"action\": 0, \"obs\": [1.25, 2], \"terminated\": true, \"info\": {\"why\": null}}\n\
          {\"obs\": [3, 4], \"action\": 1.0, \"terminated\": 1}"
             .to_owned(),
+        "state,action,terminated\n\"[np.float32(0.5), np.float32(-1)]\",np.int64(1),np.False_\n\
+         \"array([1.25, 2.], dtype=float32)\",tensor(0),np.True_\n\"tensor([3., 4.])\",1,1"
+            .to_owned(),
+        CLEAN.replace("obs_", "state_feature_"),
+        CLEAN.replace("obs_", "expert_obs_"),
+        r#"[
+            {"obs": [0.5, -1], "action": 1, "terminated": false},
+            {"obs": [1.25, 2], "action": 0, "terminated": true},
+            {"obs": [3, 4], "action": 1, "terminated": true}
+        ]"#
+        .to_owned(),
+        r#"{"obs": [[0.5, -1], [1.25, 2], [3, 4]], "action": [1, 0, 1], "terminated": [0, 1, 1]}"#
+            .to_owned(),
+        r#"{"obs": {"0": [0.5, -1], "9": [1.25, 2], "10": [3, 4]},
+            "action": {"0": 1, "9": 0, "10": 1}, "terminated": {"0": 0, "9": 1, "10": 1}}"#
+            .to_owned(),
+        r#"{"by": "keyboard", "episodes": [
+            {"obs": [[0.5, -1], [1.25, 2]], "action": [1, 0], "terminated": [false, true]},
+            {"obs": [[3, 4]], "action": [1], "terminated": [true]}
+        ]}"#
+        .to_owned(),
     ];
     for text in spellings {
         assert_eq!(episodes(&text), clean, "{text}");
@@ -76,7 +97,10 @@ fn faults_name_their_line_and_cause() {
         ("{\"obs\": [1, 2]}\n{\"obs\": [1]}", "line 2: `obs` has shape [1], but had [2]"),
         ("{\"obs\": 1}\n{\"obs\": 1, \"done\": true}", "`done`, which the first step lacks"),
         ("{\"obs\": 1, \"action\": 1}\n{\"obs\": 1}", "line 2: `action` is missing"),
-        ("{\"obs\": [[1], [2]], \"rewards\": [1, 1]}", "A line holds one step"),
+        ("obs,reward\n1,[1 1]", "A line holds one step"),
+        ("[{\"obs\": 1}, {\"obs\": [1, 2]}]", "item 1: `obs` has shape [2]"),
+        ("[{\"obs\": 1}, {\"obs\": 2}", "not valid JSON"),
+        ("{\"obs\": [[1], [2, 3]], \"rewards\": [1, 1]}", "the rows of `obs` differ in shape"),
     ];
     for (text, expected) in cases {
         assert_says(&read(saved(text).path()).unwrap_err(), expected);
@@ -87,7 +111,11 @@ fn faults_name_their_line_and_cause() {
 fn lines_are_limited_in_length_and_nesting() {
     let cases = [
         (format!("obs\n\"{}", "1".repeat(17 << 20)), "in one line where the limit is 16777216"),
-        (format!("{{{}", " ".repeat(17 << 20)), "in one line where the limit is 16777216"),
+        (
+            format!("{{\"obs\": 1}}\n{}", " ".repeat(17 << 20)),
+            "one line where the limit is 16777216",
+        ),
+        (format!("[{{{}", " ".repeat(65 << 20)), "in one item where the limit is 67108864"),
         (format!("{{\"obs\": {}", "[".repeat(1000)), "recursion limit exceeded"),
     ];
     for (text, expected) in cases {

@@ -1,37 +1,54 @@
-//! The ids `gym:ID`, `gym:module:ID` and `pettingzoo:module`.
+//! The ids `gym:ID`, `gym:module:ID`, `pettingzoo:module`, `pettingzoo:family/ID` and `envpool:ID`.
 
 use std::fmt;
+
+use serde::Serialize;
 
 use crate::EnvError;
 
 /// The parsed id of a Python environment.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize)]
 pub(crate) struct GymId<'a> {
+    library: Library,
     pub(crate) module: Option<&'a str>,
-    /// Gymnasium's id, which has no colon, as that would make it import another module. Without
-    /// one, the module is a PettingZoo environment.
-    pub(crate) name: Option<&'a str>,
+    /// The id in the library's registry, which has no colon, as that would make Gymnasium import
+    /// another module. Without one, the module is a PettingZoo environment.
+    name: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Library {
+    Gym,
+    PettingZoo,
+    EnvPool,
 }
 
 impl<'a> GymId<'a> {
-    /// Returns `None` for an id with neither prefix.
+    /// Returns `None` for an id with no such prefix.
     pub(crate) fn parse(id: &'a str) -> Result<Option<Self>, EnvError> {
         let (scheme, rest) = id.split_once(':').unwrap_or_default();
-        let (module, name) = match (scheme.to_lowercase().as_str(), rest.split_once(':')) {
-            ("gym", Some((module, name))) => (Some(module), Some(name)),
-            ("gym", None) => (None, Some(rest)),
-            ("pettingzoo", _) => (Some(rest), None),
+        let library = match scheme.to_lowercase().as_str() {
+            "gym" => Library::Gym,
+            "pettingzoo" => Library::PettingZoo,
+            "envpool" => Library::EnvPool,
             _ => return Ok(None),
         };
-        let is_module = |module: &str| {
-            !module.ends_with(".py") && module.split('.').all(|word| is_word(word, "_-"))
+        let (module, name) = match (library, rest.split_once(':')) {
+            (_, Some((module, name))) => (Some(module), Some(name)),
+            (Library::PettingZoo, None) if !rest.contains('/') => (Some(rest), None),
+            (_, None) => (None, Some(rest)),
         };
         if name.is_none_or(|name| is_word(name, "_-./")) && module.is_none_or(is_module) {
-            Ok(Some(Self { module, name }))
+            Ok(Some(Self { library, module, name }))
         } else {
             Err(EnvError::MalformedId { id: id.to_owned() })
         }
     }
+}
+
+pub(super) fn is_module(module: &str) -> bool {
+    !module.ends_with(".py") && module.split('.').all(|word| is_word(word, "_-"))
 }
 
 fn is_word(text: &str, punctuation: &str) -> bool {
@@ -40,7 +57,11 @@ fn is_word(text: &str, punctuation: &str) -> bool {
 
 impl fmt::Display for GymId<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.name.is_some() { "gym" } else { "pettingzoo" })?;
+        f.write_str(match self.library {
+            Library::Gym => "gym",
+            Library::PettingZoo => "pettingzoo",
+            Library::EnvPool => "envpool",
+        })?;
         self.module.into_iter().chain(self.name).try_for_each(|part| write!(f, ":{part}"))
     }
 }

@@ -1,7 +1,7 @@
 //! The spaces that Python declares, and the rows of bytes in which it sends their values.
 //!
 //! A row is each part of the observation, any mask, any lives, the reward as an `f64`, and
-//! a byte each for terminated, truncated and success. Python checks shapes;
+//! a byte each for terminated, truncated, waiting and success. Python checks shapes;
 //! values are checked here.
 
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use understudy_common::{Argument, BoxSpace, Column, DType, Done, Space, Spaces};
 
 use crate::Timestep;
 
-const OUTCOME_BYTES: usize = 11;
+const OUTCOME_BYTES: usize = 12;
 
 /// Python's reply to the open request, which describes the environment.
 #[derive(Deserialize)]
@@ -25,6 +25,8 @@ pub(super) struct Description {
     two_players: bool,
     pub(super) has_lives: bool,
     pub(super) has_time_limit: bool,
+    pub(super) is_vector: bool,
+    pub(super) notes: Vec<String>,
 }
 
 /// A Gymnasium space as Python declares it.
@@ -122,6 +124,10 @@ impl Layout {
         self.fields.push(Field { name: name.to_owned(), bytes, numbers });
     }
 
+    pub(super) fn bytes_of(&self, rows: usize) -> usize {
+        rows * self.row_bytes
+    }
+
     /// Splits a reply into its `count` rows, if every value in them is sound.
     pub(super) fn checked_rows<'a>(
         &self,
@@ -191,8 +197,13 @@ impl Success {
     }
 }
 
+/// Whether the seat has yet to join its episode.
+pub(super) fn is_waiting(row: &[u8]) -> bool {
+    row[row.len() - 2] != 0
+}
+
 fn outcome(row: &[u8]) -> (f32, Done) {
-    let &[reward @ .., terminated, truncated, _] =
+    let &[reward @ .., terminated, truncated, _, _] =
         row.last_chunk::<OUTCOME_BYTES>().expect("every row ends with its outcome");
     let done = match (terminated, truncated) {
         (0, 0) => Done::No,

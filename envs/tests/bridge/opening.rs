@@ -60,3 +60,24 @@ fn a_picture_loses_its_alpha_and_anything_else_is_explained() {
     let unaware = spec("gym:toys:Parts-v0", json!({}));
     assert_says(&unaware.open_rendered().err().unwrap(), &["needs a `render_mode` to draw"]);
 }
+
+#[test]
+fn wrappers_apply_in_order_and_their_arguments_are_only_data() {
+    let wrapped = |wrappers: &[&str]| {
+        let mut spec = spec("gym:forms:Walk-v0", json!({}));
+        spec.game.wrappers = wrappers.iter().map(|&text| text.to_owned()).collect();
+        spec
+    };
+    let both =
+        wrapped(&["ClipReward(max_reward=0.5)", "forms.scaled(4)", "FrameStackObservation(3)"]);
+    assert_eq!(both.modules(), ["forms", "forms"]);
+    let mut envs = started(&both, 1);
+    envs.step(&choices(&[1])).unwrap();
+    assert_eq!(envs.timestep().rewards, [2.0]);
+    assert_eq!(envs.spaces().observation.to_string(), "Box(f32 [3, 2])");
+
+    assert_refused(&wrapped(&["forms.scaled(len('a'))"]), &["plain Python values"]);
+    assert_refused(&wrapped(&["forms.scaled(1)(2)"]), &["plain Python values"]);
+    assert_refused(&wrapped(&["Nothing"]), &["`Nothing`", "no wrapper"]);
+    assert_refused(&wrapped(&["a b(1)"]), &["not of the form"]);
+}

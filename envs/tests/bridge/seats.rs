@@ -29,6 +29,20 @@ fn a_seat_that_leaves_early_stays_done_until_all_have() {
 }
 
 #[test]
+fn a_late_agent_waits_and_one_that_never_comes_ends_with_the_others() {
+    for (late, waiting) in [(1, [true, false, false]), (9, [true; 3])] {
+        let mut envs = started(&spec("pettingzoo:relay", json!({"late": late})), 1);
+        for is_waiting in &waiting[..2] {
+            assert_eq!([envs.is_waiting(0), envs.is_waiting(1)], [false, *is_waiting]);
+            envs.step(&[envs.timestep().observations[1].clone()]).unwrap();
+        }
+        assert_eq!(envs.is_waiting(1), waiting[2]);
+        assert_eq!(envs.timestep().dones, [Terminated, if waiting[2] { Truncated } else { No }]);
+        assert_eq!(envs.timestep().rewards, [1.0, f32::from(!waiting[2])]);
+    }
+}
+
+#[test]
 fn a_parallel_env_can_be_given_a_time_limit() {
     let mut envs = started(&spec("pettingzoo:relay", json!({"max_episode_steps": 1})), 1);
     envs.step(&choices(&[0, 0])).unwrap();

@@ -69,12 +69,48 @@ fn actions_come_in_the_shape_type_and_bounds_of_their_space() {
 }
 
 #[test]
+fn text_is_left_out_and_a_start_keeps_its_values() {
+    let space = "Dict(note=Text(5), face=Discrete(6, start=1), turn=Discrete(3, start=-1))";
+    let observation = "dict(note='go', face=6, turn=-1)";
+    let envs = started(&puppet(json!({"space": space, "observation": observation})), 1);
+    assert_eq!(envs.spaces().observation.to_string(), "Dict(face: Discrete(7), turn: Box(i32 []))");
+    assert_eq!(envs.timestep().observations, [Column::new(1, vec![6]), Column::new(1, vec![-1])]);
+    assert_eq!(envs.notes(), ["observation/note is text, which the policy does not read"]);
+}
+
+#[test]
+fn a_compound_action_comes_in_its_own_form_and_is_masked_in_each_branch() {
+    let actions = "Dict(b=MultiBinary(2), a=Tuple([Discrete(3, start=-1), Box(0, 1, (1,))]))";
+    let nested = "dict(a=(np.int8([1, 0, 1]), None), b=np.int8([2, 0]))";
+    for mask in [nested, "[1, 0, 1, 1, 1, 1, 0]"] {
+        let echo = json!({
+            "actions": actions,
+            "info": format!("{{'action_mask': {mask}}}"),
+            "reward": "action in action_space and action['a'][0] + action['a'][1][0] + 4 * action['b'][0]",
+        });
+        let mut envs = started(&puppet(echo), 1);
+        assert_eq!(envs.timestep().masks.values::<u8>(), [1, 0, 1, 1, 1, 1, 0]);
+        let action = |turn: i32, buttons: [u8; 2]| {
+            [
+                Column::new(1, vec![turn]),
+                Column::new(1, vec![0.5f32]),
+                Column::new(2, buttons.into()),
+            ]
+        };
+        for masked in [action(0, [0, 0]), action(1, [0, 1])] {
+            assert!(matches!(envs.step(&masked), Err(EnvError::Forbidden { .. })));
+        }
+        assert!(matches!(envs.step(&action(2, [0, 0])), Err(EnvError::IllegalAction { .. })));
+        envs.step(&action(-1, [1, 0])).unwrap();
+        assert_eq!(envs.timestep().rewards, [3.5]);
+    }
+}
+
+#[test]
 fn other_observations_are_refused_by_name() {
-    let cases: [(&str, &[&str]); 7] = [
-        ("Dict(note=Text(5))", &["observation/note is a Text space", "ObservationWrapper"]),
+    let cases: [(&str, &[&str]); 5] = [
+        ("Text(5)", &["observation is a Text space", "ObservationWrapper"]),
         ("Sequence(Discrete(2))", &["a Sequence space"]),
-        ("Discrete(3, start=1)", &["Discrete(3, start=1)", "start at 0"]),
-        ("MultiDiscrete([2, 2], start=[0, -1])", &["MultiDiscrete", "start at 0"]),
         ("Tuple([Discrete(2), Dict()])", &["observation/1", "holds nothing"]),
         ("Dict({'a/b': Discrete(2)})", &["'a/b'", "Rename"]),
         ("Discrete(10**12)", &["the limit is 1,048,576"]),
@@ -87,9 +123,9 @@ fn other_observations_are_refused_by_name() {
 #[test]
 fn other_actions_are_refused_by_name() {
     let cases: [(&str, &[&str]); 4] = [
-        ("MultiDiscrete([2, 2])", &["action is a MultiDiscrete space", "ActionWrapper"]),
-        ("Discrete(3, start=-1)", &["start at 0"]),
-        ("Box(0, 5, (1,), np.int32)", &["a Box of int32"]),
+        ("Dict(say=Text(5))", &["action/say is a Text space", "ActionWrapper"]),
+        ("MultiBinary(129)", &["129 discrete numbers", "the limit is 128"]),
+        ("Box(0, 10**5, (1,), np.int32)", &["the limit is 65,536"]),
         ("Box(0, np.inf, (1,))", &["needs finite bounds"]),
     ];
     for (space, phrases) in cases {

@@ -107,3 +107,17 @@ fn the_toys_are_solved_by_what_they_show_and_not_without() {
     });
     assert!(first_legal < 0.45);
 }
+
+#[test]
+fn a_planned_reset_shows_the_last_observation_first_and_yields_to_another_seed() {
+    let ending = json!({"observation": "[seed % 8 + t / 2]", "terminated": "seed < 2**31"});
+    let mut envs = started(&puppet(ending), 2);
+    envs.plan_reset(0, u64::MAX);
+    envs.plan_reset(1, 4);
+    envs.step(&choices(&[0, 0])).unwrap();
+    assert_eq!(envs.timestep().observations[0].values::<f32>(), [0.5, 1.5]);
+    envs.reset(&[(0, u64::MAX), (1, 5)]).unwrap();
+    assert_eq!(envs.timestep().observations[0].values::<f32>(), [7.0, 5.0]);
+    envs.step(&choices(&[0, 0])).unwrap();
+    assert_eq!(envs.timestep().ended(1).count(), 2);
+}

@@ -80,12 +80,8 @@ impl Sequences {
         let windows = 0..batch.len();
         let seen = Vec::from_iter(windows.clone().map(|window| batch.observation_row(window, 0)));
         let chunk_steps = spec.settings.network.chunk_steps;
-        let steps = windows.clone().flat_map(|window| {
-            let last = batch.lengths[window] as usize - 1;
-            (0..chunk_steps).map(move |offset| batch.step_row(window, offset.min(last)))
-        });
         let History { observations, masks, actions, .. } = &batch.rows;
-        let chunks = actions[0].select(&steps.collect::<Vec<_>>()).into_values::<f32>();
+        let chunks = actions[0].select(&batch.chunk_rows(chunk_steps)).into_values::<f32>();
         let no_memories = Column::default();
         let packing =
             Packing { rows: &seen, counts: vec![seen.len()], memories: &no_memories, called: &[] };

@@ -63,11 +63,7 @@ impl Transitions {
         if steps == 1 {
             return self;
         }
-        let rows = (0..batch.len()).flat_map(|window| {
-            let last = batch.lengths[window] as usize - 1;
-            (0..steps).map(move |offset| batch.step_row(window, offset.min(last)))
-        });
-        let actions = encoder.actions(&batch.rows.actions, &Vec::from_iter(rows));
+        let actions = encoder.actions(&batch.rows.actions, &batch.chunk_rows(steps));
         let chunks = Column::new(steps * actions.width(), actions.into_values::<f32>());
         Self { actions: self.compute.matrix(chunks), ..self }
     }

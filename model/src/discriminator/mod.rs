@@ -52,7 +52,7 @@ impl DiscriminatorModel {
         settings: &ImitationSettings,
         encoder: &Encoder,
     ) -> ModuleConfig<Self> {
-        let action = spec.spaces.action.features();
+        let action = spec.spaces.action.action_features();
         let added_inputs = match settings.discriminator {
             DiscriminatorKind::StateOnly | DiscriminatorKind::StateTransition => 0,
             DiscriminatorKind::StateAction => action,

@@ -3,7 +3,7 @@
 
 mod moments;
 
-use understudy_common::{Argument, Column, DType, RunSpec, Space, UnitList};
+use understudy_common::{Argument, Branch, Column, DType, RunSpec, Space, UnitList};
 
 use self::moments::{standardize, widen_unbounded};
 use crate::heads::ActionScale;
@@ -34,8 +34,8 @@ pub enum Coverage {
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
     pub(crate) column: usize,
-    /// A discrete part has the number of choices of each of its values here.
-    choices: Vec<usize>,
+    /// The values of a part that is encoded one-hot.
+    branches: Vec<Branch>,
     /// A coordinate also sets the features below its own, so that near points look alike.
     is_coordinate: bool,
     pub(crate) centre: Vec<f32>,
@@ -49,22 +49,21 @@ impl Encoder {
     pub fn new(spec: &RunSpec) -> Self {
         let action =
             spec.spaces.action.parts().into_iter().enumerate().map(|(column, (_, space))| {
-                let Space::Box(bounds) = space else {
-                    let is_coordinate = column > 0 && Argument::Point.fills(column);
-                    return Part { is_coordinate, ..Part::new(column, space) };
+                let (Space::Box(bounds), true) = (space, space.is_continuous()) else {
+                    let is_call = !spec.spaces.functions.is_empty();
+                    let is_coordinate = is_call && column > 0 && Argument::Point.fills(column);
+                    return Part { is_coordinate, ..Part::one_hot(column, space) };
                 };
                 let ActionScale { centre, spread } = ActionScale::of(bounds);
-                Part {
-                    centre: centre.to_vec(),
-                    spread: spread.to_vec(),
-                    ..Part::new(column, space)
-                }
+                Part { centre: centre.to_vec(), spread: spread.to_vec(), ..Part::new(column, 0) }
             });
         let limit = spec.settings.network.input_limit as f32;
         let observation = spec.inputs().into_iter().map(|(column, _, space)| {
-            let is_float = matches!(space, Space::Box(array) if array.dtype == DType::F32);
-            let limit = if is_float && limit > 0.0 { limit } else { f32::INFINITY };
-            Part { limit, ..Part::new(column, space) }
+            if !space.choices().is_empty() {
+                return Part::one_hot(column, space);
+            }
+            let limit = if space.is_continuous() && limit > 0.0 { limit } else { f32::INFINITY };
+            Part { limit, ..Part::new(column, space.features()) }
         });
         Self {
             observation: observation.collect(),
@@ -225,11 +224,14 @@ impl Encoder {
 }
 
 impl Part {
-    fn new(column: usize, space: &Space) -> Self {
-        let width = space.features();
+    fn one_hot(column: usize, space: &Space) -> Self {
+        Self { branches: space.branches(), ..Self::new(column, space.action_features()) }
+    }
+
+    fn new(column: usize, width: usize) -> Self {
         Self {
             column,
-            choices: space.choices().to_vec(),
+            branches: Vec::new(),
             is_coordinate: false,
             centre: vec![0.0; width],
             spread: vec![1.0; width],
@@ -238,15 +240,15 @@ impl Part {
     }
 
     /// Writes one row's features into `out`, which must hold zeros.
-    fn write(&self, columns: &[Column], row: usize, mut out: &mut [f32]) {
+    fn write(&self, columns: &[Column], row: usize, out: &mut [f32]) {
         let column = &columns[self.column];
-        match (self.choices.first(), column.dtype()) {
+        match (self.branches.first(), column.dtype()) {
             (Some(_), _) => {
-                for (&value, &count) in column.row::<i32>(row).iter().zip(&self.choices) {
-                    if let Ok(value) = usize::try_from(value) {
-                        out[if self.is_coordinate { 0 } else { value }..=value].fill(1.0);
+                for branch in &self.branches {
+                    if let Some(choice) = branch.choice(column, row) {
+                        let first = if self.is_coordinate { 0 } else { choice };
+                        out[branch.flags()][first..=choice].fill(1.0);
                     }
-                    out = &mut out[count..];
                 }
             }
             (None, DType::F32) => self.scale(column.row::<f32>(row), out, |value| value),

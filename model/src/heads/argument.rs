@@ -195,7 +195,7 @@ impl ActionDistribution for Conditional {
     }
 
     /// Each softmax's entropy counts by the probability of its function.
-    fn entropy(&self) -> Option<Tensor<2>> {
+    fn entropy(&self, _: &[Column]) -> Option<Tensor<2>> {
         let terms = self.log_probs.clone().exp() * self.log_probs.clone();
         let each: Tensor<2> = -terms.sum_dim(2).squeeze_dim(2);
         let takers = self.compute.indices(self.takers.iter().copied());

@@ -96,7 +96,7 @@ impl ActionDistribution for Categorical {
         Some(self.log_probs_of(actions))
     }
 
-    fn entropy(&self) -> Option<Tensor<2>> {
+    fn entropy(&self, _: &[Column]) -> Option<Tensor<2>> {
         Some(-(self.log_probs.clone().exp() * self.log_probs.clone()).sum_dim(1))
     }
 

@@ -244,7 +244,7 @@ impl ActionDistribution for Flow {
         None
     }
 
-    fn entropy(&self) -> Option<Tensor<2>> {
+    fn entropy(&self, _: &[Column]) -> Option<Tensor<2>> {
         None
     }
 

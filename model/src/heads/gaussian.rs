@@ -74,6 +74,26 @@ impl GaussianHead {
         Self { part, outputs: first_output..first_output + 2 * scale.width(), scale, noise }
     }
 
+    /// The distribution that its columns of `outputs` describe.
+    pub(super) fn over(
+        &self,
+        outputs: &Tensor<2>,
+        compute: &Compute,
+    ) -> Box<dyn ActionDistribution> {
+        let own = outputs.clone().narrow(1, self.outputs.start, self.outputs.len());
+        Box::new(ScaledGaussian {
+            gaussian: Gaussian::from_output(own, compute),
+            head: self.clone(),
+        })
+    }
+
+    /// Adds the best action that its columns of `outputs` describe to a graph.
+    pub(super) fn export_from(&self, graph: &mut Graph, outputs: &String, values: &mut HeadGraph) {
+        let means = graph.columns(outputs, &self.means());
+        let squashed = graph.apply("Tanh", &[&means]);
+        values.actions[self.part] = Some(self.scale.export(graph, &squashed));
+    }
+
     fn means(&self) -> Range<usize> {
         self.outputs.start..self.outputs.start + self.scale.width()
     }
@@ -90,9 +110,8 @@ impl ActionHead for GaussianHead {
     }
 
     fn export(&self, graph: &mut Graph, values: &mut HeadGraph) {
-        let means = values.outputs(graph, &self.means());
-        let squashed = graph.apply("Tanh", &[&means]);
-        values.actions[self.part] = Some(self.scale.export(graph, &squashed));
+        let outputs = values.outputs(graph, &(0..self.outputs.end));
+        self.export_from(graph, &outputs, values);
     }
 
     fn boxed_clone(&self) -> Box<dyn ActionHead> {
@@ -135,7 +154,7 @@ impl ActionDistribution for ScaledGaussian {
         })
     }
 
-    fn entropy(&self) -> Option<Tensor<2>> {
+    fn entropy(&self, _: &[Column]) -> Option<Tensor<2>> {
         Some(self.gaussian.entropy())
     }
 

@@ -5,6 +5,7 @@
 
 mod argument;
 mod categorical;
+mod compound;
 mod flow;
 pub(crate) mod gaussian;
 mod product;
@@ -21,6 +22,7 @@ use understudy_common::{ABSENT, Argument, Column, Random, RunSpec, Space};
 
 use self::argument::ArgumentHead;
 use self::categorical::CategoricalHead;
+use self::compound::CompoundHead;
 use self::flow::FlowHead;
 use self::gaussian::GaussianHead;
 use self::product::Product;
@@ -80,8 +82,9 @@ pub trait ActionDistribution {
     /// The log-probability of each row's action, `[rows, 1]`, if there is a likelihood.
     fn log_probs(&self, actions: &[Column]) -> Option<Tensor<2>>;
 
-    /// Each row's entropy, `[rows, 1]`, if there is a likelihood.
-    fn entropy(&self) -> Option<Tensor<2>>;
+    /// Each row's entropy, `[rows, 1]`, if there is a likelihood. A part that depends on earlier
+    /// ones may take those from `actions`, which gives an unbiased estimate.
+    fn entropy(&self, actions: &[Column]) -> Option<Tensor<2>>;
 
     fn cloning_loss(&self, actions: &[Column], random: &mut Random) -> CloningLoss;
 
@@ -112,7 +115,7 @@ pub trait ActionSampler {
 pub struct Choice {
     /// A column for each part of the action. A continuous one holds a whole chunk in each row.
     pub actions: Vec<Column>,
-    /// The probabilities of the first part, if it is discrete.
+    /// The probabilities of the choices that a mask has flags for.
     pub probabilities: Column,
     /// Each head adds its own log-probability, unless it has no likelihood.
     pub log_probs: Vec<f32>,
@@ -141,15 +144,15 @@ pub(crate) fn for_run(
     features: usize,
     noise: GaussianNoise,
 ) -> Box<dyn ActionHead> {
-    match (&spec.spaces.action, spec.settings.network.head) {
-        (Space::Box(bounds), ContinuousHead::Gaussian) => {
-            Box::new(GaussianHead::new(0, 0, bounds, noise))
-        }
-        (Space::Box(bounds), ContinuousHead::Flow) => {
-            Box::new(FlowHead::new(bounds, features, spec))
-        }
-        (Space::Dict(_), _) => Box::new(function_call(spec)),
-        (action, _) => Box::new(CategoricalHead::new(0, 0..action.features())),
+    let action = &spec.spaces.action;
+    match action {
+        Space::Box(bounds) if action.is_continuous() => match spec.settings.network.head {
+            ContinuousHead::Gaussian => Box::new(GaussianHead::new(0, 0, bounds, noise)),
+            ContinuousHead::Flow => Box::new(FlowHead::new(bounds, features, spec)),
+        },
+        Space::Discrete(choices) => Box::new(CategoricalHead::new(0, 0..*choices)),
+        _ if spec.spaces.functions.is_empty() => Box::new(CompoundHead::new(action, noise)),
+        _ => Box::new(function_call(spec)),
     }
 }
 

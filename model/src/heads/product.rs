@@ -13,7 +13,7 @@ use crate::{Mlp, Sequences};
 #[derive(Clone, Debug)]
 pub(super) struct Product(pub(super) Vec<Box<dyn ActionHead>>);
 
-struct Factors(Vec<Box<dyn ActionDistribution>>);
+pub(super) struct Factors(pub(super) Vec<Box<dyn ActionDistribution>>);
 
 impl ActionHead for Product {
     fn outputs(&self) -> Range<usize> {
@@ -60,8 +60,8 @@ impl ActionDistribution for Factors {
         sum(self.0.iter().map(|factor| factor.log_probs(actions)).collect::<Option<Vec<_>>>()?)
     }
 
-    fn entropy(&self) -> Option<Tensor<2>> {
-        sum(self.0.iter().map(|factor| factor.entropy()).collect::<Option<Vec<_>>>()?)
+    fn entropy(&self, actions: &[Column]) -> Option<Tensor<2>> {
+        sum(self.0.iter().map(|factor| factor.entropy(actions)).collect::<Option<Vec<_>>>()?)
     }
 
     fn cloning_loss(&self, actions: &[Column], random: &mut Random) -> CloningLoss {

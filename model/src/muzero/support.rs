@@ -1,5 +1,8 @@
 //! Values and rewards as distributions over evenly spaced bins of their squashed size.
 
+use std::sync::Once;
+
+use tracing::warn;
 use understudy_common::settings::MuzeroSettings;
 
 /// This is the ε of the transform h(x) = sign(x) (√(|x| + 1) - 1) + εx, which keeps it invertible.
@@ -19,7 +22,24 @@ impl Support {
 
     /// Shares `mass` between the two bins around the value.
     pub fn encode(self, value: f32, mass: f32, bins: &mut [f32]) {
-        self.spread(squash(value), mass, bins);
+        static WARNING: Once = Once::new();
+        let position = squash(value);
+        if position.abs() > 1.001 * self.limit {
+            WARNING.call_once(|| {
+                warn!(
+                    "a return of {value} counts as only {:.3} in size, which is all that the \
+                     networks can predict; start a new run with --set muzero.support={:.1}",
+                    unsquash(self.limit),
+                    Self::limit_for(value.abs())
+                );
+            });
+        }
+        self.spread(position, mass, bins);
+    }
+
+    /// The limit that leaves room for values of twice this size.
+    pub fn limit_for(size: f32) -> f64 {
+        squash(2.0 * size).into()
     }
 
     /// Returns each bin's position. A value is [`unsquash`] of the expected position.

@@ -4,7 +4,8 @@ use prost::Message;
 use understudy_common::ABSENT;
 
 const IR_VERSION: i64 = 8;
-const OPSET: i64 = 17;
+/// Unity's importer reads no later opset.
+const OPSET: i64 = 15;
 const BATCH: &str = "batch";
 /// These two are the type codes of an attribute.
 const INT: i32 = 2;
@@ -150,8 +151,12 @@ impl Graph {
     /// Gives the value of an unused argument, in the shape of some integers.
     pub(crate) fn absent_like(&mut self, integers: &String) -> String {
         let zeros = self.apply("Sub", &[integers, integers]);
-        let absent = self.constant(Type::Int64, &[], &i64::from(ABSENT).to_le_bytes());
-        self.apply("Add", &[&zeros, &absent])
+        self.plus(&zeros, ABSENT.into())
+    }
+
+    pub(crate) fn plus(&mut self, integers: &String, term: i64) -> String {
+        let term = self.constant(Type::Int64, &[], &term.to_le_bytes());
+        self.apply("Add", &[integers, &term])
     }
 
     pub(crate) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {

@@ -7,7 +7,7 @@ mod torso;
 
 use std::ops::Range;
 
-use understudy_common::{RunSpec, Space};
+use understudy_common::{RunSpec, Space, Spaces};
 
 pub(crate) use self::graph::{Graph, Type};
 pub(crate) use self::layers::{masked, network};
@@ -22,7 +22,7 @@ pub(crate) struct HeadGraph<'a> {
     /// The legal actions or functions, `[batch, choices]`, if the environment has masks.
     pub(crate) mask: Option<String>,
     pub(crate) units: Option<UnitValues>,
-    /// Each part of the action, once a head has chosen it. A discrete one is `[batch, 1]`.
+    /// Each part of the action, once a head has chosen it. A discrete one is `[batch, branches]`.
     pub(crate) actions: Vec<Option<String>>,
     /// The name, value, type and shape of each output that follows `action`.
     pub(crate) extra_outputs: Vec<(&'static str, String, Type, Vec<usize>)>,
@@ -56,7 +56,9 @@ pub fn to_onnx(spec: &RunSpec, policy: &Archive) -> Result<Vec<u8>, ArchiveError
     model.head.export(graph, &mut values);
 
     let first = values.actions[0].clone().expect("every head chooses the first part");
-    add_action(graph, &spec.spaces.action, &first, values.actions);
+    let parts = values.actions.into_iter();
+    let parts = Vec::from_iter(parts.map(|part| part.unwrap_or_else(|| graph.absent_like(&first))));
+    add_action(graph, &spec.spaces, &parts);
     for (name, value, element, shape) in values.extra_outputs {
         graph.output(name, &value, element, &shape);
     }
@@ -72,18 +74,33 @@ pub fn to_onnx(spec: &RunSpec, policy: &Archive) -> Result<Vec<u8>, ArchiveError
     Ok(file.into_file())
 }
 
-/// Adds the output `action`. An argument that no function takes is absent in every row.
-fn add_action(graph: &mut Graph, space: &Space, first: &String, parts: Vec<Option<String>>) {
-    let (element, shape) = match space {
-        Space::Box(_) => (Type::Float, shape(space)),
-        Space::Dict(_) => (Type::Int64, vec![parts.len()]),
-        _ => (Type::Int64, shape(space)),
+/// Adds the output `action`. That of several parts is one row with each in turn, which is of floats
+/// if any part is. Each part of a compound action is then also an output of its own.
+fn add_action(graph: &mut Graph, spaces: &Spaces, values: &[String]) {
+    let element = |part: &Space| if part.is_continuous() { Type::Float } else { Type::Int64 };
+    let add = |graph: &mut Graph, suffix: &str, part: &Space, value: &String| {
+        let shaped = graph.reshape(value, &shape(part));
+        graph.output(&format!("action{suffix}"), &shaped, element(part), &shape(part));
     };
-    let parts = parts.into_iter().map(|part| part.unwrap_or_else(|| graph.absent_like(first)));
-    let parts = parts.collect::<Vec<_>>();
-    let joined = graph.side_by_side(&parts);
-    let action = graph.reshape(&joined, &shape);
-    graph.output("action", &action, element, &shape);
+    if !matches!(spaces.action, Space::Dict(_)) {
+        return add(graph, "", &spaces.action, &values[0]);
+    }
+    let mut parts = Vec::from_iter(spaces.action.parts().into_iter().zip(values));
+    // The columns of a tuple are in the order of their names, where 10 is before 2.
+    parts.sort_by_key(|((suffix, _), _)| {
+        Vec::from_iter(
+            suffix.split('/').map(|key| key.parse::<usize>().map_err(|_| key.to_owned())),
+        )
+    });
+    let has_floats = !spaces.action.control_bounds().is_empty();
+    let joined_type = if has_floats { Type::Float } else { Type::Int64 };
+    let cast = Vec::from_iter(parts.iter().map(|(_, value)| graph.cast(value, joined_type)));
+    let joined = graph.side_by_side(&cast);
+    let width = spaces.action.columns().iter().map(|column| column.width()).sum();
+    graph.output("action", &joined, joined_type, &[width]);
+    if spaces.functions.is_empty() {
+        parts.iter().for_each(|((suffix, part), value)| add(graph, suffix, part, value));
+    }
 }
 
 impl HeadGraph<'_> {

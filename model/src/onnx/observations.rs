@@ -14,16 +14,20 @@ pub(super) fn input(graph: &mut Graph, suffix: &str, part: &Space) -> String {
     };
     let shape = shape(part);
     let input = graph.input(&format!("observation{suffix}"), element, &shape);
-    let mut flat = graph.reshape(&input, &[shape.iter().product()]);
+    let width = [shape.iter().product()];
     let choices = part.choices();
-    if !choices.is_empty() {
-        let owners = choices.iter().enumerate().flat_map(|(place, &count)| vec![place; count]);
-        let owners = graph.integers(owners);
-        let repeated = graph.apply_with("Gather", &[&flat, &owners], &[("axis", &[1])]);
-        let candidates = graph.integers(choices.iter().flat_map(|&count| 0..count));
-        flat = graph.apply("Equal", &[&repeated, &candidates]);
+    if choices.is_empty() {
+        // TensorRT takes bytes only as the input of a cast.
+        let numbers = graph.cast(&input, Type::Float);
+        return graph.reshape(&numbers, &width);
     }
-    graph.cast(&flat, Type::Float)
+    let flat = graph.reshape(&input, &width);
+    let owners = choices.iter().enumerate().flat_map(|(place, &count)| vec![place; count]);
+    let owners = graph.integers(owners);
+    let repeated = graph.apply_with("Gather", &[&flat, &owners], &[("axis", &[1])]);
+    let candidates = graph.integers(choices.iter().flat_map(|&count| 0..count));
+    let one_hot = graph.apply("Equal", &[&repeated, &candidates]);
+    graph.cast(&one_hot, Type::Float)
 }
 
 pub(super) fn normalized(graph: &mut Graph, raw: &String, part: &Part) -> String {

@@ -77,7 +77,7 @@ pub(crate) fn log_probs_and_entropy(
     episode: &History,
 ) -> (Tensor<2>, Tensor<2>) {
     let (distribution, sequences) = distribution(spec, model, episode);
-    (distribution.log_probs(&sequences.actions).unwrap(), distribution.entropy().unwrap())
+    (distribution.log_probs(&sequences.actions).unwrap(), distribution.entropy(&[]).unwrap())
 }
 
 fn fresh(spec: &RunSpec) -> PolicyModel {
@@ -132,7 +132,7 @@ fn the_joint_probabilities_sum_to_one_over_the_legal_actions_and_give_the_entrop
             }
         }
     }
-    for (row, entropy) in to_vec(distribution.entropy().unwrap()).into_iter().enumerate() {
+    for (row, entropy) in to_vec(distribution.entropy(&[]).unwrap()).into_iter().enumerate() {
         assert!((totals[row] - 1.0).abs() < 1e-5 && (entropy - entropies[row]).abs() < 1e-4);
     }
 }

@@ -100,6 +100,10 @@ impl<M: Module + Clone> ModuleConfig<M> {
         self.shapes.parts().iter().map(|(_, part)| part.config.multiply_adds()).sum()
     }
 
+    pub fn parameter_count(&self) -> usize {
+        self.shapes.parts().iter().map(|(_, part)| part.config.len()).sum()
+    }
+
     /// Returns the module without weights. Its shapes may be read, but it cannot be run.
     pub(crate) fn shapes(&self) -> &M {
         &self.shapes

@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from understudy_spaces import MASK, Refusal
+from understudy_spaces import MASK, WAITING, Refusal
 
 MAX_SEATS = 1024
-LIMIT = "max_episode_steps"
+
+Result = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class SeatedEnv:
     """Resets and steps like a Gymnasium environment, but with a list that has an item per seat."""
 
-    def __init__(self, module: str, kwargs: dict[str, Any]) -> None:
-        create = getattr(sys.modules[module], "parallel_env", None)
-        if create is None:
-            raise Refusal(f"`{module}` has no `parallel_env`. Name a PettingZoo parallel module")
-        self.limit, self.steps = kwargs.get(LIMIT), 0
-        self.spec = SimpleNamespace(max_episode_steps=self.limit)
-        try:
-            self.env = create(**{key: value for key, value in kwargs.items() if key != LIMIT})
-        except TypeError as error:
-            advice = "Check `env_kwargs` against `parallel_env`"
-            raise Refusal(f"it did not take the arguments {kwargs}. {advice}") from error
+    def __init__(self, env: Any, limit: int | None) -> None:
+        self.env, self.limit, self.steps = env, limit, 0
+        self.spec = SimpleNamespace(max_episode_steps=limit)
         self.agents = list(self.env.possible_agents)
         if not 1 <= len(self.agents) <= MAX_SEATS:
             raise Refusal(f"it has {len(self.agents)} agents, but may have 1 to {MAX_SEATS}")
         self.metadata, self.render, self.close = self.env.metadata, self.env.render, self.env.close
         self.observation_space = self.shared(self.env.observation_space)
         self.action_space = self.shared(self.env.action_space)
-        self.latest: dict[Any, tuple[Any, float, bool, bool, dict[str, Any]]] = {}
+        self.latest: dict[Any, Result] = {}
 
     def shared(self, space_of: Any) -> Any:
         first, space = self.agents[0], space_of(self.agents[0])
@@ -47,33 +39,49 @@ class SeatedEnv:
 
     def reset(self, seed: int) -> list[tuple[Any, dict[str, Any]]]:
         seen, infos = self.env.reset(seed=seed)
-        absent = [agent for agent in self.agents if agent not in seen]
-        if absent:
-            raise Refusal(f"every possible agent must play from the start, but {absent} do not")
-        self.latest, self.steps = {}, 0
-        return [(seen[agent], with_mask(seen[agent], infos.get(agent))) for agent in self.agents]
+        self.steps = 0
+        self.latest = dict.fromkeys(self.agents, (WAITING, 0.0, False, False, {}))
+        self.admit(seen, infos)
+        if not any(map(self.plays, self.agents)):
+            raise Refusal("its reset gave no agent an observation. Let one play from the start")
+        return [(result[0], result[4]) for result in self.latest.values()]
 
-    def step(self, actions: Any) -> list[tuple[Any, float, bool, bool, dict[str, Any]]]:
+    def step(self, actions: Any) -> list[Result]:
         """An agent that has left repeats its last result, with no reward."""
         playing = {
             agent: action for agent, action in zip(self.agents, actions) if self.plays(agent)
         }
         seen, rewards, terminations, truncations, infos = self.env.step(playing)
         self.steps += 1
-        for agent in self.agents:
+        is_late = self.steps == self.limit
+        for agent, last in self.latest.items():
             if agent not in playing:
-                last = self.latest[agent]
                 self.latest[agent] = (last[0], 0.0, *last[2:])
             elif agent not in seen:
                 raise Refusal(f"{agent} took a step but got no observation. Give it a last one")
             else:
                 info = with_mask(seen[agent], infos.get(agent))
-                ends = terminations[agent], truncations[agent] or self.steps == self.limit
+                ends = terminations[agent], truncations[agent] or is_late
                 self.latest[agent] = (seen[agent], rewards[agent], *ends, info)
-        return [self.latest[agent] for agent in self.agents]
+        going = (each for each in seen if not (terminations.get(each) or truncations.get(each)))
+        self.admit({agent: seen[agent] for agent in going if not is_late}, infos)
+        if not any(map(self.plays, self.agents)):
+            for agent in filter(self.waits, self.agents):
+                self.latest[agent] = (WAITING, 0.0, False, True, {})
+        return list(self.latest.values())
+
+    def admit(self, seen: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+        """An agent joins with its first observation, once the environment lists it as live."""
+        for agent in filter(self.waits, self.agents):
+            if agent in seen and agent in getattr(self.env, "agents", seen):
+                info = with_mask(seen[agent], infos.get(agent))
+                self.latest[agent] = (seen[agent], 0.0, False, False, info)
+
+    def waits(self, agent: Any) -> bool:
+        return self.latest[agent][0] is WAITING
 
     def plays(self, agent: Any) -> bool:
-        return agent not in self.latest or not any(self.latest[agent][2:4])
+        return not (self.waits(agent) or any(self.latest[agent][2:4]))
 
 
 def with_mask(observation: Any, info: dict[str, Any] | None) -> dict[str, Any]:
