@@ -1,19 +1,14 @@
-//! The columns of one table. Those of a Parquet file are read a few rows at a time.
+//! The columns of one table. Those left in their files are read a few rows at a time.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::path::Path;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
 
-use super::{Batches, numbers};
+use super::files::{Batches, Stored};
+use super::numbers;
 use crate::array::{Layout, PIECE_VALUES, Sink, Source, Values};
-use crate::error::{ReadProblem, damaged_file};
+use crate::error::ReadProblem;
 use crate::limits;
 use crate::load::joined;
 use crate::names::Role;
@@ -27,12 +22,12 @@ const FRAMES_AT_ONCE: usize = 16;
 #[derive(Default)]
 pub(super) struct Columns {
     columns: BTreeMap<String, Column>,
-    file: Option<Parquet>,
+    file: Option<Box<dyn Stored>>,
 }
 
 #[derive(Default)]
 struct Column {
-    /// These hold all the rows, or only the first if the rest are in a Parquet file.
+    /// These hold all the rows, or only the first few if the table is left in its file.
     batches: Vec<ArrayRef>,
     /// The position in that file of the column that this one is part of.
     root: usize,
@@ -41,9 +36,9 @@ struct Column {
 }
 
 impl Columns {
-    pub(super) fn of_parquet(file: Parquet, first_row: &RecordBatch) -> Self {
-        let mut columns = Self { file: Some(file), ..Self::default() };
-        columns.add_batch(first_row, |_, column| column.clone());
+    pub(super) fn stored(file: impl Stored + 'static, first_rows: &RecordBatch) -> Self {
+        let mut columns = Self { file: Some(Box::new(file)), ..Self::default() };
+        columns.add_batch(first_rows, |_, column| column.clone());
         columns
     }
 
@@ -106,8 +101,12 @@ impl Columns {
         mut receive: impl FnMut(&ArrayRef) -> Result<(), ReadProblem>,
     ) -> Result<(), ReadProblem> {
         let column = &self.columns[name];
+        let mut receive_pieces = |batch: &ArrayRef| {
+            let piece = |start| batch.slice(start, rows_at_once.min(batch.len() - start));
+            (0..batch.len()).step_by(rows_at_once).try_for_each(|start| receive(&piece(start)))
+        };
         let Some(file) = &self.file else {
-            return column.batches.iter().try_for_each(receive);
+            return column.batches.iter().try_for_each(receive_pieces);
         };
         for batch in file.batches(Some(column.root), rows_at_once)? {
             let batch = batch?;
@@ -115,7 +114,7 @@ impl Columns {
             parts
                 .iter()
                 .filter(|(path, _)| path == name)
-                .try_for_each(|(_, part)| receive(part))?;
+                .try_for_each(|(_, part)| receive_pieces(part))?;
         }
         Ok(())
     }
@@ -129,7 +128,7 @@ impl Source for Columns {
     fn describe(&mut self, name: &str) -> Result<Layout, ReadProblem> {
         let column = &self.columns[name];
         let loaded = || column.batches.iter().map(|batch| batch.len()).sum();
-        let rows = self.file.as_ref().map_or_else(loaded, Parquet::rows);
+        let rows = self.file.as_ref().map_or_else(loaded, |file| file.rows());
         let mut layout = numbers::layout(name, &column.batches[0], rows)?;
         if column.is_scalar {
             layout.shape.clear();
@@ -190,46 +189,4 @@ fn within_limit(
     });
     let batches = counted.collect::<Result<Vec<_>, _>>()?;
     if batches.is_empty() { Err(ReadProblem::NoRows) } else { Ok(batches) }
-}
-
-/// A Parquet file whose footer has been read.
-pub(super) struct Parquet {
-    file: File,
-    metadata: ArrowReaderMetadata,
-}
-
-impl Parquet {
-    pub(super) fn open(path: &Path) -> Result<Self, ReadProblem> {
-        let file = File::open(path)?;
-        // Without Arrow's own schema, categories are plain text and all lists are of one kind.
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = ArrowReaderMetadata::load(&file, options).map_err(damaged_file)?;
-        let groups = metadata.metadata().row_groups();
-        // One stored run can stand for any number of values.
-        let chunks = groups.iter().flat_map(|group| group.columns());
-        let values = chunks.map(|chunk| chunk.num_values().unsigned_abs());
-        limits::VALUES.check(values.fold(0, u64::saturating_add))?;
-        Ok(Self { file, metadata })
-    }
-
-    fn rows(&self) -> usize {
-        self.metadata.metadata().file_metadata().num_rows().unsigned_abs() as usize
-    }
-
-    /// Reads the column at `root`, or all of them.
-    pub(super) fn batches(
-        &self,
-        root: Option<usize>,
-        rows_at_once: usize,
-    ) -> Result<Batches<'static>, ReadProblem> {
-        let file = self.file.try_clone()?;
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
-        let only = |root| ProjectionMask::roots(builder.parquet_schema(), [root]);
-        let mask = root.map_or_else(ProjectionMask::all, only);
-        let builder = builder.with_projection(mask).with_batch_size(rows_at_once);
-        Ok(Box::new(
-            builder.build().map_err(damaged_file)?.map(|batch| batch.map_err(damaged_file)),
-        ))
-    }
 }

@@ -1,27 +1,26 @@
 //! Parquet and Arrow files, and the ways in which tools lay episodes out in them.
 
 mod columns;
+mod files;
 mod numbers;
 
-use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::iter::once;
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
-use arrow_ipc::reader::StreamReader;
 use serde::Deserialize;
 
 use crate::array::Source;
-use crate::error::{ReadProblem, damaged_file};
-use crate::limits;
+use crate::error::ReadProblem;
 use crate::load::Loader;
 use crate::minari::{self, Metadata};
 use crate::names::Role;
 use crate::table::Format;
-use columns::{Columns, Parquet};
+use columns::Columns;
+use files::{Batches, Ipc, Parquet, Stored, ipc_batches};
 
-/// Batches of rows, each of which is read only when it is asked for.
-type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, ReadProblem>> + 'a>;
+/// Reading one column of an Arrow file costs as much as reading all, so wider tables are loaded.
+const MOST_COLUMNS_READ_SINGLY: usize = 32;
 
 pub(crate) fn read_parquet(
     path: &Path,
@@ -42,16 +41,18 @@ pub(crate) fn read_parquet(
     if has_episodes_in_rows(&first) {
         return add_rows(file.batches(None, 1)?, origin, loader);
     }
-    let mut columns = Columns::of_parquet(file, &first);
+    let mut columns = Columns::stored(file, &first);
     let format = format_of_steps(&columns, Format::Parquet);
     loader.add(&mut columns, format, origin)
 }
 
 pub(crate) fn read_ipc(path: &Path, origin: &str, loader: &mut Loader) -> Result<(), ReadProblem> {
+    let paths = [path.to_owned()];
     if is_minari(path) {
-        return loader.add(&mut Columns::padded(ipc_batches(path)?)?, Format::MinariArrow, origin);
+        let mut columns = Columns::padded(ipc_batches(&paths, None))?;
+        return loader.add(&mut columns, Format::MinariArrow, origin);
     }
-    add_files(&[path.to_owned()], origin, loader)
+    add_files(&paths, origin, loader)
 }
 
 pub(crate) fn is_hugging_face(folder: &Path) -> bool {
@@ -85,14 +86,18 @@ pub(crate) fn read_hugging_face(
 
 /// Adds Arrow files as one table, because an episode may run on from one into the next.
 fn add_files(paths: &[PathBuf], origin: &str, loader: &mut Loader) -> Result<(), ReadProblem> {
-    let files = paths.iter().map(|path| ipc_batches(path));
-    let batches =
-        files.flat_map(|file| file.unwrap_or_else(|error| Box::new([Err(error)].into_iter())));
-    let mut batches = batches.peekable();
-    if matches!(batches.peek(), Some(Ok(first)) if has_episodes_in_rows(first)) {
-        return add_rows(Box::new(batches), origin, loader);
+    let mut batches = ipc_batches(paths, None);
+    let first = batches.next().ok_or(ReadProblem::NoRows)??;
+    if has_episodes_in_rows(&first) {
+        return add_rows(Box::new(once(Ok(first)).chain(batches)), origin, loader);
     }
-    let mut columns = Columns::loaded(batches)?;
+    let mut rest = batches.peekable();
+    let mut columns = if rest.peek().is_some() && first.num_columns() <= MOST_COLUMNS_READ_SINGLY {
+        drop(rest);
+        Columns::stored(Ipc::count(paths, &first)?, &first)
+    } else {
+        Columns::loaded(once(Ok(first)).chain(rest))?
+    };
     let format = format_of_steps(&columns, Format::Arrow);
     loader.add(&mut columns, format, origin)
 }
@@ -113,21 +118,6 @@ fn add_rows(batches: Batches, origin: &str, loader: &mut Loader) -> Result<(), R
         }
     }
     Ok(())
-}
-
-fn ipc_batches(path: &Path) -> Result<Batches<'static>, ReadProblem> {
-    let mut file = File::open(path)?;
-    limits::FILE_BYTES.check(file.metadata()?.len())?;
-    // A file is read as the stream that follows its signature, because the file reader trusts the
-    // lengths in the footer.
-    let mut signature = [0; 8];
-    file.read_exact(&mut signature).map_err(damaged_file)?;
-    if !signature.starts_with(b"ARROW1") {
-        file.seek(SeekFrom::Start(0))?;
-    }
-    let reader = StreamReader::try_new(BufReader::new(file), None).map_err(damaged_file)?;
-    let batches = reader.map(|batch| batch.map_err(damaged_file));
-    Ok(Box::new(batches.filter(|batch| !batch.as_ref().is_ok_and(|rows| rows.num_rows() == 0))))
 }
 
 /// Only Minari's files, which lie beside its metadata, end with a row of padding.
