@@ -81,6 +81,12 @@ impl Spaces {
         offered.narrowed(&low, &high).is_some_and(|narrowed| narrowed == *self)
     }
 
+    /// Lets the action's continuous numbers take any finite value.
+    pub fn with_unbounded_controls(mut self) -> Self {
+        self.action.set_control_bounds(&mut std::iter::repeat((f32::MIN, f32::MAX)));
+        self
+    }
+
     /// Gives the action's continuous numbers other bounds, or `None` unless there is a pair for
     /// each, within its own.
     pub fn narrowed(&self, low: &[f32], high: &[f32]) -> Option<Self> {

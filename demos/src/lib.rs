@@ -37,7 +37,7 @@ use crate::load::Loader;
 use crate::names::{Mapping, Role};
 use crate::save::Recorded;
 use crate::select::Selection;
-use crate::table::Table;
+use crate::table::{Format, Table};
 
 pub use error::DemoError;
 pub use minari::{Environment, locate};
@@ -146,11 +146,6 @@ impl Demonstrations {
         acted.map(table::Episode::whole_steps).sum()
     }
 
-    /// Whether some observations were decoded from JPEG.
-    pub fn is_lossy(&self) -> bool {
-        self.tables.iter().any(|table| table.lossy)
-    }
-
     /// Returns the environment that the paths name, if all are Minari datasets that agree.
     pub fn environment(&self) -> Option<Environment> {
         self.environment.clone()
@@ -215,9 +210,19 @@ impl Demonstrations {
         Ok(Fitted { episodes, notes: fitter.notes, recorded })
     }
 
-    /// Saves the kept episodes as one NPZ archive, replacing `path` only once it is whole.
-    pub fn save(self, path: &Path) -> Result<(), DemoError> {
-        save::tables(path, &self.tables).map_err(|problem| unwritable(path, problem))
+    /// Saves the kept episodes as one NPZ archive, replacing `path` only once it is whole. The notes
+    /// say what only fitting could have converted.
+    pub fn save(self, path: &Path) -> Result<Vec<String>, DemoError> {
+        save::tables(path, &self.tables).map_err(|problem| unwritable(path, problem))?;
+        let has = |format| self.tables.iter().any(|table| table.format == format);
+        let unconverted = [
+            (Format::MlAgents, "any camera's pixels are written from 0 to 255"),
+            (Format::Godot, "any buttons are written as recorded, and not as 0 or 1"),
+        ];
+        let notes = unconverted.into_iter().filter(|(format, _)| has(*format));
+        Ok(notes
+            .map(|(_, what)| format!("{what}; add --env to write them as it takes them"))
+            .collect())
     }
 }
 

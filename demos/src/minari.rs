@@ -13,6 +13,8 @@ use crate::error::ReadProblem;
 use crate::limits;
 
 pub(crate) const METADATA: &str = "metadata.json";
+/// A dataset's metadata has some of these keys, and an episode's has a numeric `id`.
+const DATASET_KEYS: [&str; 3] = ["data_format", "env_spec", "minari_version"];
 
 /// The Gymnasium environment that a dataset was recorded in.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,7 +80,11 @@ struct WrapperSpec {
 
 impl Metadata {
     pub(crate) fn of(folder: &Path) -> Option<Self> {
-        small_json(&folder.join(METADATA))
+        let file: Map<String, Value> = small_json(&folder.join(METADATA))?;
+        // Other programs write files of this name too.
+        let is_minari = file.get("id").is_some_and(Value::is_u64)
+            || DATASET_KEYS.iter().any(|key| file.contains_key(*key));
+        is_minari.then(|| serde_json::from_value(file.into()).ok())?
     }
 
     pub(crate) fn environment(&self) -> Option<Environment> {

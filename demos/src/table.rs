@@ -6,6 +6,8 @@ use crate::array::{Values, same_shape};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Npz,
+    /// An NPZ archive that Understudy wrote.
+    Recording,
     Baselines,
     StableBaselines,
     Imitation,
@@ -33,7 +35,7 @@ pub(crate) enum Format {
 impl Format {
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Npz => "npz",
+            Self::Npz | Self::Recording => "npz",
             Self::Baselines => "baselines",
             Self::StableBaselines => "stable-baselines",
             Self::Imitation | Self::Trajectories => "imitation",
@@ -59,7 +61,12 @@ impl Format {
         matches!(self, Self::MinariHdf5 | Self::MinariArrow | Self::MinariParquet)
     }
 
-    /// Whether the format stores each episode apart, so that a table holds exactly one.
+    /// Whether the format's groups or items are only presumed to be episodes, as no tool says so.
+    pub(crate) fn may_group_episodes(self) -> bool {
+        matches!(self, Self::Hdf5Episodes | Self::JsonEpisodes | Self::Trajectories)
+    }
+
+    /// Whether the format stores each episode apart.
     pub(crate) fn is_episodic(self) -> bool {
         use Format::{
             D3rlpyEpisodes, Godot, Hdf5Episodes, JsonEpisodes, MlAgents, Robomimic, Trajectories,

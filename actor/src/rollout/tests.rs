@@ -23,6 +23,12 @@ fn table(spec: &RunSpec) -> TableSpec {
     builder(spec.algo).unwrap().table(spec)
 }
 
+fn stepped(mut rollout: Rollout, acting: &ActingWeights, steps: usize) -> Push {
+    let mut push = Push::default();
+    (0..steps).for_each(|_| rollout.step(acting, &mut push, &Activity::default()).unwrap());
+    Push { slices: rollout.unsent.into(), ..push }
+}
+
 /// Plays four environments with an LSTM of random weights, in slices of 7 steps.
 fn play(env: &str, steps: u64, with_partner: bool) -> Played {
     let envs = EnvSpec::named(env).open(4).unwrap();
@@ -49,10 +55,9 @@ fn play(env: &str, steps: u64, with_partner: bool) -> Played {
         policy,
         ..ActingWeights::default()
     };
-    let mut rollout =
+    let rollout =
         Rollout::start(spec.clone(), &table(&spec), envs, random_stream(&[2]), &acting).unwrap();
-    let mut push = Push::default();
-    (0..steps).for_each(|_| rollout.step(&acting, &mut push, &Activity::default()).unwrap());
+    let push = stepped(rollout, &acting, steps as usize);
     assert_eq!(push.env_steps, 4 * steps);
     Played { spec, model, encoder, slices: push.slices }
 }
@@ -137,11 +142,10 @@ fn play_at_random(
     let envs = EnvSpec::of(&spec).open(3).unwrap();
     let spec = Arc::new(spec);
     let acting = ActingWeights::default();
-    let mut rollout =
+    let rollout =
         Rollout::start(spec.clone(), &table(&spec), envs, random_stream(&[steps as u64]), &acting)
             .unwrap();
-    let mut push = Push::default();
-    (0..steps).for_each(|_| rollout.step(&acting, &mut push, &Activity::default()).unwrap());
+    let push = stepped(rollout, &acting, steps);
     push.slices.iter().for_each(|slice| slice.history.validate(&spec.spaces).unwrap());
     (spec, push)
 }

@@ -16,8 +16,7 @@ pub(super) fn run(DemosFlags { paths, env, set, out }: DemosFlags, common: Commo
     let mut summary = demos.summary();
     let finish = || {
         let Some(env) = &env else {
-            out.as_ref().map(|out| demos.save(out)).transpose()?;
-            return anyhow::Ok(Vec::new());
+            return anyhow::Ok(out.as_ref().map_or(Ok(Vec::new()), |out| demos.save(out))?);
         };
         let spaces = env.open(1)?.spaces().clone();
         let fitted = demos.into_fitted(&spaces)?;

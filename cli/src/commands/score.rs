@@ -23,9 +23,14 @@ pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result
          --set imitation.discriminator=state-only and no halved actions",
         path.display()
     );
+    let mut spaces = spec.spaces.clone();
+    // The policy uses only a part of the environment's range, which other players need not keep to.
+    if !spec.settings.network.action_low.is_empty() {
+        spaces = spaces.with_unbounded_controls();
+    }
     let mut rewards = Vec::new();
     let mut lines = vec!["EPISODE     STEPS  MEAN REWARD".to_owned()];
-    for (index, episode) in file.fit_each(&spec.spaces)?.iter().enumerate() {
+    for (index, episode) in file.fit_each(&spaces)?.iter().enumerate() {
         let steps = episode.iter().flat_map(|episode| reward.score(episode)).map(f64::from);
         let count = episode.as_ref().map_or(0, |episode| episode.len());
         let mean = Some(steps.sum::<f64>() / count as f64).filter(|mean| mean.is_finite());

@@ -1,6 +1,6 @@
 //! The `data` section, and the demonstrations that a run has read by it.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use toml::Value;
 use understudy_agents::DemoStats;
@@ -67,7 +67,7 @@ impl Demos {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let summary = files.summary();
-        let stats = DemoStats {
+        let mut stats = DemoStats {
             episodes: summary.episodes,
             steps: summary.steps,
             has_actions: files.steps_with_actions() > 0,
@@ -81,6 +81,13 @@ impl Demos {
             let weights = &episode.errors;
             weights.is_absent() || weights.values::<f32>().iter().any(|&weight| weight > 0.0)
         });
+        if stats.has_actions {
+            ensure!(
+                episodes.iter().any(History::has_actions),
+                "every demonstrated action has the weight 0; give their path a weight, or leave it out"
+            );
+            stats.lacks_actions = !episodes.iter().all(History::has_actions);
+        }
         Ok(Self { episodes, mean_return: summary.mean_return, stats })
     }
 

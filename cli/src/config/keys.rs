@@ -14,6 +14,7 @@ use crate::arguments::RunFlags;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// This key holds a path or a list of paths.
 pub(super) const DEMOS: &str = "demos";
+const NAMES: &str = "data.names";
 const PATHS: [&str; 4] = [DEMOS, "start_from", "partner", "out"];
 /// The keys in this section belong to the environment, so they are not checked or normalised.
 pub(super) const KWARGS: &str = "env_kwargs";
@@ -73,7 +74,14 @@ impl Keys {
                 continue;
             }
             let (key, example) = template.look_up(key)?;
-            keys.insert(key, parse(key, text.trim(), example)?);
+            let mut value = parse(key, text.trim(), example)?;
+            // Messages suggest names one at a time, so each flag adds to those before it.
+            if let (NAMES, Some(Value::Array(before)), Value::Array(added)) =
+                (key, keys.get(key), &value)
+            {
+                value = [before.as_slice(), added].concat().into();
+            }
+            keys.insert(key, value);
         }
         let named = [
             ("algo", &flags.algo),

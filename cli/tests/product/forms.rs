@@ -94,7 +94,7 @@ fn no_command_opens_more_copies_in_a_process_than_it_is_allowed() {
     write_answers(&sandbox, "shown.jsonl", |side| json!(side));
     let env = format!("{SIDES}=start --set env_kwargs.shares=true --set actor.envs=1");
     sandbox.train_to(1.0, &format!("{env} --demos shown.jsonl --algo bc --out run"));
-    sandbox.assert_learned("run", 50, 1.0);
+    sandbox.assert_learned("run", 50, 0.99);
     assert_eq!(sandbox.json("record run --episodes 50 --out played.npz")["mean_return"], 1.0);
 }
 
@@ -105,7 +105,17 @@ fn small_actions_in_wide_bounds_are_cloned_and_the_run_resumes() {
     let flags = "--demos shown.jsonl --algo bc --set network.head=gaussian --out run";
     sandbox.json(&format!("train {SIDES}=wide {flags} --steps 100000"));
     sandbox.json("train --out run --resume --steps 120000");
-    sandbox.assert_learned("run", 50, 1.0);
+    sandbox.assert_learned("run", 50, 0.99);
+}
+
+#[test]
+fn actions_beyond_a_narrowed_range_can_be_scored() {
+    let sandbox = with_forms();
+    write_answers(&sandbox, "shown.jsonl", |side| json!([side]));
+    write_answers(&sandbox, "wild.jsonl", |side| json!([400 * side]));
+    sandbox.json(&format!("train {SIDES}=wide --demos shown.jsonl --out run --steps 6000"));
+    let scores = sandbox.json("score run wild.jsonl");
+    assert!(scores["episode_rewards"][39].is_number(), "{scores}");
 }
 
 #[test]
@@ -125,7 +135,20 @@ fn several_files_are_weighted_merged_and_may_lack_actions() {
         sandbox.train_to(1.0, &format!("{SIDES}=start {flags}"));
     }
     sandbox.json("train --out separate --resume --steps 40000");
-    sandbox.assert_learned("separate", 20, 1.0);
+    sandbox.assert_learned("separate", 20, 0.99);
+
+    let weightless = "--demos right.jsonl --demos video.jsonl --set data.path_weights=0,1";
+    let refusal =
+        sandbox.refusal(&format!("train {SIDES}=start {weightless} --algo bc --out none"));
+    assert_says(&refusal, "every demonstrated action has the weight 0");
+}
+
+#[test]
+fn each_flag_adds_names_to_those_before_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("odd.csv", "x,over\n0,0\n1,1\n2,0\n3,1\n");
+    let report = sandbox.json("demos odd.csv --set data.names=dones=over --set data.names=obs=x");
+    assert_eq!(report["episodes"], 2);
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub(crate) fn read(path: &Path, origin: &str, loader: &mut Loader) -> Result<(),
         });
     }
     let is_observed = |name: &String| matches!(Role::of(name), Some((Role::Observations, "")));
-    let is_flat = names.iter().any(is_observed);
+    let is_flat = names.iter().any(|name| is_observed(name) || loader.mapping.mentions(name));
     let data = root.group("data").ok().filter(|_| !is_flat);
     for (parent, prefix) in [(&root, "")].into_iter().chain(data.iter().map(|data| (data, "data")))
     {

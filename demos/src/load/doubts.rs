@@ -31,6 +31,15 @@ pub(super) fn of(table: &Table, view: &View, ignored: &[String]) -> Vec<String> 
                 .to_owned(),
         );
     }
+    if let Some(last) =
+        view.first(Role::LastRows).filter(|_| view.first(Role::EpisodeStarts).is_none())
+    {
+        notes.push(format!(
+            "a row where `{}` is set is read as a step; if it holds only the last observation, as in \
+             RLDS, add `is_first`",
+            last.member.name
+        ));
+    }
     let may_mark =
         |name: &&String| MARKER_WORDS.iter().any(|word| name.to_lowercase().contains(word));
     let markers: Vec<_> = ignored.iter().filter(may_mark).collect();
@@ -47,7 +56,11 @@ pub(super) fn of(table: &Table, view: &View, ignored: &[String]) -> Vec<String> 
 fn stacked(table: &Table, stack: Stack) -> Vec<String> {
     let mut notes = Vec::new();
     if table.format != Format::Baselines {
-        notes.push("the arrays' first two axes are read as episodes and steps".to_owned());
+        notes.push(
+            "the arrays' first two axes are read as episodes and steps; if the first is steps, add \
+             `rewards` or `truncations` with a number for each"
+                .to_owned(),
+        );
     }
     let width = table.observations[0].width;
     let observed = || table.episodes.iter().map(|episode| &episode.observations[0]);

@@ -1,6 +1,7 @@
 //! Finds where episodes end in a flat table of steps, and why.
 
 use std::collections::HashSet;
+use std::mem;
 use std::ops::Range;
 
 use crate::array::Array;
@@ -83,8 +84,32 @@ impl EndMarkers<'_> {
             let flagged = (0..self.rows).filter(|&row| is_flagged(row)).count();
             let repeats =
                 inner().filter(|&row| is_flagged(row) && is_flagged(row + 1) && !is_end(row));
-            flagged > 0 && 2 * repeats.count() >= flagged && inner().any(is_end)
+            let is_in_runs = flagged > 0 && 2 * repeats.count() >= flagged;
+            is_in_runs && inner().any(is_end) && !self.flags_restart_the_clock()
         })
+    }
+
+    /// Whether every truncation comes a whole time limit after the end before it. The flags then
+    /// did end episodes, however short those are.
+    fn flags_restart_the_clock(&self) -> bool {
+        let is_end = |&row: &usize| self.is_boundary(row) || self.flagged_end(row).is_some();
+        let lengths = (0..self.rows)
+            .filter(is_end)
+            .scan(0, |start, row| Some((row, row + 1 - mem::replace(start, row + 1))));
+        let longest = lengths.clone().map(|(_, length)| length).max();
+        let at_limit =
+            lengths.filter(|&(row, _)| row + 1 < self.rows && is_set(self.truncations, row));
+        let mut at_limit = at_limit.map(|(_, length)| length).peekable();
+        at_limit.peek().is_some() && at_limit.all(|length| Some(length) == longest)
+    }
+
+    /// Returns the rows that are flagged as ends although more steps follow.
+    pub(super) fn early_ends(&self) -> Vec<usize> {
+        let is_followed = |&row: &usize| !is_set(self.final_rows, row + 1);
+        (0..self.rows - 1)
+            .filter(is_followed)
+            .filter(|&row| self.flagged_end(row).is_some())
+            .collect()
     }
 
     /// Whether the other markers agree that an episode ends with the final observation in `row`.

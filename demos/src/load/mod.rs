@@ -4,6 +4,7 @@ mod checks;
 mod doubts;
 mod ends;
 mod observations;
+mod padding;
 mod steps;
 mod view;
 

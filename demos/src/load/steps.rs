@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::checks;
 use super::ends::{EndMarkers, Span, is_set};
+use super::padding::Padding;
 use super::view::{Stack, View};
 use crate::array::{Array, Values};
 use crate::error::ReadProblem;
@@ -15,6 +16,8 @@ use crate::table::{End, Format};
 pub(super) struct Steps {
     arrays: BTreeMap<Key, Array>,
     pub(super) rows: usize,
+    observation_rows: usize,
+    padding: Option<Padding>,
     /// The flags of the rows that hold only an episode's last observation.
     final_rows: Option<Array>,
     follows_rlds: bool,
@@ -37,11 +40,20 @@ impl Steps {
             }
             arrays.insert(key, array);
         }
-        let mut steps =
-            Self { arrays, rows, final_rows: None, follows_rlds: false, notes: Vec::new() };
-        let lacks_last_observations = view.first(Role::NextObservations).is_none()
-            && view.first(Role::Observations).is_some_and(|entry| entry.layout.rows() == rows);
-        if lacks_last_observations {
+        let observation_rows =
+            view.first(Role::Observations).map_or(0, |entry| entry.layout.rows());
+        let padding = view.stack.and_then(|stack| Padding::of(stack, &arrays));
+        padding.iter().for_each(|padding| padding.clear(&mut arrays, rows));
+        let mut steps = Self {
+            arrays,
+            rows,
+            observation_rows,
+            padding,
+            final_rows: None,
+            follows_rlds: false,
+            notes: Vec::new(),
+        };
+        if view.first(Role::NextObservations).is_none() && observation_rows == rows {
             steps.find_final_rows()?;
         }
         for ((role, _), array) in &steps.arrays {
@@ -147,28 +159,47 @@ impl Steps {
         if let Some(lengths) = lengths {
             self.add_starts(&lengths);
         }
+        let holds_several = format.may_group_episodes() && self.holds_several_episodes();
         let mut markers = self.markers();
         // Some datasets play on after a termination, so only the file's structure ends an episode.
-        if format.is_episodic() {
+        if format.is_episodic() && !holds_several {
             markers = EndMarkers { starts: None, ids: None, flags_cut: false, ..markers };
         }
         markers.flags_cut &= format != Format::LeRobot || markers.ids.is_none();
         let early = |flags: &&Array| (0..self.rows - 1).any(|row| is_set(Some(flags), row));
         let played_on = match markers.flags_cut {
+            true if format == Format::Recording => None,
             true => markers.flags_in_runs(),
             false if format == Format::Robomimic => markers.dones.filter(early),
             false => None,
         };
         let Some(name) = played_on.map(|flags| flags.name.clone()) else {
-            return Ok(self.without_padding(markers.split()?, stack));
+            return Ok(self.without_padding(markers.split()?));
         };
         markers.terminations = markers.terminations.filter(|flags| flags.name != name);
         markers.dones = markers.dones.filter(|flags| flags.name != name);
-        let mut spans = self.without_padding(markers.split()?, stack);
+        let mut spans = self.without_padding(markers.split()?);
         let stated = markers.terminations.is_some();
         spans.iter_mut().filter(|_| !stated).for_each(|span| span.end = End::Truncated);
         self.notes.push(format!("`{name}` stays set while play goes on, so it ends no episode"));
         Ok(spans)
+    }
+
+    /// Whether end flags within what the file stores as one episode cut it. They do unless they come
+    /// in runs, or the observations have one last row for the whole.
+    fn holds_several_episodes(&mut self) -> bool {
+        let early = self.markers().early_ends();
+        if early.is_empty() {
+            return false;
+        }
+        let ends = [&early[..], &[self.rows - 1]].concat();
+        let repeats = ends.windows(2).filter(|pair| pair[0] + 1 == pair[1]).count();
+        let cuts = 2 * repeats < early.len() && self.observation_rows != self.rows + 1;
+        let meaning = if cuts { "are cut there" } else { "are read whole, as play seems to go on" };
+        self.notes.push(format!(
+            "some groups or items have end flags before their last step, and {meaning}"
+        ));
+        cuts
     }
 
     /// Reads a list of the episodes' lengths, or of the rows after their ends, or flags at their
@@ -210,21 +241,8 @@ impl Steps {
         self.arrays.insert((Role::EpisodeStarts, String::new()), starts);
     }
 
-    /// Stacked episodes are padded to one length, and a list of lengths tells where padding starts.
-    fn without_padding(&self, mut spans: Vec<Span>, stack: Option<Stack>) -> Vec<Span> {
-        let Some((stack, lengths)) = stack.zip(self.get(Role::Lengths)) else {
-            return spans;
-        };
-        let is_length = |length: f32| (1.0..=stack.steps as f32).contains(&length);
-        if lengths.rows == stack.episodes && lengths.values.numbers().all(is_length) {
-            for span in &mut spans {
-                let episode = span.rows.start / stack.steps;
-                let end = episode * stack.steps + lengths.number(episode) as usize;
-                span.has_final_row &= span.rows.end <= end;
-                span.rows.end = span.rows.end.min(end);
-            }
-            spans.retain(|span| !span.rows.is_empty());
-        }
+    fn without_padding(&self, mut spans: Vec<Span>) -> Vec<Span> {
+        self.padding.iter().for_each(|padding| padding.cut_off(&mut spans));
         spans
     }
 

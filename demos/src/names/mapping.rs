@@ -58,7 +58,7 @@ impl Mapping {
         }
     }
 
-    pub(super) fn mentions(&self, name: &str) -> bool {
+    pub(crate) fn mentions(&self, name: &str) -> bool {
         self.entries.iter().any(|entry| {
             let given = split_slice(&entry.name).map_or(&*entry.name, |(array, _)| array);
             entry.name == name || given == name || position_in(given, name).is_some()
@@ -117,11 +117,18 @@ impl Entry {
         {
             return Ok(one(vec![Column { name: array.to_owned(), slice: Some(slice) }]));
         }
-        let elements = present.iter().filter(|name| is_element(name));
-        let numbered: Vec<_> =
-            elements.filter_map(|name| Some((position_in(&self.name, name)?, &**name))).collect();
-        if !numbered.is_empty() {
-            return Ok(one(in_order(&self.name, numbered)?));
+        let numbered = |array: &str| {
+            let elements = present.iter().filter(|name| is_element(name));
+            let found = elements.filter_map(|name| Some((position_in(array, name)?, &**name)));
+            in_order(array, found.collect())
+        };
+        let columns = match split_slice(&self.name) {
+            Some((array, slice)) => numbered(array)?.get(slice).unwrap_or_default().to_vec(),
+            None => Vec::new(),
+        };
+        let columns = if columns.is_empty() { numbered(&self.name)? } else { columns };
+        if !columns.is_empty() {
+            return Ok(one(columns));
         }
         let (role, suffix) = &self.key;
         let parts = present.iter().filter(|_| role.has_parts()).filter_map(|name| {
@@ -160,14 +167,14 @@ fn next_observations(members: &Members, present: &[String]) -> Option<Members> {
     let mut prefixed = BTreeMap::new();
     for name in present {
         if let Some((Role::NextObservations, rest)) = Role::of(name) {
-            twins.insert(rest, name);
+            twins.insert(twin_key(name, rest), name);
         } else if let Some(rest) = name.strip_prefix("next") {
             prefixed.insert(rest.trim_start_matches(SEPARATORS), name);
         }
     }
     let twin = |column: &Column| {
         let name = match Role::of(&column.name) {
-            Some((Role::Observations, rest)) => twins.get(rest),
+            Some((Role::Observations, rest)) => twins.get(&twin_key(&column.name, rest)),
             _ => prefixed.get(&*column.name),
         };
         Some(Column { name: (*name?).clone(), slice: column.slice.clone() })
@@ -179,4 +186,10 @@ fn next_observations(members: &Members, present: &[String]) -> Option<Members> {
         Some(((Role::NextObservations, suffix.clone()), Member { name, columns }))
     });
     next.collect()
+}
+
+/// A file may have both observations and states, and `next_state` follows only the latter. `rest` is
+/// what comes after that word in the name.
+fn twin_key<'a>(name: &str, rest: &'a str) -> (bool, &'a str) {
+    (name[..name.len() - rest.len()].to_ascii_lowercase().contains("state"), rest)
 }

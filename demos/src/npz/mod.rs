@@ -83,6 +83,7 @@ impl Npz {
         if found > f32::from(FORMAT_VERSION) {
             return Err(ReadProblem::NewerVersion { found, known: FORMAT_VERSION });
         }
+        self.format = Format::Recording;
         Ok(())
     }
 

@@ -115,6 +115,9 @@ impl Columns {
             if column.role == Role::EpisodeIds {
                 let label = record.text(column.field).map_err(named)?;
                 values.push(episode_id(&mut self.episode_ids, &label));
+            } else if column.role == Role::Lengths && record.is_blank(column.field) {
+                // A log may give an episode's length only on its last line.
+                values.push(f32::NAN);
             } else if is_final && column.role != Role::Observations && record.is_blank(column.field)
             {
                 (0..column.row_shape.iter().product()).for_each(|_| values.push(f32::NAN));

@@ -51,13 +51,21 @@ fn minari_metadata_reveals_a_partial_copy_and_an_excessive_size() {
         [(7, "declares 7 steps, but the episodes have 3"), (60_000_000, "too large")]
     {
         let folder = folder(&[
-            ("metadata.json", &format!("{{\"total_steps\": {steps}}}")),
-            ("0/metadata.json", "{\"total_steps\": 3}"),
+            ("metadata.json", &format!("{{\"data_format\": \"arrow\", \"total_steps\": {steps}}}")),
+            ("0/metadata.json", "{\"id\": 0, \"total_steps\": 3}"),
         ]);
         let episode = fixture("minari-arrow/data/0/part-0.arrow");
         fs::copy(episode, folder.path().join("0/part-0.arrow")).unwrap();
         assert_says(&read(folder.path()).unwrap_err(), expected);
     }
+}
+
+#[test]
+fn another_programs_metadata_is_not_taken_for_minaris() {
+    let folder = folder(&[("metadata.json", r#"{"id": "monday", "total_steps": 1}"#)]);
+    fs::copy(fixture("steps.parquet"), folder.path().join("steps.parquet")).unwrap();
+    let steps = |path: &std::path::Path| read(path).unwrap().summary().steps;
+    assert_eq!(steps(folder.path()), steps(&fixture("steps.parquet")));
 }
 
 #[test]

@@ -130,7 +130,9 @@ fn lerobot_holds_png_images_and_its_videos_are_named() {
     let spaces = Spaces::new(dict([("image", image(&[2, 2, 3]))]), Space::Discrete(3));
     let episodes = demonstrations.fit(&spaces).unwrap();
     assert_eq!(episodes[0].observations[0].row::<u8>(1), Vec::from_iter(1..13));
-    assert!(!demonstrations.is_lossy() && read(&fixture("images-hdf5")).unwrap().is_lossy());
+    let is_lossy = |notes: Vec<String>| notes.iter().any(|note| note.contains("JPEG"));
+    assert!(!is_lossy(demonstrations.summary().notes));
+    assert!(is_lossy(read(&fixture("images-hdf5")).unwrap().summary().notes));
 }
 
 #[test]

@@ -37,6 +37,15 @@ fn a_mapping_joins_and_slices_columns() {
 }
 
 #[test]
+fn a_mapping_slices_numbered_columns_and_finds_the_next_observations_of_its_own_kind() {
+    let text = "obs,next_obs,state,next_state,pad_0,pad_1,terminated\n1,2,7,8,0,1,1\n";
+    let options = named(&["observations=obs", "actions=pad[1]"]);
+    let episode = &read_texts(&[text], &options).unwrap().fit(&walk_spaces()).unwrap()[0];
+    assert_eq!(episode.observations[0].values::<f32>(), [1.0, 2.0]);
+    assert_eq!(episode.actions[0].values::<i32>(), [1]);
+}
+
+#[test]
 fn episodes_are_kept_by_return_rank_success_or_index() {
     let all = ReadOptions::default;
     let cases = [

@@ -14,6 +14,41 @@ fn flags_that_stay_set_while_play_goes_on_end_nothing() {
 }
 
 #[test]
+fn short_episodes_are_not_taken_for_flags_that_stay_set() {
+    let rows = "0,1,0\n0,1,0\n0,1,0\n0,0,0\n1,0,1\n".repeat(3);
+    let summary = summary(&format!("obs,terminal,timeout\n{rows}"));
+    assert_eq!((summary.episodes, summary.terminated_episodes), (12, 9));
+}
+
+#[test]
+fn end_flags_inside_an_item_cut_it_unless_they_stay_set() {
+    for (flags, episodes, note) in
+        [("0,0,1,0,0,1", 2, "are cut there"), ("0,0,1,1,1,1", 1, "are read whole")]
+    {
+        let summary =
+            summary(&format!(r#"[{{"obs": [[0],[1],[2],[3],[4],[5]], "done": [{flags}]}}]"#));
+        assert_eq!(summary.episodes, episodes);
+        assert_noted(&summary, note);
+    }
+}
+
+#[test]
+fn padding_is_cut_off_whatever_it_holds() {
+    let nan = f64::NAN;
+    let archive = Archive::walk()
+        .without("next_observations")
+        .without("truncations")
+        .with("observations", "(2, 4, 1)", &[0.0, 1.0, nan, nan, 5.0, 6.0, 7.0, 8.0])
+        .with("actions", "(2, 3)", &[1.0, nan, nan, 0.0, 0.0, 0.0])
+        .with("rewards", "(2, 3)", &[1.0, nan, nan, 1.0, 1.0, 1.0])
+        .with("terminations", "(2, 3)", &[1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
+        .with("episode_lengths", "(2,)", &[1.0, 3.0]);
+    let episodes = archive.fit(&walk_spaces()).unwrap();
+    assert_eq!(ends(&episodes), [(1, Done::Terminated), (3, Done::Truncated)]);
+    assert_eq!(episodes[1].observations[0].values::<f32>(), [5.0, 6.0, 7.0, 8.0]);
+}
+
+#[test]
 fn a_row_without_an_action_holds_only_the_last_observation() {
     for text in [
         "episode,obs,action,reward\na,0,1,1\na,1,0,1\na,2,,\nb,5,1,1\nb,6,0,1\nb,7,nan,nan\n",

@@ -132,7 +132,7 @@ fn a_changed_byte_is_refused_or_harmless() {
 #[test]
 fn a_cut_file_is_refused_in_every_binary_format() {
     let folder = tempdir().unwrap();
-    fs::write(folder.path().join("metadata.json"), r#"{"total_steps": 3}"#).unwrap();
+    fs::write(folder.path().join("metadata.json"), r#"{"id": 0, "total_steps": 3}"#).unwrap();
     for name in ["d4rl.hdf5", "minari-hdf5/data/main_data.hdf5", "minari-arrow/data/0/part-0.arrow"]
     {
         let whole = fs::read(fixture(name)).unwrap();

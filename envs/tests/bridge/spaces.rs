@@ -107,6 +107,15 @@ fn a_compound_action_comes_in_its_own_form_and_is_masked_in_each_branch() {
 }
 
 #[test]
+fn a_flat_mask_has_the_parts_of_a_long_tuple_by_position() {
+    let info = "{'action_mask': [1, 1] * 10 + [0, 1]}";
+    let envs = started(&puppet(json!({"actions": "Tuple([Discrete(2)] * 11)", "info": info})), 1);
+    let tenth = envs.spaces().action.parts().iter().position(|(name, _)| name == "/10");
+    let forbidden = envs.timestep().masks.values::<u8>().iter().position(|&flag| flag == 0);
+    assert_eq!(forbidden, tenth.map(|part| 2 * part));
+}
+
+#[test]
 fn other_observations_are_refused_by_name() {
     let cases: [(&str, &[&str]); 5] = [
         ("Text(5)", &["observation is a Text space", "ObservationWrapper"]),

@@ -22,7 +22,7 @@ fn cart_pole_plays_as_the_built_in_one_does() {
         assert!(a.iter().zip(b).all(|(a, b)| (a - b).abs() < 1e-5), "{a:?} and {b:?}");
 
         let ended = (0..3).filter(|&index| found.dones[index] != Done::No);
-        let starts: Vec<_> = ended.map(|index| (index, u64::MAX - step as u64)).collect();
+        let starts: Vec<_> = ended.map(|index| (index, (i32::MAX - step) as u64)).collect();
         python.reset(&starts).unwrap();
         native.reset(&starts).unwrap();
         episodes += starts.len();
@@ -120,4 +120,21 @@ fn a_planned_reset_shows_the_last_observation_first_and_yields_to_another_seed()
     assert_eq!(envs.timestep().observations[0].values::<f32>(), [7.0, 5.0]);
     envs.step(&choices(&[0, 0])).unwrap();
     assert_eq!(envs.timestep().ended(1).count(), 2);
+}
+
+#[test]
+fn each_copy_of_a_vector_environment_has_its_own_time_limit() {
+    let walks = json!({"mode": "NextStep", "opaque": true, "max_episode_steps": 4});
+    for (id, kwargs) in [("Walks", walks), ("Engine", json!({"max_episode_steps": 4}))] {
+        let mut envs = started(&spec(&format!("gym:forms:{id}-v0"), kwargs), 2);
+        let mut ends = Vec::new();
+        for step in 1..=8 {
+            // The first copy terminates after three steps, and spends the fourth on its reset.
+            envs.step(&choices(&[i32::from(step <= 3), 0])).unwrap();
+            let ended = Vec::from_iter(envs.timestep().ended(1).map(|env| (env, 0)));
+            ends.extend(ended.iter().map(|&(env, _)| (step, env)));
+            envs.reset(&ended).unwrap();
+        }
+        assert_eq!(ends, [(3, 0), (4, 1), (6, 1), (8, 0)], "{id}");
+    }
 }

@@ -80,6 +80,11 @@ class Actions:
         # The number of flags that a mask has for each branch.
         self.masked = [len(self.functions)] if self.functions else branches
         self.row_bytes = sum(each.low.size * each.sent_as.itemsize for each in controls)
+        # A flat mask has a Tuple's parts by position, but among the columns "10" comes before "2".
+        given = arrays_by_position(self.whole)
+        ends = np.cumsum([sum(self.controls[array].choices) for array in given])
+        flags = dict(zip(given, np.split(np.arange(ends[-1]), ends[:-1])))
+        self.flag_order = np.concatenate([flags[array] for array in self.controls])
 
     def describe(self, node: Array | Group | None = None) -> dict[str, Any]:
         node = node or self.whole
@@ -106,7 +111,7 @@ class Actions:
         try:
             is_flat = not isinstance(mask, Mapping) and all(np.isscalar(each) for each in mask)
             if is_flat and len(mask) == sum(self.masked):
-                return mask
+                return np.asarray(mask)[self.flag_order]
             return np.concatenate(list(self.nested_flags(self.whole, mask)))
         except (KeyError, IndexError, TypeError, ValueError):
             raise Refusal(
@@ -126,6 +131,12 @@ def arrays(node: Array | Group) -> list[Array]:
     if isinstance(node, Array):
         return [node]
     return [array for each in node.parts.values() for array in arrays(each)]
+
+
+def arrays_by_position(node: Array | Group) -> list[Array]:
+    if isinstance(node, Array):
+        return [node]
+    return [array for key in sorted(node.parts) for array in arrays_by_position(node.parts[key])]
 
 
 def assemble(node: Array | Group, columns: dict[Array, Any]) -> Any:

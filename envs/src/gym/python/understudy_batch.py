@@ -57,7 +57,9 @@ class Batch:
         maker = Maker(source, kwargs, wrappers)
         first = maker.make(count)
         self.copies = copies = (
-            VectorCopies(first, count) if is_vector(first) else SingleCopies(first)
+            VectorCopies(first, count, maker.time_limit)
+            if is_vector(first)
+            else SingleCopies(first)
         )
         if rendering != "none" and rendering not in first.metadata.get("render_modes", ()):
             raise Refusal(f'it cannot draw, as metadata["render_modes"] lacks "{rendering}"')
@@ -80,7 +82,7 @@ class Batch:
             "has_lives": self.lives is not None,
             "seats": copies.seats,
             "masked": self.mask is not None,
-            "has_time_limit": limit is not None,
+            "has_time_limit": (limit or maker.time_limit) is not None,
             "is_vector": isinstance(copies, VectorCopies),
             "notes": notes,
         }

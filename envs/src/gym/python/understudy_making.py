@@ -34,6 +34,8 @@ class Maker:
         limit = kwargs.get(LIMIT, 1)
         if type(limit) is not int or limit < 1:
             raise Refusal(f"`{LIMIT}` must be a whole number from 1, not {limit!r}")
+        # The bridge keeps this limit for a vector environment, which may ignore it.
+        self.time_limit: int | None = kwargs.get(LIMIT)
         if self.module is not None:
             import_users_module(self.module)
         if self.library == "gym" and self.name not in gymnasium.registry:
@@ -62,15 +64,21 @@ class Maker:
         spec = gymnasium.registry.get(self.name)
         try:
             if spec is not None and spec.entry_point is None:
+                self.time_limit = self.time_limit or spec.max_episode_steps
                 return gymnasium.make_vec(self.name, count, **self.kwargs)
             # Gymnasium's checker looks only at the first steps, and the bridge checks them all.
-            return gymnasium.make(self.name, **{"disable_env_checker": True, **self.kwargs})
+            env = gymnasium.make(self.name, **{"disable_env_checker": True, **self.kwargs})
         except errors.UnregisteredEnv as error:
             raise Refusal(
                 f"{str(error).strip()} If a module registers it, write `gym:module:{self.name}`"
             ) from None
         except (errors.DeprecatedEnv, errors.DependencyNotInstalled) as error:
             raise Refusal(str(error)) from None
+        if isinstance(env, gymnasium.wrappers.TimeLimit) and is_vector(env):
+            # That wrapper has one clock for all the copies.
+            self.time_limit = env.spec.max_episode_steps if env.spec else self.time_limit
+            return env.env
+        return env
 
     def pettingzoo(self, _: int) -> Any:
         kwargs = {key: value for key, value in self.kwargs.items() if key != LIMIT}

@@ -17,7 +17,8 @@ READ_INFO = (MASK, "lives", "is_success", "success")
 
 
 def is_vector(env: Any) -> bool:
-    return hasattr(getattr(env, "unwrapped", env), "single_action_space")
+    inner = getattr(env, "unwrapped", env)
+    return hasattr(inner, "num_envs") and hasattr(inner, "single_action_space")
 
 
 class VectorCopies:
@@ -25,8 +26,8 @@ class VectorCopies:
 
     seats = 1
 
-    def __init__(self, env: Any, count: int) -> None:
-        self.first, self.count = env, count
+    def __init__(self, env: Any, count: int, time_limit: int | None) -> None:
+        self.first, self.count, self.time_limit = env, count, time_limit
         batch = env if hasattr(env, "single_action_space") else env.unwrapped
         self.observation_space = batch.single_observation_space
         self.action_space = batch.single_action_space
@@ -47,11 +48,13 @@ class VectorCopies:
         self.resets_some = self.takes_each_seed or self.mode == DISABLED
         self.takes_seed = not type(batch).__module__.startswith("envpool")
         self.ended = np.zeros(self.size, bool)
+        self.clocks = np.zeros(self.size, int)
         # This is what each copy shows now, which after a same-step reset is a first observation.
         self.shown: list[tuple[Any, dict[str, Any]]] = []
 
     def reset(self, starts: Sequence[tuple[int, int]]) -> list[Any]:
         seeds = dict(starts)
+        self.clocks[list(seeds)] = 0
         if len(seeds) == self.count or not self.shown:
             self.reset_where(None, seeds)
         elif self.resets_some:
@@ -80,7 +83,11 @@ class VectorCopies:
         seen, *outcomes, infos = self.first.step(utils.concatenate(self.action_space, each, empty))
         rewards, terminations, truncations = (np.asarray(part).reshape(-1) for part in outcomes)
         self.shown = self.split(seen, infos)
+        # The step that only resets a copy is no step of its next episode.
+        self.clocks += ~(self.ended & (self.mode == NEXT_STEP))
         self.ended = np.logical_or(terminations, truncations)
+        if self.time_limit is not None:
+            truncations = np.logical_or(truncations, self.clocks >= self.time_limit)
         results = []
         for index in indices:
             observation, info = self.shown[index]
