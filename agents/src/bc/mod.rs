@@ -62,9 +62,6 @@ impl Builder for Cloning {
             settings.network.input_limit = INPUT_LIMIT;
             settings.bc.mixing = 0.5;
             settings.bc.l1_weight = 1e-4;
-            // At a constant rate, the penalty and the mixing keep the weights from settling.
-            settings.learner.learning_rate = 2e-3;
-            settings.bc.cosine_decay = true;
         }
     }
 
@@ -72,7 +69,7 @@ impl Builder for Cloning {
         let passes = |count: u64| count * demo_steps(task) as u64;
         match settings.network.head {
             // The penalty takes a while to drop the inputs that explain nothing.
-            ContinuousHead::Gaussian if settings.bc.l1_weight > 0.0 => passes(100).max(1_600_000),
+            ContinuousHead::Gaussian if settings.bc.l1_weight > 0.0 => passes(100).max(800_000),
             ContinuousHead::Gaussian => passes(100).max(400_000),
             // A flow sees each step with new noise, so it gains from more passes over a small set.
             ContinuousHead::Flow => passes(100).max(passes(200).clamp(1_000_000, 8_000_000)),
