@@ -4,6 +4,7 @@ Run it with a Python that has `gymnasium[box2d]`; the bridge then uses that one 
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import subprocess
@@ -27,12 +28,20 @@ def through_bridge(env_id: str, copies: int, seconds: float) -> float:
     return float(subprocess.check_output(command + arguments, cwd=ROOT, env=variables))
 
 
-def through_gymnasium(env_id: str, copies: int, seconds: float) -> float:
+def seed_every_reset(env: Any) -> None:
+    """The bridge seeds every episode, and SyncVectorEnv only the first."""
+    reset, seeds = env.reset, itertools.count()
+    env.reset = lambda **_: reset(seed=next(seeds))
+
+
+def through_gymnasium(env_id: str, copies: int, seconds: float, is_seeded: bool) -> float:
     envs: Any = gymnasium.make_vec(env_id, copies, vectorization_mode="sync")
     envs.action_space.seed(0)
     # Drawn ahead, since the bridge's side gets its actions almost for free.
     actions = [envs.action_space.sample() for _ in range(4096)]
     envs.reset(seed=0)
+    for env in envs.envs if is_seeded else []:
+        seed_every_reset(env)
     started, calls, steps, ended = time.perf_counter(), 0, 0, 0
     while time.perf_counter() - started < seconds:
         _, _, terminated, truncated, _ = envs.step(actions[calls % len(actions)])
@@ -50,16 +59,23 @@ def main() -> None:
     parser.add_argument("ids", nargs="*", default=IDS, help="as gymnasium.make takes them")
     parser.add_argument("--copies", type=int, default=16)
     parser.add_argument("--seconds", type=float, default=3, help="for each measurement")
-    parser.add_argument("--rounds", type=int, default=3, help="pairs of measurements")
+    parser.add_argument("--rounds", type=int, default=3, help="measurements of each")
     options = parser.parse_args()
     sys.path.append(str(TOYS))
 
-    print("| Environment | Bridge, steps/s | SyncVectorEnv, steps/s | Ratio |\n|---|---|---|---|")
+    print(
+        "| Environment | Bridge, steps/s | SyncVectorEnv | Ratio | Seeding each episode | Ratio |"
+    )
+    print("|---|---|---|---|---|---|")
     for env_id in options.ids:
         task = env_id, options.copies, options.seconds
-        pairs = [(through_bridge(*task), through_gymnasium(*task)) for _ in range(options.rounds)]
-        ours, theirs = (statistics.median(rates) for rates in zip(*pairs))
-        print(f"| {env_id} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} |", flush=True)
+        rounds = [
+            (through_bridge(*task), through_gymnasium(*task, False), through_gymnasium(*task, True))
+            for _ in range(options.rounds)
+        ]
+        ours, *theirs = (statistics.median(rates) for rates in zip(*rounds))
+        cells = " | ".join(f"{rate:,.0f} | {ours / rate:.2f}" for rate in theirs)
+        print(f"| {env_id} | {ours:,.0f} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
