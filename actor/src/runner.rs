@@ -1,9 +1,8 @@
 //! Runs any policy outside training: trained, random, scripted or a solver.
 
-use rand::RngExt;
 use understudy_agents::{ActorState, Decision, uniform};
 use understudy_common::settings::Opponent;
-use understudy_common::{Column, Space, Spaces, random_stream};
+use understudy_common::{Column, Space, Spaces};
 use understudy_envs::{Controller, EnvError, EnvSpec, Timestep};
 
 use crate::seating::{Seating, Side};
@@ -33,13 +32,17 @@ impl PolicyRunner {
         Self { policy, partner, spaces: spaces.clone(), seating: Seating::default() }
     }
 
+    pub fn spaces(&self) -> &Spaces {
+        &self.spaces
+    }
+
     /// Gives one environment's seats fresh actor states, and returns the seats that the policy
     /// takes.
     pub fn begin_episode(&mut self, env: usize, episode: usize, seed: u64) -> Vec<usize> {
         let seats = self.spaces.seats;
         let own_seat = self.partner.as_ref().map(|_| episode % self.seats_in_turn());
         for seat in 0..seats {
-            let state = ActorState::typical(random_stream(&[seed, seat as u64]).random());
+            let state = ActorState::for_seat(seed, seat);
             self.seating.seat(env * seats + seat, Side::of(seat, own_seat), state);
         }
         own_seat.map_or_else(|| (0..seats).collect(), |seat| vec![seat % seats])

@@ -67,12 +67,7 @@ impl TrainedPolicy {
     }
 
     /// Chooses an action for each row, and advances that row's state.
-    pub(crate) fn decide(
-        &self,
-        timestep: &Timestep,
-        states: &mut [ActorState],
-        mode: Mode,
-    ) -> Decision {
+    pub fn decide(&self, timestep: &Timestep, states: &mut [ActorState], mode: Mode) -> Decision {
         self.policy.act(observations(timestep), states, mode, self.env_steps)
     }
 

@@ -102,7 +102,7 @@ impl Demonstrated {
     /// must be within a deviation of their endings, and clearly nearer those than their first thirds.
     /// Demonstrations that arrive early and wait have no such place, so it may instead lie on their
     /// path, clearly nearer their endings than their starts. A fall lies on no path of theirs.
-    pub(crate) fn is_success(&self, observations: &[Column], row: usize) -> bool {
+    pub fn is_success(&self, observations: &[Column], row: usize) -> bool {
         let state = self.encoder.observations(observations, &[row]).into_values::<f32>();
         let to_ending = nearest(&state, self.episodes.iter().flat_map(|each| rows(&each.ending)));
         let to_first = |count: fn(usize) -> usize| {

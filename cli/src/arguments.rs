@@ -75,6 +75,9 @@ pub(crate) enum Command {
         /// Serve Prometheus metrics here
         #[arg(long, value_name = "HOST:PORT")]
         metrics: Option<String>,
+        /// Train once with each of these seeds, in the folders seed-N within --out
+        #[arg(long, value_name = "N,N", value_delimiter = ',', conflicts_with = "seed")]
+        seeds: Vec<u32>,
     },
     /// Store what actors push and serve it to the learner
     Replay(ServerFlags),
@@ -121,7 +124,19 @@ pub(crate) enum Command {
     Health,
     /// Play a run's policy and report its returns and successes
     Eval(EvalFlags),
-    /// Write a run's policy for use elsewhere
+    /// Write one HTML page that shows how runs went, and what looks wrong
+    Report {
+        /// The --out folders of runs, or folders that hold runs
+        #[arg(required = true, value_name = "RUN")]
+        runs: Vec<PathBuf>,
+        /// The page to write or replace [default: report.html in the first RUN]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// Show no episode, and so open no environment
+        #[arg(long)]
+        no_gif: bool,
+    },
+    /// Write a run's policy or its learned reward for use elsewhere
     Export {
         /// The --out folder of a run
         run: PathBuf,
@@ -130,6 +145,9 @@ pub(crate) enum Command {
         /// The .onnx file to write or replace
         #[arg(long, value_name = "FILE")]
         onnx: PathBuf,
+        /// Write the learned reward instead of the policy
+        #[arg(long)]
+        reward: bool,
     },
     /// Answer each JSON line {"observation": [...]} on standard input with an action
     Act {
@@ -171,7 +189,7 @@ pub(crate) enum Command {
 }
 
 /// Values stay text here, so that a flag and its config key are checked by the same code.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct RunFlags {
     /// A TOML file. Flags override it
     pub config: Option<PathBuf>,
@@ -181,6 +199,9 @@ pub struct RunFlags {
     /// Demonstrations to imitate (repeatable). Without them, the run learns from the environment's reward
     #[arg(long, value_name = "PATH")]
     pub demos: Vec<String>,
+    /// An expert's actions in states that a policy reached, to clone too (repeatable). With --resume, they extend the run
+    #[arg(long, value_name = "PATH")]
+    pub corrections: Vec<String>,
     /// Let a Minari dataset name this Python module for its environment (repeatable)
     #[arg(long, value_name = "MODULE")]
     pub allow_module: Vec<String>,

@@ -24,12 +24,16 @@ mod logging;
 mod memory;
 mod output;
 mod plan;
+mod predictor;
+mod program;
 mod report;
+mod reward;
 mod signals;
 mod supervisor;
 mod trials;
 mod values;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -37,17 +41,22 @@ use anyhow::{Result, anyhow};
 use clap::Parser;
 use understudy_actor::ActorError;
 use understudy_learner::RunFolder;
+use understudy_model::Compute;
 
 use crate::arguments::{Arguments, Common};
 
 pub use tokio_util::sync::CancellationToken;
 pub use understudy_actor::{AnyPolicy, Mode, PolicyRunner, TrainedPolicy};
+pub use understudy_agents::ActorState;
 pub use understudy_learner::Which;
 pub use understudy_model::DeviceChoice;
 
 pub use crate::arguments::RunFlags;
 pub use crate::plan::Plan;
+pub use crate::predictor::Predictor;
+pub use crate::program::Program;
 pub use crate::report::Report;
+pub use crate::reward::LearnedReward;
 
 /// The exit code of a process that is worth starting again.
 const TRANSIENT: u8 = 3;
@@ -55,30 +64,45 @@ const TRANSIENT: u8 = 3;
 /// Trains with a replay server, a learner and actors, until the plan's limit or `stop`. Each is a
 /// process of `program`, the `understudy` command, and logs warnings to standard error.
 pub fn train(plan: Plan, program: &Path, stop: &CancellationToken) -> Result<Report> {
-    supervisor::supervise(plan, program, None, Common::QUIET, stop)
+    supervisor::supervise(plan, &Program::new(program.into()), None, Common::QUIET, stop)
 }
 
 /// Loads a policy from a run's folder. A [`PolicyRunner`] plays it.
 pub fn load_policy(run: &Path, which: Which, device: DeviceChoice) -> Result<TrainedPolicy> {
+    load_policy_with(run, which, device, Compute::on_every_core)
+}
+
+fn load_policy_with(
+    run: &Path,
+    which: Which,
+    device: DeviceChoice,
+    adjust: impl FnOnce(Compute) -> Compute,
+) -> Result<TrainedPolicy> {
     let (spec, archive) = RunFolder::new(run).policy(which)?;
     let unusable = |cause: String| anyhow!("cannot use the policy in {}: {cause}", run.display());
     let builder = understudy_agents::builder(spec.algo).map_err(unusable)?;
-    let compute = builder.open_device(device, &spec, 1)?.on_every_core();
+    let compute = adjust(builder.open_device(device, &spec, 1)?);
     TrainedPolicy::load(spec.into(), &archive, &compute)
         .map_err(|error| unusable(error.to_string()))
 }
 
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    run_command(std::env::args_os(), None).into()
+}
+
+/// Runs the command that `arguments` name after the program's own name, and returns its exit code.
+/// Children are processes of `program`, or else of this executable. A process may call this once.
+pub fn run_command(arguments: impl IntoIterator<Item = OsString>, program: Option<Program>) -> u8 {
+    let arguments = Arguments::parse_from(arguments);
     logging::start(arguments.command.role(), arguments.common);
-    let Err(error) = commands::run(arguments) else { return ExitCode::SUCCESS };
+    let Err(error) = commands::run(arguments, program) else { return 0 };
     if error.is::<output::Unread>() {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     if !error.is::<supervisor::Reported>() {
         tracing::error!("{error}");
     }
     let transient = error.downcast_ref().is_some_and(ActorError::is_transient);
-    if transient { TRANSIENT.into() } else { ExitCode::FAILURE }
+    if transient { TRANSIENT } else { 1 }
 }

@@ -21,6 +21,7 @@ pub struct Plan {
     pub(crate) trials: Vec<Trial>,
     pub(crate) spec: RunSpec,
     pub(crate) demos: Arc<[History]>,
+    pub(crate) corrections: Arc<[History]>,
     /// This is `None` without demonstrations, or if they have no rewards.
     pub(crate) demo_return: Option<f64>,
     /// What was assumed or left out in reading the environment and the demonstrations.
@@ -60,6 +61,7 @@ impl Plan {
             given,
             trials,
             demos: inputs.demos.map(|demos| demos.episodes).unwrap_or_default().into(),
+            corrections: inputs.corrections.into(),
             demo_return,
             notes,
             start_from: inputs.source.map(|(_, policy)| policy),
@@ -69,7 +71,7 @@ impl Plan {
 
     pub(crate) fn check_memory(&self, roles: Roles) -> Result<()> {
         let needs = MemoryNeeds::of(self.config.builder()?, &self.spec, self.config.steps);
-        let demos = self.demos.iter().map(History::bytes).sum();
+        let demos = self.demos.iter().chain(&*self.corrections).map(History::bytes).sum();
         memory::check(&self.config, &needs, demos, roles)
     }
 

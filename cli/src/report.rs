@@ -4,8 +4,11 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use understudy_common::Figure;
+use understudy_common::{Figure, History};
 use understudy_learner::{Criterion, Outcome, Selection, StopReason};
+
+/// Fewer demonstrations say too little of how returns vary.
+const FEWEST_EPISODES: usize = 5;
 
 /// How a run ended. It is printed as text or as JSON.
 #[derive(Debug, Serialize, Deserialize)]
@@ -14,6 +17,10 @@ pub struct Report {
     pub outcome: Outcome,
     /// The demonstrations' mean return, if they have rewards.
     pub demo_return: Option<f64>,
+    /// The standard error that differing start states give the gap between the policy's mean return
+    /// and the demonstrations'.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap_error: Option<f64>,
     /// How the kept policy compares, in a run that keeps its best.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<Selection>,
@@ -35,6 +42,14 @@ impl fmt::Display for Report {
             write!(f, "\nMean return: policy {}", Figure(policy))?;
             if let Some(demos) = self.demo_return {
                 write!(f, ", demonstrations {}", Figure(demos))?;
+                if let Some(error) = self.gap_error.filter(|error| is_level(policy, demos, *error))
+                {
+                    write!(
+                        f,
+                        "\nThat is level: they start from different states, which alone moves the gap by ±{}",
+                        Figure(error)
+                    )?;
+                }
             }
         }
         if let Some(selection) = &self.selection {
@@ -53,6 +68,21 @@ impl fmt::Display for Report {
             _ => write!(f, "\nSaved in {out}"),
         }
     }
+}
+
+/// Estimates [`Report::gap_error`], for a policy whose returns vary as the demonstrations' do.
+pub(crate) fn gap_error(demos: &[History], evaluated_episodes: usize) -> Option<f64> {
+    let total = |episode: &History| f64::from(episode.rewards.values::<f32>().iter().sum::<f32>());
+    let count = demos.len() as f64;
+    let mean = demos.iter().map(total).sum::<f64>() / count;
+    let squares: f64 = demos.iter().map(|episode| (total(episode) - mean).powi(2)).sum();
+    let error = (squares / (count - 1.0) * (1.0 / count + 1.0 / evaluated_episodes as f64)).sqrt();
+    Some(error).filter(|&error| demos.len() >= FEWEST_EPISODES && error > 0.0 && error.is_finite())
+}
+
+/// Whether a policy is below the demonstrations, but by less than one standard error.
+fn is_level(policy: f64, demos: f64, error: f64) -> bool {
+    (demos - error..demos).contains(&policy)
 }
 
 /// Writes a line for each of the policies that were evaluated.

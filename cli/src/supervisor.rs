@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -13,7 +12,7 @@ use tracing::{info, warn};
 
 use crate::arguments::{Common, LogFormat};
 use crate::memory::Roles;
-use crate::{Plan, Report};
+use crate::{Plan, Program, Report};
 
 const POLL: Duration = Duration::from_millis(5);
 /// Actors exit first at a run's ordinary end, and this pause keeps them from being restarted then.
@@ -35,7 +34,7 @@ pub(crate) struct Reported;
 /// Runs a cluster of `program`'s processes until `stop`, or until the learner has ended.
 pub(crate) fn supervise(
     plan: Plan,
-    program: &Path,
+    program: &Program,
     metrics: Option<String>,
     common: Common,
     stop: &CancellationToken,
@@ -104,7 +103,7 @@ struct Role<'a> {
 /// What all children of one run are started with.
 #[derive(Clone, Copy)]
 struct Launcher<'a> {
-    program: &'a Path,
+    program: &'a Program,
     common: Common,
 }
 
@@ -188,7 +187,7 @@ impl Drop for Role<'_> {
 }
 
 fn spawn(name: &str, flags: &[String], Launcher { program, common }: Launcher) -> Result<Child> {
-    let mut command = Command::new(program);
+    let mut command = program.command();
     command.arg(name).args(flags).args(["--supervised", &format!("--log={}", common.log)]);
     command.arg(match common.log_format {
         LogFormat::Text => "--log-format=text",

@@ -114,8 +114,6 @@ pub(crate) fn read_mask(mask: &Value, spaces: &Spaces) -> Result<Column> {
         .collect::<Option<Vec<u8>>>()
         .filter(|flags| flags.len() == width)
         .ok_or_else(|| anyhow!("`mask` must be {width} booleans"))?;
-    let allows_each = branches.iter().all(|branch| flags[branch.flags()].contains(&1));
-    ensure!(allows_each, "`mask` allows no action");
     Ok(Column::new(width, flags))
 }
 

@@ -6,16 +6,16 @@ use std::io::BufRead;
 use plotters::prelude::*;
 use serde::Deserialize;
 
-/// Points nearer than this share of the run so far would overlap.
-const SPACING: f64 = 1.0 / 300.0;
+use crate::Series;
+
 const COLOURS: [RGBColor; 3] =
     [RGBColor(170, 190, 215), RGBColor(20, 80, 170), RGBColor(210, 110, 0)];
 
 /// A run's returns over time. Each point is a count of steps and a mean return.
 #[derive(Default)]
 pub(crate) struct Curve {
-    training: Vec<(f64, f64)>,
-    evaluation: Vec<(f64, f64)>,
+    training: Series,
+    evaluation: Series,
 }
 
 /// The fields that the curve needs from a line of `metrics.jsonl`.
@@ -46,15 +46,7 @@ impl Curve {
         for (points, value) in
             [(&mut self.training, train_return), (&mut self.evaluation, mean_return)]
         {
-            let Some(value) = value else { continue };
-            // After a crash the count steps back, and what came later no longer happened.
-            points.truncate(points.partition_point(|&(steps, _)| steps < now));
-            if let [.., (before, _), (last, _)] = points[..]
-                && last - before < SPACING * last
-            {
-                points.pop();
-            }
-            points.push((now, value));
+            value.into_iter().for_each(|value| points.push(now, value));
         }
     }
 
@@ -63,7 +55,7 @@ impl Curve {
         env: &str,
         demo_return: Option<f64>,
     ) -> Result<String, Box<dyn Error>> {
-        let points = || self.training.iter().chain(&self.evaluation);
+        let points = || self.training.points().iter().chain(self.evaluation.points());
         let end = points().map(|&(steps, _)| steps).fold(1.0, f64::max);
         let returns = || points().map(|&(_, value)| value).chain(demo_return);
         let low = returns().reduce(f64::min).unwrap_or(0.0);
@@ -92,7 +84,9 @@ impl Curve {
             .y_desc("mean return")
             .draw()?;
         let names = ["training", "evaluation", "demonstrations"];
-        let series = [&self.training, &self.evaluation, &demonstrations].into_iter().zip(names);
+        let series = [self.training.points(), self.evaluation.points(), &demonstrations]
+            .into_iter()
+            .zip(names);
         for ((points, name), colour) in
             series.zip(COLOURS).filter(|((points, _), _)| !points.is_empty())
         {
@@ -124,9 +118,12 @@ mod tests {
         let line = |steps, value| format!("{{\"env_steps\":{steps},\"mean_return\":{value}}}\n");
         let metrics = [line(10, 1), line(20, 2), line(30, 3), "{\"env\n".into(), line(20, 4)];
         let mut curve = Curve::read(metrics.concat().as_bytes());
-        assert_eq!(curve.evaluation, [(10.0, 1.0), (20.0, 4.0)]);
+        assert_eq!(curve.evaluation.points(), [(10.0, 1.0), (20.0, 4.0)]);
         (21..=100_000).for_each(|steps| curve.add(line(steps, 5).as_bytes()));
-        assert!(curve.evaluation.len() < 2_500 && curve.evaluation.ends_with(&[(1e5, 5.0)]));
+        assert!(
+            curve.evaluation.points().len() < 2_500
+                && curve.evaluation.points().ends_with(&[(1e5, 5.0)])
+        );
     }
 
     #[test]

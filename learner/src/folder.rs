@@ -102,6 +102,11 @@ impl RunFolder {
         Some(self.0.join(CONFIG)).filter(|path| self.holds_run() && path.exists())
     }
 
+    /// Returns the path of the run's `metrics.jsonl`, which may not exist yet.
+    pub fn metrics(&self) -> PathBuf {
+        self.0.join(METRICS)
+    }
+
     pub fn policy(&self, which: Which) -> Result<(RunSpec, Archive), FolderError> {
         let path = self.0.join(which.file());
         match path.exists() {

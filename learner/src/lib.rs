@@ -12,6 +12,7 @@ mod offline;
 mod prefetcher;
 mod released;
 mod report;
+mod series;
 mod service;
 mod shards;
 mod tensorboard;
@@ -24,7 +25,8 @@ pub use keeper::{Criterion, Figures, Selection};
 pub use offline::train_offline;
 pub use released::*;
 pub use report::Progress;
-pub use service::{Options, STEPS_PER_CLONE_UPDATE, run, run_after};
+pub use series::Series;
+pub use service::{Extras, Options, STEPS_PER_CLONE_UPDATE, run, run_with};
 
 use understudy_common::link::LinkError;
 use understudy_model::{ArchiveError, DeviceError};

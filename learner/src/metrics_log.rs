@@ -10,7 +10,7 @@ use understudy_common::message::Score;
 
 use crate::curve::Curve;
 use crate::tensorboard::Summaries;
-use crate::{Claim, FolderError, Outcome, Progress};
+use crate::{Claim, FolderError, Outcome, Progress, Selection};
 
 /// The open metrics files of a run, and the curve that is drawn from them.
 pub(crate) struct MetricsLog {
@@ -36,7 +36,14 @@ pub(crate) enum Record<'a> {
         #[serde(flatten)]
         score: Score,
     },
-    End(Outcome),
+    End {
+        #[serde(flatten)]
+        outcome: Outcome,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        demo_return: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        selection: Option<Selection>,
+    },
 }
 
 /// A file that drops a whole record if it cannot be written, because a lost metric is no reason to

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use burn::module::Module;
 use burn::nn::{Linear, LinearConfig};
-use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::activation::relu;
 use burn::tensor::{Device, Distribution, Tensor};
+use burn_optim::{AdamConfig, GradientsParams};
 use understudy_common::random_stream;
 use understudy_model::{Adam, Compute, MlpConfig, to_vec};
 

@@ -21,7 +21,7 @@ pub use heads::{
 };
 pub use layers::{Mlp, MlpConfig};
 pub use muzero::{MuzeroModel, Predictions, SearchResult, Support};
-pub use onnx::to_onnx;
+pub use onnx::{reward_to_onnx, to_onnx};
 pub use policy::critic::{CRITIC, critic_input, critic_network};
 pub use policy::values::{Choices, LegalValues};
 pub use policy::{Features, Inputs, PolicyModel};

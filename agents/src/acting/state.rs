@@ -40,6 +40,11 @@ impl ActorState {
         Self { rung: DqnSettings::MIDDLE_RUNG, ..Self::new(seed) }
     }
 
+    /// The state of one seat in the episode that starts from `seed`, outside training.
+    pub fn for_seat(seed: u64, seat: usize) -> Self {
+        Self::typical(random_stream(&[seed, seat as u64]).random())
+    }
+
     /// Forgets the last episode. The random stream goes on.
     pub fn begin_episode(&mut self) {
         self.memory.clear();

@@ -22,6 +22,8 @@ pub struct DemoSampler {
     /// The running total of the starts' weights. It is empty if the episodes have none.
     cumulative_weights: Arc<[f64]>,
     mixer: Option<Arc<Mixer>>,
+    /// The episodes from this one on are corrections.
+    first_correction: usize,
 }
 
 impl DemoSampler {
@@ -58,6 +60,7 @@ impl DemoSampler {
             offsets: vec![0],
             cumulative_weights: Arc::default(),
             mixer: None,
+            first_correction: episodes.len(),
         });
         let held_among = |segments: usize| (segments as f64 * held_out) as usize;
         for (before, (episode, starts)) in segments.enumerate() {
@@ -68,14 +71,29 @@ impl DemoSampler {
         sides.map(Self::weighted)
     }
 
-    /// A window counts by the weight of its first step.
+    /// Adds every start of `corrections`, which are an expert's actions in a policy's states.
+    pub fn with_corrections(mut self, corrections: &[History]) -> Self {
+        if corrections.is_empty() {
+            return self;
+        }
+        for (index, episode) in (self.episodes.len()..).zip(corrections) {
+            let starts = episode.len().div_ceil(self.stride);
+            self.offsets.push(self.starts() + starts);
+            self.segments.push((index, 0..starts));
+        }
+        self.episodes = self.episodes.iter().chain(corrections).cloned().collect();
+        self.weighted()
+    }
+
+    /// A window counts by the weight of its first step, which is 1 in an episode without weights.
     fn weighted(self) -> Self {
-        if self.episodes.iter().any(|episode| episode.errors.is_absent()) {
+        if self.episodes.iter().all(|episode| episode.errors.is_absent()) {
             return self;
         }
         let totals = (0..self.starts()).scan(0.0, |total, number| {
             let (episode, step) = self.find(number);
-            *total += f64::from(self.episodes[episode].errors.values::<f32>()[step]);
+            let weights = &self.episodes[episode].errors;
+            *total += if weights.is_absent() { 1.0 } else { weights.values::<f32>()[step].into() };
             Some(*total)
         });
         Self { cumulative_weights: totals.collect(), ..self }
@@ -94,10 +112,12 @@ impl DemoSampler {
         self.offsets[self.segments.len()]
     }
 
-    /// Appends `count` windows that start at random steps.
+    /// Appends `count` windows that start at random steps. `weight` is theirs in a value loss. A
+    /// correction has none there, because its action may not be the one that led to its next state.
     pub fn draw(&self, batch: &mut Batch, count: usize, weight: f32, random: &mut Random) {
         for _ in 0..count {
             let (episode, start) = self.pick(random);
+            let weight = if episode < self.first_correction { weight } else { 0.0 };
             batch.push(&self.episodes[episode], start, weight);
             self.mixer.iter().for_each(|mixer| mixer.mix(batch, episode, start, random));
         }
@@ -225,6 +245,27 @@ mod tests {
             assert_eq!(counts.map(|count| (count + 500) / 1_000), expected, "{counts:?}");
             assert_eq!(counts[1] + counts[4], 0);
         }
+    }
+
+    #[test]
+    fn corrections_are_drawn_like_other_steps_but_weigh_nothing_in_a_value_loss() {
+        let spaces = Spaces::new(Space::Discrete(1), Space::Discrete(2));
+        let episode = |action: i32, steps: usize| {
+            let mut episode = History::new(&spaces);
+            episode.observations[0].push(&vec![0; steps + 1]);
+            episode.actions[0].push(&vec![action; steps]);
+            episode.rewards.push(&vec![0f32; steps]);
+            episode.dones.push(&vec![0u8; steps]);
+            episode
+        };
+        let sampler =
+            DemoSampler::new(&[episode(0, 30)].into(), true).with_corrections(&[episode(1, 10)]);
+        let mut batch = Batch::new(&History::new(&spaces), Window { context: 0, steps: 1 }, 0);
+        sampler.draw(&mut batch, 4_000, 0.5, &mut understudy_common::random_stream(&[0]));
+        let actions = batch.rows.actions[0].values::<i32>();
+        assert!((900..1_100).contains(&actions.iter().sum::<i32>()));
+        let expected = actions.iter().map(|&action| if action == 1 { 0.0 } else { 0.5 });
+        assert!(expected.eq(batch.weights.iter().copied()));
     }
 
     #[test]

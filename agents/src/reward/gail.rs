@@ -6,9 +6,10 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use burn::tensor::activation::{sigmoid, softplus};
 use rand::RngExt;
-use understudy_common::{Batch, Column, Done, History, Random, Spaces};
+use understudy_common::{Batch, Column, Done, History, Random, RunSpec, Spaces};
 use understudy_model::{
-    Adam, Archive, ArchiveError, Compute, DiscriminatorModel, Module, read_back, to_vec,
+    Adam, Archive, ArchiveError, Compute, DiscriminatorModel, Module, read_back, reward_to_onnx,
+    to_vec,
 };
 
 use super::{Reward, RewardStage};
@@ -103,6 +104,14 @@ impl Reward for DiscriminatorModel {
 
     fn score(&self, episode: &History) -> Vec<f32> {
         Self::score(self, episode)
+    }
+
+    fn absorbing_reward(&self, spaces: &Spaces) -> f32 {
+        Self::absorbing_reward(self, spaces)
+    }
+
+    fn to_onnx(&self, spec: &RunSpec) -> Vec<u8> {
+        reward_to_onnx(spec, self)
     }
 
     fn reads_actions(&self) -> bool {

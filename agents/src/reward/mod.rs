@@ -4,7 +4,7 @@ mod gail;
 
 use std::sync::Arc;
 
-use understudy_common::{Batch, History, Random, RunSpec, Window};
+use understudy_common::{Batch, History, Random, RunSpec, Spaces, Window};
 use understudy_model::{Archive, ArchiveError, Compute, DiscriminatorModel, Encoder};
 
 use self::gail::Gail;
@@ -19,7 +19,13 @@ pub trait Reward: Send + Sync {
     /// The learned reward of each step of an episode.
     fn score(&self, episode: &History) -> Vec<f32>;
 
+    /// The reward of the absorbing state, which follows a termination.
+    fn absorbing_reward(&self, spaces: &Spaces) -> f32;
+
     fn reads_actions(&self) -> bool;
+
+    /// Writes an ONNX file that gives what [`Self::score`] does, a step at a time.
+    fn to_onnx(&self, spec: &RunSpec) -> Vec<u8>;
 
     /// Adds the weights that [`load`] needs.
     fn publish(&self, archive: &mut Archive);

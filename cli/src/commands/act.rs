@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::warn;
 use understudy_actor::PolicyRunner;
-use understudy_common::{Column, DType, Done, Space, Spaces};
-use understudy_envs::Timestep;
+use understudy_common::{Column, Space, Spaces};
 
 use super::policies::LoadedPolicy;
 use crate::output::print;
+use crate::predictor::checked_decision;
 use crate::values::{read, read_mask, write};
 
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -93,42 +93,17 @@ fn answer(
     let seat = query.seat.unwrap_or(0);
     ensure!(seat < spaces.seats, "`seat` is {seat}, but must be below {}", spaces.seats);
     let observations = read_observation(&query.observation, &spaces.observation, unread)?;
-    let mut masks =
-        query.mask.map(|flags| read_mask(&flags, spaces)).transpose()?.unwrap_or_default();
-    if let Some(units) = spaces.unit_list() {
-        if masks.is_absent() {
-            masks = Column::new(spaces.functions.len(), vec![1u8; spaces.functions.len()]);
-        }
-        units.restrict(masks.values_mut(), &spaces.functions, &observations, 0);
-        ensure!(
-            masks.values::<u8>().contains(&1),
-            "every function that `mask` allows takes a unit, and there is none"
-        );
-    }
-
-    let timestep = Timestep { observations, masks, dones: vec![Done::No], ..Timestep::default() };
-    let ask = |runner: &mut PolicyRunner| {
-        if query.reset == Some(true) {
-            runner.reset(seat);
-        }
-        runner.decide_for(seat, &timestep)
-    };
-    let decision = if query.peek == Some(true) { runner.peek(ask) } else { ask(runner) }?;
-    let numbers = decision.actions.iter().filter(|part| part.dtype() == DType::F32);
+    let masks = query.mask.map(|flags| read_mask(&flags, spaces)).transpose()?.unwrap_or_default();
+    let decision = checked_decision(spaces, observations, masks, |timestep| {
+        let ask = |runner: &mut PolicyRunner| {
+            if query.reset == Some(true) {
+                runner.reset(seat);
+            }
+            runner.decide_for(seat, timestep)
+        };
+        Ok(if query.peek == Some(true) { runner.peek(ask) } else { ask(runner) }?)
+    })?;
     let log_prob = decision.log_probs[0];
-    ensure!(
-        log_prob.is_finite()
-            && decision.root_values.iter().all(|value| value.is_finite())
-            && !numbers.flat_map(Column::values::<f32>).any(|value| value.is_nan()),
-        "the observation is too far from anything that the policy has seen"
-    );
-    let masks = Some(&timestep.masks).filter(|masks| !masks.is_absent());
-    let mask = masks.into_iter().flat_map(Column::values::<u8>);
-    ensure!(
-        mask.zip(decision.probabilities.values::<f32>())
-            .all(|(&flag, &probability)| flag == 1 || probability == 0.0),
-        "`mask` forbids the only action that this policy knows here"
-    );
     let action = write(&mut decision.actions.iter(), &spaces.action);
     let visits = decision.visits.values::<f32>().iter().map(|&visits| visits as u32).collect();
     let action_probs = decision.probabilities.into_values();

@@ -1,6 +1,6 @@
 //! `bench` times one part of the system alone.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -12,10 +12,11 @@ use understudy_common::{RunSpec, Space};
 use understudy_envs::EnvSpec;
 use understudy_replay::Rates;
 
+use crate::Program;
 use crate::arguments::{Bench, Common};
 use crate::supervisor::Reported;
 
-pub(super) fn run(part: Bench, common: Common) -> Result<()> {
+pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> {
     match part {
         Bench::Replay { window, seconds } => {
             let Rates { inserts_per_s, samples_per_s } =
@@ -64,7 +65,7 @@ pub(super) fn run(part: Bench, common: Common) -> Result<()> {
             )
         }
         Bench::Pipeline { hidden, layers, seconds } => {
-            let env_steps_per_s = pipeline(&vec![hidden; layers], seconds)?;
+            let env_steps_per_s = pipeline(program, &vec![hidden; layers], seconds)?;
             let json =
                 json!({ "hidden": hidden, "layers": layers, "env_steps_per_s": env_steps_per_s });
             common.report(
@@ -86,14 +87,15 @@ fn spec(builder: &'static dyn Builder, hidden: usize, imitate: bool) -> Result<R
 }
 
 /// Times a real `train`, with batches large enough that the work on each step is what counts.
-fn pipeline(hidden: &[usize], seconds: usize) -> Result<f64> {
+fn pipeline(program: &Program, hidden: &[usize], seconds: usize) -> Result<f64> {
     #[derive(Deserialize)]
     struct Trained {
         env_steps: f64,
         seconds: f64,
     }
     let folder = tempfile::tempdir()?;
-    let mut train = Command::new(std::env::current_exe()?)
+    let mut train = program
+        .command()
         .args([
             "train",
             "--env=CartPole-v1",

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
+use tracing::warn;
 use understudy_actor::{AnyPolicy, Mode, PolicyRunner, copies_for, evaluate_and_sample};
 use understudy_agents::Demonstrated;
 use understudy_common::message::{Results, Score};
@@ -14,7 +15,7 @@ use understudy_envs::EnvSpec;
 use understudy_learner::{RunFolder, Which};
 use understudy_model::DeviceChoice;
 
-use super::gif::write_gif;
+use super::gif::{Detail, write_gif};
 use super::policies::own_partner;
 use crate::arguments::{Common, EvalFlags};
 use crate::config::{changed_env_spec, check_partner};
@@ -35,8 +36,7 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let seed = seed.unwrap_or(settings.seed);
     let partner = match partner {
         Some(name) => Some(named_partner(&name, &spec, policy.device)?),
-        None if spec.spaces.two_players => Some(AnyPolicy::opponent(settings.opponent, &env_spec)?),
-        None => own_partner(&policy.run, policy.device)?,
+        None => usual_partner(&policy.run, &spec, &env_spec, policy.device)?,
     };
     let mode = if stochastic {
         Mode::Stochastic
@@ -58,7 +58,12 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let mut runner =
         PolicyRunner::new(AnyPolicy::Trained(trained.into(), mode), partner, &spec.spaces);
     if let Some(path) = gif {
-        write_file(&path, "gif", |file| write_gif(&env_spec, &mut runner, seed, file))?;
+        write_file(&path, "gif", |file| {
+            if !write_gif(&env_spec, &mut runner, seed, Detail::FULL, file)? {
+                warn!("the episode is too long for a GIF, which shows only its start");
+            }
+            Ok(())
+        })?;
     }
     let mut score = evaluate_and_sample(&mut *envs, &mut runner, episodes, seed, settings, || ())?;
     let samples = std::mem::take(&mut score.samples);
@@ -107,6 +112,19 @@ fn describe(env: &str, seed: u64, score: &Score, distance: Option<f64>) -> Resul
         write!(text, ", and more that --json gives")?;
     }
     Ok(text)
+}
+
+/// Returns the other player of a run's own evaluations, if they had one.
+pub(super) fn usual_partner(
+    run: &Path,
+    spec: &RunSpec,
+    env_spec: &EnvSpec,
+    device: DeviceChoice,
+) -> Result<Option<AnyPolicy>> {
+    if !spec.spaces.two_players {
+        return own_partner(run, device);
+    }
+    Ok(Some(AnyPolicy::opponent(spec.settings.evaluation.opponent, env_spec)?))
 }
 
 /// Loads the partner that `name` stands for: a run's folder, or else a built-in policy.

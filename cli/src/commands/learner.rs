@@ -8,11 +8,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 use understudy_common::access::Servers;
 use understudy_common::{Figure, RunSpec};
-use understudy_learner::{Counters, Limits, Options, Outcome, Progress, StopReason};
+use understudy_learner::{Counters, Extras, Limits, Options, Outcome, Progress, StopReason};
 
 use crate::arguments::{Common, RunFlags};
 use crate::config::IfOccupied;
 use crate::memory::Roles;
+use crate::report::gap_error;
 use crate::{Plan, Report, trials};
 
 const BAR_LENGTH: u64 = 1_000;
@@ -39,6 +40,7 @@ pub(super) fn run(
             let report = Report {
                 outcome,
                 demo_return: plan.demo_return,
+                gap_error: None,
                 selection: None,
                 out: plan.config.out,
             };
@@ -48,7 +50,8 @@ pub(super) fn run(
             plan.config.steps.map_or(String::new(), |steps| format!(", for {steps} steps"));
         info!("chose {}{length}", plan.config.describe_network());
     }
-    let Plan { config, spec, demos, demo_return, start_from, partner, .. } = plan;
+    let Plan { config, spec, demos, corrections, demo_return, start_from, partner, .. } = plan;
+    let gap_error = gap_error(&demos, config.settings.evaluation.episodes);
     let limits =
         Limits { steps: config.steps, seconds: config.time, stop_at_return: config.stop_at_return };
     let options = Options {
@@ -74,7 +77,8 @@ pub(super) fn run(
         bar.set_position((progress.share_done * BAR_LENGTH as f64) as u64);
         bar.set_message(format!("{} steps, {:.0} s{score}", counters.steps(), counters.seconds));
     };
-    let (outcome, selection) = understudy_learner::run_after(spent, folder, options, stop, watch)?;
-    let report = Report { outcome, demo_return, selection, out: config.out };
+    let (outcome, selection) =
+        understudy_learner::run_with(Extras { spent, corrections }, folder, options, stop, watch)?;
+    let report = Report { outcome, demo_return, gap_error, selection, out: config.out };
     common.report(&report, &report)
 }

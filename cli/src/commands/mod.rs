@@ -4,14 +4,17 @@ mod act;
 mod bench;
 mod demos;
 mod eval;
+mod export;
 mod gif;
 mod interactive;
 mod learner;
 mod playback;
 mod policies;
 mod replay;
+mod report;
 mod score;
 mod status;
+mod train;
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -25,21 +28,23 @@ use crate::config::IfOccupied;
 use crate::memory::Roles;
 use crate::plan::Plan;
 use crate::signals::stop_token;
-use crate::supervisor::supervise;
-use crate::{access, health, output};
+use crate::{Program, access, health, output};
 
-pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
+pub(crate) fn run(
+    Arguments { command, common }: Arguments,
+    program: Option<Program>,
+) -> Result<()> {
+    let program = || program.map_or_else(|| std::env::current_exe().map(Program::new), Ok);
     let stop = || stop_token(common.supervised);
     // `train` only waits for its children, so its heartbeat would say nothing about their health.
     if command.role().is_some_and(|role| role != "train") {
         health::report()?;
     }
     match command {
-        Command::Train { mut run, actors, metrics } => {
+        Command::Train { mut run, actors, metrics, seeds } => {
             run.set.extend(actors.map(|actors| format!("actors={actors}")));
-            let plan = Plan::resolve(&run)?;
-            let report = supervise(plan, &std::env::current_exe()?, metrics, common, &stop()?)?;
-            common.report(&report, &report)
+            let launch = train::Launch { program: program()?, metrics, common };
+            if seeds.is_empty() { launch.once(&run) } else { launch.for_each_seed(&run, &seeds) }
         }
         Command::Replay(flags) => replay::serve(flags, stop()?),
         Command::Learner { run, replay, check: true } => {
@@ -65,7 +70,13 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         Command::Token { file, join } => access::create_token(&file, &join),
         Command::Health => health::check(),
         Command::Eval(flags) => eval::eval(flags, common),
-        Command::Export { run, which, onnx } => policies::export(&run, which, &onnx, common),
+        Command::Report { runs, out, no_gif } => report::run(&runs, out, !no_gif, common),
+        Command::Export { run, which, onnx, reward: false } => {
+            export::policy(&run, which, &onnx, common)
+        }
+        Command::Export { run, which, onnx, reward: true } => {
+            export::reward(&run, which, &onnx, common)
+        }
         Command::Act { player, stochastic, seed } => {
             let mode = if stochastic { Mode::Stochastic } else { Mode::Best };
             // A flow head draws noise even for its best actions, which should still be repeatable.
@@ -79,7 +90,7 @@ pub(crate) fn run(Arguments { command, common }: Arguments) -> Result<()> {
         Command::Demos(flags) => demos::run(flags, common),
         Command::Envs => list_environments(common),
         Command::Completions { shell } => print_completions(shell),
-        Command::Bench(part) => bench::run(part, common),
+        Command::Bench(part) => bench::run(part, &program()?, common),
     }
 }
 

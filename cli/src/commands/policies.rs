@@ -1,21 +1,20 @@
-//! Loads trained and built-in policies, and runs `record` and `export` on them.
+//! Loads trained and built-in policies, and runs `record` on them.
 
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
-use serde_json::json;
+use anyhow::Result;
 use understudy_actor::{AnyPolicy, Mode, PolicyRunner, TrainedPolicy, copies_for};
-use understudy_common::{Space, Spaces};
+use understudy_common::Spaces;
 use understudy_envs::EnvSpec;
 use understudy_learner::{RunFolder, Which};
 use understudy_model::DeviceChoice;
 
 use super::playback::play_back;
-use crate::arguments::{BuiltInPolicy, Common, PlayerFlags, RecordFlags, WhichFlags};
+use crate::arguments::{BuiltInPolicy, Common, PlayerFlags, RecordFlags};
 use crate::config::env_config_from_flags;
 use crate::load_policy;
-use crate::output::{prepare_file, write_file};
+use crate::output::prepare_file;
+use crate::predictor::unread_parts;
 
 /// A policy that is ready to act, with the spaces that it acts in.
 pub(super) struct LoadedPolicy {
@@ -45,29 +44,6 @@ pub(super) fn record(flags: RecordFlags, common: Common) -> Result<()> {
     super::demos::describe(&[out], &summary, common)
 }
 
-pub(super) fn export(run: &Path, which: WhichFlags, onnx: &Path, common: Common) -> Result<()> {
-    let (spec, archive) = RunFolder::new(run).policy(which.or(Which::Kept))?;
-    let bytes = understudy_agents::builder(spec.algo)
-        .and_then(|builder| builder.export(&spec, &archive))
-        .map_err(|cause| anyhow!("cannot export the policy in {}: {cause}", run.display()))?;
-    if spec.settings.evaluation.stochastic {
-        tracing::warn!(
-            "this run was evaluated on drawn actions, and the file gives the best ones; `eval --deterministic` shows what they score"
-        );
-    }
-    let chunk_steps = spec.settings.network.chunk_steps;
-    if chunk_steps > 1 {
-        tracing::warn!(
-            "this policy was evaluated in chunks: play all {chunk_steps} actions of the output `action_chunk` before running the file again"
-        );
-    }
-    write_file(onnx, "onnx", |file| Ok(file.write_all(&bytes)?))?;
-    let observation = &spec.spaces.observation;
-    let action = &spec.spaces.action;
-    let text = format!("Wrote {}: from {observation} to {action}", onnx.display());
-    common.report(&json!({ "onnx": onnx.to_string_lossy(), "bytes": bytes.len() }), text)
-}
-
 impl LoadedPolicy {
     /// Loads the policy that the flags name. `mode` applies only to a trained policy.
     pub(super) fn new(flags: PlayerFlags, mode: Mode) -> Result<Self> {
@@ -82,16 +58,10 @@ impl LoadedPolicy {
 
     /// Returns the keys of the observation that the policy does not read.
     pub(super) fn unread_parts(&self) -> Vec<String> {
-        let (AnyPolicy::Trained(trained, _), Space::Dict(parts)) =
-            (&self.policy, &self.spaces.observation)
-        else {
-            return Vec::new();
-        };
-        let inputs = trained.spec().inputs();
-        let is_read = |key: &String| {
-            inputs.iter().any(|(_, suffix, _)| suffix.split('/').nth(1) == Some(key))
-        };
-        parts.keys().filter(|key| !is_read(key)).cloned().collect()
+        match &self.policy {
+            AnyPolicy::Trained(trained, _) => unread_parts(trained.spec()),
+            _ => Vec::new(),
+        }
     }
 }
 

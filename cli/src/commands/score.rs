@@ -2,20 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
-use understudy_learner::Which;
 
+use crate::LearnedReward;
 use crate::arguments::{Common, PolicyFlags};
 
 pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result<()> {
-    // The latest discriminator has learned the most, and a kept clone has none that has learned.
-    let trained = crate::load_policy(&policy.run, policy.which.or(Which::Latest), policy.device)?;
-    let spec = trained.spec();
+    let which = policy.which.or(LearnedReward::USUAL);
+    let reward = LearnedReward::load(&policy.run, which, policy.device)?;
+    let spec = reward.spec();
     let run = policy.run.display();
-    let reward = trained.reward().ok_or_else(|| {
-        anyhow!("{run} has no discriminator; train with --demos, and any algorithm but bc, until it takes steps")
-    })?;
     let file = understudy_demos::read(path)?;
     ensure!(
         file.summary().has_actions || !reward.reads_actions(),
@@ -31,7 +28,7 @@ pub(super) fn score(policy: &PolicyFlags, path: &Path, common: Common) -> Result
     let mut rewards = Vec::new();
     let mut lines = vec!["EPISODE     STEPS  MEAN REWARD".to_owned()];
     for (index, episode) in file.fit_each(&spaces)?.iter().enumerate() {
-        let steps = episode.iter().flat_map(|episode| reward.score(episode)).map(f64::from);
+        let steps = episode.iter().flat_map(|episode| reward.score_valid(episode)).map(f64::from);
         let count = episode.as_ref().map_or(0, |episode| episode.len());
         let mean = Some(steps.sum::<f64>() / count as f64).filter(|mean| mean.is_finite());
         let shown = mean.map_or("-".to_owned(), |mean| format!("{mean:.4}"));

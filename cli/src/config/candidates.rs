@@ -53,5 +53,17 @@ pub(super) fn trials(config: &Config, given: &Keys, inputs: &Inputs) -> Result<V
             trials.push(Trial { config, updates: updates.min(allowed) });
         }
     }
-    Ok(if trials.len() > 1 { trials } else { Vec::new() })
+    if trials.len() < 2 {
+        return Ok(Vec::new());
+    }
+    let chosen = differing_keys(&trials)?;
+    trials.iter_mut().for_each(|trial| trial.config.chosen_by_trials = Some(chosen.clone()));
+    Ok(trials)
+}
+
+fn differing_keys(trials: &[Trial]) -> Result<Vec<String>> {
+    let all = trials.iter().map(|trial| trial.config.keys()).collect::<Result<Vec<_>>>()?;
+    let differing =
+        all[0].iter().filter(|&(key, value)| all.iter().any(|keys| keys.get(key) != Some(value)));
+    Ok(differing.map(|(key, _)| key.to_owned()).collect())
 }

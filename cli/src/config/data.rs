@@ -1,5 +1,7 @@
 //! The `data` section, and the demonstrations that a run has read by it.
 
+use std::path::Path;
+
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use toml::Value;
@@ -115,4 +117,19 @@ impl Demos {
         }
         ranges.into_iter().map(|(low, high)| (f64::from(low), f64::from(high))).unzip()
     }
+}
+
+/// Reads one path of corrections, and adds their number and anything clipped to `notes`.
+pub(super) fn read_corrections(
+    path: &Path,
+    spaces: &Spaces,
+    notes: &mut Vec<String>,
+) -> Result<Vec<History>> {
+    let file = understudy_demos::read(path)?;
+    let path = path.display();
+    ensure!(file.summary().has_actions, "the corrections in {path} have no actions; add them");
+    notes.push(format!("corrections: {} steps in {path}", file.steps_with_actions()));
+    let fitted = file.into_fitted(spaces)?;
+    notes.extend(fitted.notes.iter().map(|note| format!("corrections: {note}")));
+    Ok(fitted.episodes)
 }

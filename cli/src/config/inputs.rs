@@ -7,13 +7,14 @@ use tracing::warn;
 use understudy_actor::{AnyPolicy, PolicyRunner};
 use understudy_agents::{ALGORITHMS, Builder, Task};
 use understudy_common::settings::{ContinuousHead, Settings};
-use understudy_common::{RunSpec, Space, Spaces};
+use understudy_common::{History, RunSpec, Space, Spaces};
 use understudy_learner::{RunFolder, Which};
 use understudy_model::Archive;
 
 use super::Keys;
-use super::data::{DataSettings, Demos};
+use super::data::{DataSettings, Demos, read_corrections};
 use super::environment::{adopt, env_spec};
+use super::keys::{CORRECTIONS, DEMOS};
 
 /// This many random games show the size of a Python game's returns.
 const PROBING_GAMES: usize = 64;
@@ -23,6 +24,7 @@ pub(crate) struct Inputs {
     pub(super) env: String,
     pub(crate) spaces: Spaces,
     pub(crate) demos: Option<Demos>,
+    pub(crate) corrections: Vec<History>,
     /// What was assumed or left out in reading the environment and the demonstrations.
     pub(crate) notes: Vec<String>,
     largest_return: f64,
@@ -36,7 +38,7 @@ pub(crate) struct Inputs {
 impl Inputs {
     /// Without an `env`, `given` gets the keys of the one that the demonstrations name.
     pub(super) fn open(given: &mut Keys, allowed_modules: &[String]) -> Result<Self> {
-        let paths = given.demos();
+        let paths = given.paths(DEMOS);
         let options = DataSettings::read_options(given)?;
         let files = (!paths.is_empty()).then(|| understudy_demos::read_all(&paths, &options));
         let files = files.transpose()?;
@@ -54,6 +56,14 @@ impl Inputs {
         let spaces = envs.spaces().clone();
         let mut notes = envs.notes().to_vec();
         let demos = files.map(|files| Demos::fit(files, &spaces, &mut notes)).transpose()?;
+        let mut corrections = Vec::new();
+        for path in given.paths(CORRECTIONS) {
+            corrections.extend(read_corrections(&path, &spaces, &mut notes)?);
+        }
+        ensure!(
+            corrections.is_empty() || demos.as_ref().is_some_and(|demos| demos.stats.has_actions),
+            "corrections add to demonstrated actions, and this run has none; give the file as --demos to a new run"
+        );
         let mut largest_return = 0.0;
         if spaces.two_players && env_spec.is_python() && demos.is_none() {
             let mut random = PolicyRunner::new(AnyPolicy::Random, None, &spaces);
@@ -66,6 +76,7 @@ impl Inputs {
             env,
             spaces,
             demos,
+            corrections,
             notes,
             largest_return,
             source: None,

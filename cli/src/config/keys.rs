@@ -15,7 +15,9 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// This key holds a path or a list of paths.
 pub(super) const DEMOS: &str = "demos";
 const NAMES: &str = "data.names";
-const PATHS: [&str; 4] = [DEMOS, "start_from", "partner", "out"];
+/// This key holds a list of paths.
+pub(super) const CORRECTIONS: &str = "corrections";
+const PATHS: [&str; 5] = [DEMOS, CORRECTIONS, "start_from", "partner", "out"];
 /// The keys in this section belong to the environment, so they are not checked or normalised.
 pub(super) const KWARGS: &str = "env_kwargs";
 /// Below this Jaro-Winkler similarity, a suggestion would mislead.
@@ -26,6 +28,18 @@ const LIKELY_TYPO: f64 = 0.8;
 pub(crate) struct Keys(BTreeMap<String, Value>);
 
 impl Keys {
+    /// Reads the keys of any config file, and those of the flags over them.
+    pub(super) fn given(flags: &RunFlags, template: &Self) -> Result<Self> {
+        let file = flags.config.as_ref().map(|path| Self::from_file(path, template));
+        let mut keys = file.transpose()?.unwrap_or_default();
+        keys.extend(Self::from_flags(flags, template)?);
+        Ok(keys)
+    }
+
+    pub(super) fn out(&self) -> Result<&str> {
+        self.text("out").ok_or_else(|| anyhow!("no output folder is given; add --out DIR"))
+    }
+
     /// Reads a TOML file, whose keys and types must be those of `template`. Relative paths start at
     /// the file's own folder.
     pub(super) fn from_file(path: &Path, template: &Self) -> Result<Self> {
@@ -107,11 +121,14 @@ impl Keys {
             [path] => keys.insert(DEMOS, path.as_str()),
             paths => keys.insert(DEMOS, paths.to_vec()),
         }
+        if !flags.corrections.is_empty() {
+            keys.insert(CORRECTIONS, flags.corrections.clone());
+        }
         Ok(keys)
     }
 
-    pub(super) fn demos(&self) -> Vec<PathBuf> {
-        let Some(value) = self.get(DEMOS) else { return Vec::new() };
+    pub(super) fn paths(&self, key: &str) -> Vec<PathBuf> {
+        let Some(value) = self.get(key) else { return Vec::new() };
         let each = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         each.iter().filter_map(Value::as_str).map(PathBuf::from).collect()
     }
@@ -238,7 +255,7 @@ impl FromIterator<(String, Value)> for Keys {
     }
 }
 
-pub(super) fn flatten(table: Table) -> Vec<(String, Value)> {
+pub(crate) fn flatten(table: Table) -> Vec<(String, Value)> {
     let entries = table.into_iter().flat_map(|(key, value)| match value {
         Value::Table(section) if normalize(&key) == KWARGS => {
             section.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect()

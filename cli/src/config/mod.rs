@@ -27,7 +27,7 @@ pub(crate) use self::environment::{
 };
 use self::game::check_game;
 pub(crate) use self::inputs::{Inputs, check_partner};
-pub(crate) use self::keys::Keys;
+pub(crate) use self::keys::{Keys, flatten};
 use self::stored::{changed, shape_keys};
 use crate::arguments::RunFlags;
 
@@ -42,6 +42,8 @@ pub(crate) struct Config {
     pub(crate) env: String,
     /// The demonstrations to imitate, if any, as a path or a list of paths.
     demos: Option<Value>,
+    /// Files of an expert's actions in states that a policy reached.
+    corrections: Option<Vec<PathBuf>>,
     /// Another run, whose policy this one begins with.
     start_from: Option<PathBuf>,
     /// Another run, whose policy takes the other seats.
@@ -62,6 +64,8 @@ pub(crate) struct Config {
     pub(crate) time: Option<f64>,
     /// The run ends when an evaluation reaches this mean return.
     pub(crate) stop_at_return: Option<f64>,
+    /// The keys that trials chose. Runs that differ only in these were asked for alike.
+    pub(crate) chosen_by_trials: Option<Vec<String>>,
     /// Keyword arguments for the environment.
     #[serde(default, skip_serializing_if = "Table::is_empty")]
     env_kwargs: Table,
@@ -90,11 +94,7 @@ pub(crate) enum IfOccupied {
 impl Config {
     pub(crate) fn resolve(flags: &RunFlags, if_occupied: IfOccupied) -> Result<Resolved> {
         let template = Self::template()?;
-        let mut given = Keys::default();
-        if let Some(path) = &flags.config {
-            given = Keys::from_file(path, &template)?;
-        }
-        given.extend(Keys::from_flags(flags, &template)?);
+        let given = Keys::given(flags, &template)?;
         let mut given = stored::merge(given, &template, flags.resume, if_occupied)?;
         given.canonicalize_names()?;
         let inputs = Inputs::open(&mut given, &flags.allow_module)?;
@@ -102,6 +102,11 @@ impl Config {
         check_game(&config.spec(inputs.spaces.clone())?)?;
         let trials = candidates::trials(&config, &given, &inputs)?;
         Ok(Resolved { config, given, inputs, trials })
+    }
+
+    /// Returns the output folder that the flags or their file name.
+    pub(crate) fn out_folder(flags: &RunFlags) -> Result<PathBuf> {
+        Ok(Keys::given(flags, &Self::template()?)?.out()?.into())
     }
 
     pub(crate) fn builder(&self) -> Result<&'static dyn Builder> {
@@ -267,6 +272,7 @@ impl Config {
             version: VERSION,
             env: String::new(),
             demos: None,
+            corrections: None,
             start_from: None,
             partner: None,
             algo,
@@ -277,6 +283,7 @@ impl Config {
             steps: None,
             time: None,
             stop_at_return: None,
+            chosen_by_trials: None,
             env_kwargs: Table::new(),
             data: DataSettings::default(),
             settings,
@@ -301,12 +308,14 @@ impl Config {
         let defaults = Self::all_sections(ALGORITHMS[0].algorithm());
         Self {
             demos: Some("".into()),
+            corrections: Some(Vec::new()),
             data: DataSettings::template(),
             start_from: Some(PathBuf::new()),
             partner: Some(PathBuf::new()),
             steps: Some(0),
             time: Some(0.0),
             stop_at_return: Some(0.0),
+            chosen_by_trials: Some(Vec::new()),
             ..defaults
         }
         .keys()

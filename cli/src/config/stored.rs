@@ -1,6 +1,8 @@
 //! Lays the user's keys over those that a resumed run has stored.
 
 use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use toml::Value;
@@ -8,6 +10,7 @@ use understudy_agents::Builder;
 use understudy_learner::RunFolder;
 
 use super::data::DATA;
+use super::keys::CORRECTIONS;
 use super::{IfOccupied, Keys};
 
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
@@ -48,9 +51,7 @@ pub(super) fn merge(
     resume: bool,
     if_occupied: IfOccupied,
 ) -> Result<Keys> {
-    let out =
-        given.text("out").ok_or_else(|| anyhow!("no output folder is given; add --out DIR"))?;
-    let out = out.to_owned();
+    let out = given.out()?.to_owned();
     let folder = RunFolder::new(&out);
     ensure!(
         folder.holds_run() || !resume,
@@ -75,19 +76,19 @@ pub(super) fn merge(
         declared.for_each(|(key, value)| stored.insert_if_absent(key, value));
     }
     let mut keys = stored.clone();
-    if LIMITS.iter().any(|limit| given.get(limit).is_some()) {
+    let has_limits = LIMITS.iter().any(|limit| given.get(limit).is_some());
+    if has_limits {
         LIMITS.iter().for_each(|limit| keys.remove(limit));
     }
     keys.extend(given);
+    add_corrections(&stored, &mut keys, !has_limits && folder.has_checkpoint())?;
     let another_run =
         |what: String| anyhow!("{out} holds a run {what}; choose another --out for a new run");
     if keys.get("demos").is_some() && stored.get("demos").is_none() {
         return Err(another_run("without demonstrations".to_owned()));
     }
-    // The other run may be gone by now.
-    let locate = |path: &str| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path));
     for key in ["start_from", "partner"] {
-        let [ours, theirs] = [&keys, &stored].map(|keys| keys.text(key).map(locate));
+        let [ours, theirs] = [&keys, &stored].map(|keys| keys.text(key).map(Path::new).map(locate));
         if folder.has_checkpoint() && ours.transpose()? != theirs.transpose()? {
             return Err(another_run(format!("that has begun without this {key}")));
         }
@@ -102,6 +103,38 @@ pub(super) fn merge(
         }
         None => Ok(keys),
     }
+}
+
+/// Makes given corrections add to the stored ones. If it `extends`, each new file lengthens the run
+/// by the mean length of its rounds so far, of which the demonstrations were the first.
+fn add_corrections(stored: &Keys, keys: &mut Keys, extends: bool) -> Result<()> {
+    let mut all = stored.paths(CORRECTIONS);
+    let rounds = all.len() + 1;
+    for path in keys.paths(CORRECTIONS) {
+        if !all.iter().any(|known| locate(known).ok() == locate(&path).ok()) {
+            all.push(path);
+        }
+    }
+    // An empty list that is given drops the stored ones, whose files may be gone.
+    if keys.paths(CORRECTIONS).is_empty() {
+        return Ok(());
+    }
+    keys.insert(CORRECTIONS, Value::try_from(&all)?);
+    if extends && all.len() >= rounds {
+        let growth = (all.len() + 1) as f64 / rounds as f64;
+        if let Some(&Value::Integer(steps)) = keys.get("steps") {
+            keys.insert("steps", (steps as f64 * growth).round() as i64);
+        }
+        if let Some(&Value::Float(time)) = keys.get("time") {
+            keys.insert("time", time * growth);
+        }
+    }
+    Ok(())
+}
+
+/// Gives a path one spelling, even if what it names is gone by now.
+fn locate(path: &Path) -> io::Result<PathBuf> {
+    std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))
 }
 
 /// Lists the keys that shape an algorithm's policy.

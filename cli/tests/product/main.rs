@@ -18,6 +18,7 @@ mod mock;
 mod monitoring;
 mod python;
 mod released;
+mod reports;
 mod search;
 mod seats;
 mod sequences;

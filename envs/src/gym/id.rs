@@ -1,4 +1,5 @@
-//! The ids `gym:ID`, `gym:module:ID`, `pettingzoo:module`, `pettingzoo:family/ID` and `envpool:ID`.
+//! The ids `gym:ID`, `gym:module:ID`, `pettingzoo:module`, `pettingzoo:family/ID`, `envpool:ID` and
+//! `python:function`, which stands for a function that the Python package hands to its children.
 
 use std::fmt;
 
@@ -22,6 +23,7 @@ enum Library {
     Gym,
     PettingZoo,
     EnvPool,
+    Python,
 }
 
 impl<'a> GymId<'a> {
@@ -32,6 +34,7 @@ impl<'a> GymId<'a> {
             "gym" => Library::Gym,
             "pettingzoo" => Library::PettingZoo,
             "envpool" => Library::EnvPool,
+            "python" if rest == "function" => Library::Python,
             _ => return Ok(None),
         };
         let (module, name) = match (library, rest.split_once(':')) {
@@ -61,6 +64,7 @@ impl fmt::Display for GymId<'_> {
             Library::Gym => "gym",
             Library::PettingZoo => "pettingzoo",
             Library::EnvPool => "envpool",
+            Library::Python => "python",
         })?;
         self.module.into_iter().chain(self.name).try_for_each(|part| write!(f, ":{part}"))
     }

@@ -21,11 +21,12 @@ use crate::checks::{check_reset, check_step};
 use crate::{EnvError, EnvSpec, Environments, Picture, Timestep};
 
 /// The name and source of each Python module, in the order of loading.
-const MODULES: [(&str, &str); 7] = [
+const MODULES: [(&str, &str); 8] = [
     ("understudy_spaces", include_str!("python/understudy_spaces.py")),
     ("understudy_actions", include_str!("python/understudy_actions.py")),
     ("understudy_seats", include_str!("python/understudy_seats.py")),
     ("understudy_vector", include_str!("python/understudy_vector.py")),
+    ("understudy_function", include_str!("python/understudy_function.py")),
     ("understudy_making", include_str!("python/understudy_making.py")),
     ("understudy_copies", include_str!("python/understudy_copies.py")),
     ("understudy_batch", include_str!("python/understudy_batch.py")),

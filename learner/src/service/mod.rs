@@ -55,6 +55,15 @@ pub struct Options {
     pub replay: Servers,
 }
 
+/// What a learner may be given beside its [`Options`], whose fields the first release has fixed.
+#[derive(Default)]
+pub struct Extras {
+    /// The time that choosing the config took, which counts as time trained.
+    pub spent: Duration,
+    /// An expert's actions in states that a policy reached.
+    pub corrections: Arc<[History]>,
+}
+
 /// Trains from the folder's checkpoint, or from the start, until a limit or `stop`.
 pub fn run(
     folder: Claim,
@@ -62,19 +71,18 @@ pub fn run(
     stop: &CancellationToken,
     watch: impl FnMut(&Progress),
 ) -> Result<Outcome, LearnerError> {
-    run_after(Duration::ZERO, folder, options, stop, watch).map(|(outcome, _)| outcome)
+    run_with(Extras::default(), folder, options, stop, watch).map(|(outcome, _)| outcome)
 }
 
-/// Trains as [`run`] does, counting the time `spent` on choosing the config as time trained.
-/// A run that keeps its best policy also says how that compares.
-pub fn run_after(
-    spent: Duration,
+/// Trains as [`run`] does. A run that keeps its best policy also says how that compares.
+pub fn run_with(
+    Extras { spent, corrections }: Extras,
     folder: Claim,
     options: Options,
     stop: &CancellationToken,
     watch: impl FnMut(&Progress),
 ) -> Result<(Outcome, Option<Selection>), LearnerError> {
-    let mut learner = Service::start(folder, options)?;
+    let mut learner = Service::start(folder, options, corrections)?;
     learner.counters.seconds += spent.as_secs_f64();
     let (stopped_by, timeout) = match learner.options.limits.reached_by(&learner.counters) {
         Some(reason) => {
@@ -137,13 +145,18 @@ struct Timer {
 }
 
 impl Service {
-    fn start(mut folder: Claim, mut options: Options) -> Result<Self, LearnerError> {
+    fn start(
+        mut folder: Claim,
+        mut options: Options,
+        corrections: Arc<[History]>,
+    ) -> Result<Self, LearnerError> {
         folder.id().clone_into(&mut options.spec.id);
         let spec = &options.spec;
         let builder = understudy_agents::builder(spec.algo).map_err(LearnerError::Algorithm)?;
         let compute =
             builder.open_device(options.device, spec, spec.settings.learner.batch_size)?;
         let setup = Setup::new(spec, options.demos.clone(), &compute.on_every_core())?;
+        let setup = Setup { corrections, ..setup };
         let resumed =
             folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {
                 let counters: Counters =
@@ -280,7 +293,11 @@ impl Service {
         self.save()?;
         self.record_progress();
         self.progress().log();
-        self.metrics_log.append(&Record::End(Outcome { ledger: self.counters, stopped_by }));
+        self.metrics_log.append(&Record::End {
+            outcome: Outcome { ledger: self.counters, stopped_by },
+            demo_return: self.options.demo_return,
+            selection: self.selection(),
+        });
         Ok(stopped_by)
     }
 

@@ -30,6 +30,9 @@ pub(crate) struct Setup {
     pub(crate) builder: &'static dyn Builder,
     pub(crate) table: TableSpec,
     pub(crate) demos: Arc<[History]>,
+    /// Corrections are only cloned. No reward or distance reads them, because an expert would not
+    /// have reached their states.
+    pub(crate) corrections: Arc<[History]>,
     pub(crate) compute: Compute,
 }
 
@@ -72,12 +75,22 @@ impl Setup {
     ) -> Result<Self, LearnerError> {
         let builder = understudy_agents::builder(spec.algo).map_err(LearnerError::Algorithm)?;
         let table = builder.table(spec);
-        Ok(Self { spec: Arc::new(spec.clone()), builder, table, demos, compute: compute.clone() })
+        let spec = Arc::new(spec.clone());
+        Ok(Self {
+            spec,
+            builder,
+            table,
+            demos,
+            corrections: Arc::default(),
+            compute: compute.clone(),
+        })
     }
 
     /// Describes the cloning that comes first in this run.
     pub(crate) fn for_cloning(&self) -> Result<Self, LearnerError> {
-        Self::new(&clone_spec(&self.spec, &self.demos), self.demos.clone(), &self.compute)
+        let spec = clone_spec(&self.spec, &self.demos);
+        let setup = Self::new(&spec, self.demos.clone(), &self.compute)?;
+        Ok(Self { corrections: self.corrections.clone(), ..setup })
     }
 }
 
@@ -112,10 +125,11 @@ impl Trainer {
     }
 
     fn new(setup: &Setup, encoder: Encoder, start: Option<&Archive>) -> Result<Self, ArchiveError> {
-        let Setup { spec, builder, table, demos, compute } = setup;
+        let Setup { spec, builder, table, demos, corrections, compute } = setup;
         let random = &mut random_stream(&[spec.seed, INITIAL_WEIGHTS]);
         let [training_demos, held_out_demos] =
             DemoSampler::split(demos, builder.held_out(&spec.settings), table.stride);
+        let training_demos = training_demos.with_corrections(corrections);
         let learner = builder.learner(
             LearnerSetup { spec, encoder: &encoder, compute, start, demos: &training_demos },
             random,

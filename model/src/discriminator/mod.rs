@@ -9,8 +9,9 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use rand::RngExt;
 use understudy_common::settings::{DiscriminatorKind, ImitationSettings};
-use understudy_common::{Batch, Column, Done, History, Random, RunSpec, Window};
+use understudy_common::{Batch, Column, Done, History, Random, RunSpec, Spaces, Window};
 
+pub(crate) use self::reward::CLASSIC_FLOOR;
 use self::reward::{halved, reward};
 use crate::layers::lstm::{self, PaddedSequences};
 use crate::{Encoder, Mlp, MlpConfig, Module, ModuleConfig, to_vec};
@@ -27,9 +28,9 @@ const SCORED_AT_ONCE: usize = 256;
 #[derive(Clone, Debug)]
 pub struct DiscriminatorModel {
     head: Mlp,
-    lstm: Option<Mlp>,
+    pub(crate) lstm: Option<Mlp>,
     settings: Arc<ImitationSettings>,
-    encoder: Arc<Encoder>,
+    pub(crate) encoder: Arc<Encoder>,
 }
 
 /// The discriminator's encoded inputs, with a row for each step to classify.
@@ -115,6 +116,12 @@ impl DiscriminatorModel {
             self.rewards(&batch, &indices).0
         });
         stretches.collect()
+    }
+
+    /// Returns the reward of the absorbing state.
+    pub fn absorbing_reward(&self, spaces: &Spaces) -> f32 {
+        let window = Window { context: self.settings.context(), steps: 1 };
+        self.rewards(&Batch::new(&History::new(spaces), window, 0), &[]).1
     }
 
     /// Encodes a training batch: each window's first step, and an absorbing row for each of those

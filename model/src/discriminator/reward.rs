@@ -5,7 +5,7 @@ use std::f32::consts::LN_2;
 use understudy_common::settings::RewardForm;
 
 /// This floor under 1 - D keeps the classic reward below 18.43.
-const CLASSIC_FLOOR: f64 = 1e-8;
+pub(crate) const CLASSIC_FLOOR: f64 = 1e-8;
 
 pub(crate) fn reward(form: RewardForm, logit: f32) -> f32 {
     match form {

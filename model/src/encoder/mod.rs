@@ -17,7 +17,7 @@ const DEVIATION: &str = "normalizer.std";
 pub struct Encoder {
     /// Only the parts that the run's networks read are here.
     observation: Vec<Part>,
-    action: Vec<Part>,
+    pub(crate) action: Vec<Part>,
     pub(crate) units: Option<UnitList>,
 }
 
@@ -35,9 +35,9 @@ pub enum Coverage {
 pub(crate) struct Part {
     pub(crate) column: usize,
     /// The values of a part that is encoded one-hot.
-    branches: Vec<Branch>,
+    pub(crate) branches: Vec<Branch>,
     /// A coordinate also sets the features below its own, so that near points look alike.
-    is_coordinate: bool,
+    pub(crate) is_coordinate: bool,
     pub(crate) centre: Vec<f32>,
     pub(crate) spread: Vec<f32>,
     /// The features of floating-point values are clipped to this size, which may be infinite.

@@ -164,8 +164,11 @@ impl Graph {
     }
 
     pub(crate) fn integers(&mut self, values: impl IntoIterator<Item = usize>) -> String {
-        let values: Vec<i64> = values.into_iter().map(|value| value as i64).collect();
-        self.constant(Type::Int64, &[values.len()], bytemuck::cast_slice(&values))
+        self.signed_integers(&Vec::from_iter(values.into_iter().map(|value| value as i64)))
+    }
+
+    pub(crate) fn signed_integers(&mut self, values: &[i64]) -> String {
+        self.constant(Type::Int64, &[values.len()], bytemuck::cast_slice(values))
     }
 
     pub(crate) fn apply(&mut self, operator: &str, inputs: &[&String]) -> String {
@@ -250,8 +253,8 @@ impl Graph {
         self.outputs.push(Port::new(name, element, BATCH, shape));
     }
 
-    pub(crate) fn into_file(mut self) -> Vec<u8> {
-        "policy".clone_into(&mut self.name);
+    pub(crate) fn into_file(mut self, name: &str) -> Vec<u8> {
+        name.clone_into(&mut self.name);
         let producer_name = "understudy".to_owned();
         let opset = Some(Opset { version: OPSET });
         Model { ir_version: IR_VERSION, producer_name, graph: Some(self), opset }.encode_to_vec()

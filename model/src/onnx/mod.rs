@@ -3,6 +3,7 @@
 mod graph;
 mod layers;
 mod observations;
+mod reward;
 mod torso;
 
 use std::ops::Range;
@@ -12,6 +13,7 @@ use understudy_common::{RunSpec, Space, Spaces};
 pub(crate) use self::graph::{Graph, Type};
 pub(crate) use self::layers::{masked, network};
 use self::observations::shape;
+pub use self::reward::reward_to_onnx;
 use self::torso::{TorsoValues, UnitValues};
 use crate::{Archive, ArchiveError, Compute, Encoder, GaussianNoise, Mlp, POLICY, PolicyModel};
 
@@ -71,7 +73,7 @@ pub fn to_onnx(spec: &RunSpec, policy: &Archive) -> Result<Vec<u8>, ArchiveError
         let next = graph.side_by_side(&state);
         graph.output("next_memory", &next, Type::Float, &[spec.memory_width()]);
     }
-    Ok(file.into_file())
+    Ok(file.into_file("policy"))
 }
 
 /// Adds the output `action`. That of several parts is one row with each in turn, which is of floats

@@ -31,7 +31,7 @@ pub(super) fn export(
     let mut joined = Vec::new();
     for (column, suffix, part) in spec.inputs() {
         if !encoder.units.is_some_and(|list| list.holds(column)) {
-            let raw = input(graph, &suffix, part);
+            let raw = input(graph, &format!("observation{suffix}"), part);
             joined.push(normalized(graph, &raw, encoder.part(column)));
         }
     }
@@ -70,8 +70,8 @@ impl UnitValues {
         encoder: &Encoder,
     ) -> Self {
         let parts = spec.spaces.observation.parts();
-        let [vectors, flags] =
-            [list.vectors, list.mask].map(|part| input(graph, &parts[part].0, parts[part].1));
+        let [vectors, flags] = [list.vectors, list.mask]
+            .map(|part| input(graph, &format!("observation{}", parts[part].0), parts[part].1));
         let flags = graph.reshape(&flags, &[list.slots, 1]);
         let held = graph.cast(&flags, Type::Bool);
         let zero = graph.floats(&[], &[0.0]);

@@ -147,7 +147,7 @@ fn unfused_adam(step: AdamStep, state: [Tensor<1>; 3], gradient: Tensor<1>) -> [
 mod tests {
     use burn::module::Param;
     use burn::nn::Linear;
-    use burn::optim::{AdamConfig, GradientsParams};
+    use burn_optim::{AdamConfig, GradientsParams};
     use understudy_common::random_stream;
 
     use super::*;

@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 import gymnasium
+from understudy_function import call_function, register_from_caller
 from understudy_seats import SeatedEnv
 from understudy_spaces import Refusal
 from understudy_vector import is_vector
@@ -42,12 +43,12 @@ class Maker:
             for prefix, package in PACKAGES.items():
                 if self.name.startswith(prefix):
                     getattr(import_package(package), "register_envs", lambda: None)()
+            register_from_caller(self.name)
 
     def make(self, count: int) -> Any:
         """One copy or, where copies come only in batches, a vector environment with `count`."""
-        makers = {"gym": self.gym, "pettingzoo": self.pettingzoo, "envpool": self.envpool}
         try:
-            env = makers[self.library](count)
+            env = getattr(self, self.library)(count)
         except TypeError as error:
             if not self.kwargs:
                 raise
@@ -57,7 +58,10 @@ class Maker:
             raise Refusal(f"it did not take the arguments {self.kwargs}. {advice}") from error
         for wrapper in self.wrappers:
             env = wrap(env, **wrapper)
-        return SeatedEnv(env, self.kwargs.get(LIMIT)) if self.library == "pettingzoo" else env
+        has_seats = self.library == "pettingzoo" or (
+            self.library == "python" and hasattr(env, "possible_agents")
+        )
+        return SeatedEnv(env, self.kwargs.get(LIMIT)) if has_seats else env
 
     def gym(self, count: int) -> Any:
         errors = gymnasium.error
@@ -92,6 +96,12 @@ class Maker:
         if not hasattr(pettingzoo, "make"):
             raise Refusal("this PettingZoo has no registry. Upgrade it, or name the module")
         return pettingzoo.make("parallel", self.name, **kwargs)
+
+    def python(self, _: int) -> Any:
+        env = call_function({key: value for key, value in self.kwargs.items() if key != LIMIT})
+        if self.time_limit is None or is_vector(env) or hasattr(env, "possible_agents"):
+            return env
+        return gymnasium.wrappers.TimeLimit(env, self.time_limit)
 
     def envpool(self, count: int) -> Any:
         # A pool is seeded only here, and each actor's must differ.

@@ -1,0 +1,36 @@
+from os import PathLike
+from typing import final
+
+VERSION: str
+
+class Error(Exception): ...
+
+@final
+class State: ...
+
+@final
+class Predictor:
+    def __new__(
+        cls, run: str | PathLike[str], policy: str, device: str, seed: int
+    ) -> Predictor: ...
+    def describe(self) -> str: ...
+    def predict(
+        self,
+        observations: list[bytes],
+        masks: bytes,
+        starts: bytes,
+        state: State | None,
+        deterministic: bool,
+    ) -> tuple[list[bytearray], State | None]: ...
+
+@final
+class LearnedReward:
+    def __new__(cls, run: str | PathLike[str], policy: str) -> LearnedReward: ...
+    def describe(self) -> str: ...
+    def score(
+        self, observations: list[bytes], actions: list[bytes] | None, masks: bytes
+    ) -> list[float]: ...
+    def is_success(self, observation: list[bytes]) -> bool: ...
+
+def run_command(arguments: list[str], python: str, script: str) -> int: ...
+def is_built_in(id: str) -> bool: ...

@@ -1,0 +1,87 @@
+"""Trains with the same processes as `understudy train`."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from understudy import _command
+from understudy._demos import as_paths
+from understudy._environment import Environment, resolve
+from understudy._flags import flag, set_flags
+from understudy._progress import ProgressBar
+from understudy._run import PathLike, Run
+
+# These settings are flags but no config keys.
+FLAGS = ("allow_module", "log", "metrics", "resume")
+
+
+def train(
+    env: Environment | None = None,
+    demos: Any = None,
+    out: PathLike | None = None,
+    *,
+    corrections: Any = None,
+    seeds: Sequence[int] | None = None,
+    config: PathLike | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Trains a policy, and returns its run. Ctrl-C saves the run before it is raised.
+
+    Args:
+        env: An id, or a function that makes a new environment at each call. It may be left out if
+            the run to resume, `config` or a Minari dataset names an id.
+        demos: A path, a Minari dataset, a dict of arrays, or a list of those. Without any, the run
+            learns from the environment's reward.
+        out: The run's folder, by default a new one under `runs`.
+        corrections: An expert's actions in states that a policy reached, in any form of `demos`.
+        seeds: Trains once with each, in folders within `out`.
+        config: A TOML file, which the other arguments override.
+        progress: Whether to show a progress bar.
+        settings: The flags' names, such as `steps`, `time`, `algo`, `seed` and `resume`, and any
+            section of the config as a dict, such as `learner={"discount": 0.99}`.
+    """
+    name, function = (None, None) if env is None else resolve(env)
+    if function is None and env is None and isinstance(out, Run):
+        function = out.function
+    folder = Path(out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    flags = flag("env", name) + flag("out", folder)
+    for key, given in (("demos", demos), ("corrections", corrections)):
+        flags += [] if given is None else flag(key, as_paths(given, folder / key))
+    seeds = None if seeds is None else [int(seed) for seed in seeds]
+    flags += flag("seeds", seeds) + flags_for(settings)
+    flags += [] if config is None else ["--", os.fspath(config)]
+
+    folders = [folder / f"seed-{seed}" for seed in seeds] if seeds else [folder]
+    bar = ProgressBar(folders, progress)
+    try:
+        result = _command.run(["train", *flags], function, bar)
+    except KeyboardInterrupt:
+        bar.clear()
+        if (folders[0] / "run.json").exists():
+            print(f"Saved in {folder}; resume=True continues it", file=sys.stderr)
+        raise
+    except Exception:
+        bar.clear()
+        raise
+    bar.finish()
+    run = Run(folder, function)
+    run.result = result
+    for own in result.get("runs", ()):
+        run.runs.append(Run(own["out"], function))
+        run.runs[-1].result = own
+    return run
+
+
+def flags_for(settings: dict[str, Any]) -> list[str]:
+    """`set` takes the flag's own `KEY=VALUE` texts, or a dict of keys."""
+    flags = [each for name in FLAGS for each in flag(name, settings.pop(name, None))]
+    given = settings.pop("set", None)
+    flags += set_flags(given) if isinstance(given, Mapping) else flag("set", given)
+    return [*flags, *set_flags(settings)]
