@@ -62,8 +62,14 @@ impl Predictor {
         let observations = arrays::columns(&self.policy.spec().spaces.observation, &observations)?;
         let rows = starts.len();
         let masks = match masks.len().checked_div(rows) {
-            Some(width @ 1..) => Column::new(width, masks.to_vec()),
-            _ => Column::default(),
+            _ if masks.is_empty() => Column::default(),
+            Some(width) if width * rows == masks.len() => Column::new(width, masks.to_vec()),
+            _ => {
+                return Err(failure(format!(
+                    "the mask has {} flags for {rows} observations",
+                    masks.len()
+                )));
+            }
         };
         if let Some(State(states)) = state.filter(|state| state.0.len() != rows) {
             let count = states.len();

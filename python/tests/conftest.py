@@ -1,6 +1,6 @@
 import gymnasium
 import pytest
-from support import DEMOS
+from support import DEMOS, MODULES
 
 import understudy
 
@@ -9,6 +9,7 @@ import understudy
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("UNDERSTUDY_PYTHON", raising=False)
+    monkeypatch.setenv("PYTHONPATH", ":".join(MODULES))
 
 
 @pytest.fixture(scope="session")

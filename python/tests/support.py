@@ -11,7 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 DEMOS = ROOT / "examples/demos"
 COMMAND = Path(sys.executable).with_name("understudy")
 FIXTURES = ["envs/tests/fixtures", "cli/tests/fixtures", "examples/structured", "examples/gamepad"]
-sys.path += [str(ROOT / folder) for folder in FIXTURES]
+MODULES = [str(ROOT / folder) for folder in FIXTURES]
+sys.path += MODULES
 
 
 def command(*words, stdin=None, check=True):

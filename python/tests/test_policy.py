@@ -110,7 +110,7 @@ def test_a_state_can_be_used_twice_and_only_for_its_own_batch():
         ({"observation": np.zeros(4), "episode_start": [1, 0]}, "2 flags for 1"),
         ({"observation": np.zeros(4), "action_masks": [0, 0]}, "allows no action"),
         ({"observation": np.zeros(4), "action_masks": [1, 1, 0]}, "must be 2 booleans"),
-        ({"observation": np.zeros((3, 4)), "action_masks": [1, 0]}, "must be 2 booleans"),
+        ({"observation": np.zeros((3, 4)), "action_masks": [1, 0]}, "2 flags for 3"),
     ],
 )
 def test_a_wrong_argument_is_named(pole, arguments, message):

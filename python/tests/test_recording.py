@@ -87,7 +87,7 @@ def test_corrections_mend_a_policy_that_only_ever_saw_one_action(algo):
         play(env, lambda seen, _: balance(seen), 10)
     demos = dict(np.load("demos.npz"))
     demos["weights"] = 0.05 * (demos["actions"] == 0)
-    # The discriminator and the critic are kept out of it, so only corrections can teach the rest.
+    # Cloning outweighs the critic, so only corrections can teach the other action.
     settings = (
         {"steps": 40_000}
         if algo == "bc"

@@ -86,7 +86,8 @@ def test_every_form_of_the_reward_agrees_with_score(kind):
     if kind == "functions":
         return
     _, seen, infos, actions, outcomes = zip(*steps[: starts[1]], strict=True)
-    observations = batched(recorder.observation_space, [*seen, outcomes[-1][0]])
+    space = recorder.observation_space
+    observations = batched(space, [*seen, outcomes[-1][0]])
     masks = [info.get("action_mask") for info in (*infos, outcomes[-1][4])]
     whole = reward.episode(observations, batched(recorder.action_space, actions), masks)
     np.testing.assert_allclose(whole, paid[: starts[1]], atol=1e-4)
@@ -95,7 +96,8 @@ def test_every_form_of_the_reward_agrees_with_score(kind):
             reward(seen[0], actions[0])
     else:
         assert reward(seen[0], actions[0], outcomes[0][0]) == pytest.approx(paid[0], abs=1e-4)
-        each = reward(observations[:-1], np.array(actions), observations[1:])
+        before, after = (batched(space, each) for each in (seen, [step[0] for step in outcomes]))
+        each = reward(before, np.array(actions), after)
         np.testing.assert_allclose(each, whole, atol=1e-4)
 
 

@@ -20,8 +20,8 @@ FORMS = (
     "a path, a Minari dataset, a dict of arrays such as {'observations': ..., 'actions': ...},"
     " or a list of those"
 )
-# Minari's and imitation's episodes carry these, and training reads neither.
-SKIPPED = ("id", "infos")
+# The episodes of Minari and `imitation` have these fields, which hold no value for each step.
+SKIPPED = ("id", "infos", "terminal")
 
 
 def as_paths(demos: Any, folder: Path) -> list[Path]:
@@ -62,11 +62,12 @@ def named_arrays(table: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     if is_pair(table):
         table = {"observations": table[0], "actions": table[1]}
     elif dataclasses.is_dataclass(table):
-        table = {field.name: getattr(table, field.name) for field in dataclasses.fields(table)}
+        fields = (field.name for field in dataclasses.fields(table))
+        table = {name: getattr(table, name) for name in fields if name not in SKIPPED}
     elif not is_table(table):
         raise Error(f"demonstrations must be {FORMS}, but one is {reprlib.repr(table)}")
     for name in table.keys():  # noqa: SIM118, as a data frame is no mapping.
-        if name not in SKIPPED and table[name] is not None:
+        if table[name] is not None:
             yield from parts(str(name), table[name])
 
 

@@ -31,23 +31,19 @@ class Array:
     def encode(self, value: Any) -> tuple[bytes, int | None]:
         """The bytes of this part of `value`, and its number of rows if it is a batch."""
         try:
+            part = value
             for key in self.keys:
-                value = value[key]
-            array = np.asarray(value)
+                part = part[key]
+            array = np.asarray(part)
         except (LookupError, TypeError, ValueError):
-            raise Error(
-                f"{self.name} is missing, or is no array, in {reprlib.repr(value)}"
-            ) from None
+            raise self.refusal(value) from None
         if array.dtype is not self.dtype:
             array = self.cast(array, value)
         return array.tobytes(), self.rows(array.shape)
 
     def cast(self, array: NDArray[Any], value: Any) -> NDArray[Any]:
         if array.dtype.kind not in "biuf":
-            raise Error(
-                f"{self.name} is {reprlib.repr(value)}, but should be numbers. If that came from"
-                " `reset`, it is a pair: write `observation, info = env.reset()`"
-            )
+            raise self.refusal(value)
         if self.dtype.kind == "f":
             return array.astype(self.dtype)
         with np.errstate(invalid="ignore"):
@@ -55,6 +51,11 @@ class Array:
         if (cast != array).any():
             raise Error(f"{self.name} holds {array[cast != array][0]}, which is no {self.dtype}")
         return cast
+
+    def refusal(self, value: Any) -> Error:
+        is_pair = isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], dict)
+        advice = ". Write `observation, info = env.reset()`" if is_pair else ""
+        return Error(f"{self.name} should be numbers, but was given {reprlib.repr(value)}{advice}")
 
     def rows(self, shape: tuple[int, ...]) -> int | None:
         if shape == self.shape:
