@@ -110,6 +110,17 @@ impl dyn Builder {
         self.name().to_owned().try_into().expect("a registered name is well formed")
     }
 
+    /// Opens the device for a run's updates, in which each window may be a whole sequence.
+    pub fn open_training_device(
+        &self,
+        choice: DeviceChoice,
+        spec: &RunSpec,
+    ) -> Result<Compute, DeviceError> {
+        let learner = &spec.settings.learner;
+        let rows = learner.batch_size * self.table(spec).stride;
+        Ok(self.open_device(choice, spec, rows)?.on_cores(learner.cores))
+    }
+
     /// Opens the device for passing `rows` rows at a time through a run's policy.
     pub fn open_device(
         &self,

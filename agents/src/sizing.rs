@@ -29,7 +29,7 @@ pub struct MemoryNeeds {
     pub actor_slices: usize,
     /// One slice, which cannot be sent in pieces.
     pub slice: usize,
-    /// The replay table when the run ends. A queue, which is drained, counts as empty.
+    /// The replay table when the run ends, if its pictures do not compress. A queue, which is drained, counts as empty.
     pub table: usize,
 }
 

@@ -413,11 +413,17 @@ pub(crate) enum Bench {
     Update {
         #[arg(long, value_name = "NAME", default_value = "dqn")]
         algo: String,
-        /// The width of both hidden layers
+        /// The width of the hidden layers
         #[arg(long, value_name = "H", default_value_t = 64)]
         hidden: usize,
         #[arg(long, value_name = "B", default_value_t = 128)]
         batch: usize,
+        /// How many hidden layers
+        #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
+        layers: usize,
+        /// Observe 4 x 84 x 84 bytes, through convolutions with these filters
+        #[arg(long, value_name = "F,F", value_delimiter = ',')]
+        pixels: Vec<usize>,
         /// Include the discriminator's training and rewards
         #[arg(long)]
         imitate: bool,

@@ -12,7 +12,7 @@ use tracing::{info, warn};
 
 use crate::arguments::{Common, LogFormat};
 use crate::memory::Roles;
-use crate::{Plan, Program, Report};
+use crate::{DeviceChoice, Plan, Program, Report};
 
 const POLL: Duration = Duration::from_millis(5);
 /// Actors exit first at a run's ordinary end, and this pause keeps them from being restarted then.
@@ -61,8 +61,13 @@ pub(crate) fn supervise(
         actors: Vec::new(),
         replay,
     };
+    // Actors would compete with the learner for its GPU, so they take it only when it is named.
+    let actors_device = match config.device()? {
+        DeviceChoice::Auto => DeviceChoice::Cpu,
+        named => named,
+    };
     for _ in 0..config.actors {
-        let mut flags = vec![replay_flag.clone(), format!("--device={}", config.device)];
+        let mut flags = vec![replay_flag.clone(), format!("--device={actors_device}")];
         let env = config.env_spec()?;
         flags.extend(env.modules().iter().map(|module| format!("--allow-module={module}")));
         cluster.actors.push(Role::start("actor", flags, launcher)?);

@@ -103,12 +103,11 @@ impl Trials<'_> {
         let spec = Arc::new(clone_spec(&run, &self.plan.demos));
         let settings = &spec.settings;
         let builder = understudy_agents::builder(spec.algo).map_err(anyhow::Error::msg)?;
-        let compute =
-            builder.open_device(trial.config.device()?, &spec, settings.learner.batch_size)?;
+        let compute = builder.open_training_device(trial.config.device()?, &spec)?;
         let weights = understudy_learner::train_offline(
             &spec,
             self.plan.demos.clone(),
-            &compute.on_every_core(),
+            &compute,
             trial.updates,
             || self.check().is_err(),
         )?;

@@ -1,4 +1,4 @@
-//! Frames: a 4-byte big-endian length, then that many bytes of MessagePack.
+//! Frames: a 4-byte big-endian length, then that many bytes of MessagePack, which may be compressed.
 
 use std::io;
 use std::time::Duration;
@@ -10,13 +10,15 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 use tokio_util::codec::{Decoder, LengthDelimitedCodec};
 
+use crate::compression::decompress;
+
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
 /// Each side sends something at least this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A peer that sends nothing for this long is taken for dead.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 const MAX_NESTING: usize = 64;
-const HEADER_BYTES: usize = 4;
+pub(crate) const HEADER_BYTES: usize = 4;
 const READ_BYTES: usize = 16 << 10;
 
 /// Why a frame could not be encoded or read.
@@ -59,11 +61,22 @@ pub struct FrameReader<R> {
     source: R,
     codec: LengthDelimitedCodec,
     buffer: BytesMut,
+    has_read_compressed: bool,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     pub fn new(source: R) -> Self {
-        Self { source, codec: LengthDelimitedCodec::new(), buffer: BytesMut::new() }
+        Self {
+            source,
+            codec: LengthDelimitedCodec::new(),
+            buffer: BytesMut::new(),
+            has_read_compressed: false,
+        }
+    }
+
+    /// Whether the peer has sent a compressed frame, which shows that it reads them too.
+    pub(crate) fn has_read_compressed(&self) -> bool {
+        self.has_read_compressed
     }
 
     pub fn into_source(self) -> R {
@@ -77,7 +90,9 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         loop {
             let frame = self.codec.decode(&mut self.buffer);
             if let Some(frame) = frame.map_err(|_| FrameError::TooLong(max_bytes))? {
-                return Ok(decode(&frame)?);
+                let plain = decompress(&frame, max_bytes)?;
+                self.has_read_compressed |= plain.is_some();
+                return Ok(decode(plain.as_deref().unwrap_or(&frame))?);
             }
             self.buffer.reserve(READ_BYTES);
             // The limit is on silence, not on the frame, so a slow link can carry a large one.

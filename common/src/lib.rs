@@ -6,6 +6,7 @@ mod batch;
 mod branches;
 mod calls;
 mod column;
+pub mod compression;
 mod figure;
 pub mod frame;
 mod history;

@@ -12,8 +12,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{info, warn};
 
 use crate::access::{Address, Servers, Stream};
+use crate::compression::Compressor;
 use crate::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES};
-use crate::message::{Hello, PROTOCOL_VERSION, Reply, Request, Role};
+use crate::message::{Greeting, Hello, PROTOCOL_VERSION, Reply, Request, Role};
 
 const QUEUE: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_millis(20);
@@ -216,7 +217,7 @@ impl Client {
         let (reader, mut writer) = tokio::io::split(stream);
         let token = self.servers.token.clone();
         let hello = Hello { protocol: PROTOCOL_VERSION, token, role: self.role };
-        write(&mut writer, &frame::encode(&hello)?).await?;
+        write(&mut writer, &frame::encode(&Greeting { hello, reads_compressed: true })?).await?;
         let mut reader = FrameReader::new(reader);
         receive(&mut reader, address).await?;
         Ok((reader, writer))
@@ -229,6 +230,7 @@ impl Client {
     ) -> Result<Infallible, Interruption> {
         let (outbox, mut requests) = mpsc::channel(QUEUE);
         self.deliver(Event::Connected(Outbox(Some(outbox.clone())))).await;
+        let mut compressor = reader.has_read_compressed().then(Compressor::default);
         let reading = async {
             loop {
                 match receive(&mut reader, address).await? {
@@ -240,8 +242,11 @@ impl Client {
         let writing = async {
             loop {
                 let request = timeout(HEARTBEAT, requests.recv()).await.ok().flatten();
-                let frame = frame::encode(&request.unwrap_or(Request::Heartbeat))
+                let mut frame = frame::encode(&request.unwrap_or(Request::Heartbeat))
                     .map_err(|error| Interruption::Failed(LinkError::Unsendable(error)))?;
+                if let Some(compressor) = &mut compressor {
+                    frame = compressor.apply(frame);
+                }
                 if write(&mut writer, &frame).await.is_err() {
                     // Replay's last reply may say why, so the reader reports the loss.
                     requests.close();

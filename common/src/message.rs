@@ -22,6 +22,16 @@ pub struct Hello {
     pub role: Role,
 }
 
+/// A [`Hello`] with the fields that were added after the first release.
+#[derive(Serialize, Deserialize)]
+pub struct Greeting {
+    #[serde(flatten)]
+    pub hello: Hello,
+    /// A server that also reads compressed frames answers with one.
+    #[serde(default)]
+    pub reads_compressed: bool,
+}
+
 /// The kind of client, which decides the requests that it may send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -7,7 +7,9 @@ use pulp::Arch;
 
 use crate::Kernel;
 use crate::activations::exp;
-use crate::matmul::{Epilogue, Left, matmul, transpose};
+use crate::factors::Left;
+use crate::matmul::{Epilogue, matmul};
+use crate::transpose::transpose;
 
 /// Queries are padded to a multiple of this, the widest vector.
 const LANES: usize = 16;

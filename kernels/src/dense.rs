@@ -10,8 +10,10 @@ use std::sync::Arc;
 
 use pulp::Arch;
 
-use crate::matmul::{Epilogue, Left, matmul, transpose};
+use crate::factors::Left;
+use crate::matmul::{Epilogue, extend_with_product, matmul};
 use crate::reduce::add_to;
+use crate::transpose::transpose;
 use crate::{Kernel, parallel};
 
 /// A core does this many multiply-adds in about a tenth of a millisecond, which repays a handover.
@@ -19,6 +21,10 @@ const THREAD_WORTHY_WORK: usize = 4_000_000;
 /// Each block has its own gradient of every parameter, so a block must not be thin.
 const MIN_BLOCK_ROWS: usize = 128;
 const MAX_BLOCK_ROWS: usize = 256;
+/// A network with more parameters than this takes a batch in a few tall blocks, whose products are
+/// shared among the cores, because its gradient would not fit in the cache even once.
+const WIDE_PARAMETERS: usize = 500_000;
+const WIDE_BLOCK_ROWS: usize = 1_024;
 /// Results narrower than this waste most of each vector, so they are computed transposed.
 const NARROW: usize = 8;
 
@@ -29,8 +35,8 @@ pub struct Dense {
     /// The layers' parameters lie one after another, from the start of the first operand.
     pub layers: Arc<[Layer]>,
     pub quantity: Quantity,
-    /// Whether row blocks may go to other cores.
-    pub parallel: bool,
+    /// The number of cores that a pass may use.
+    pub cores: usize,
 }
 
 /// A weight of `[inputs, outputs]` and then a bias, from `start` in the flat parameters.
@@ -70,7 +76,7 @@ impl Kernel for Dense {
 
     fn forward(&self, parameters: &[f32], input: &[f32]) -> (Vec<f32>, Self::Trace) {
         let blocks = self.row_blocks(input, self.inputs());
-        let passes = self.map_blocks(blocks, |block| self.forward_block(parameters, block));
+        let passes = self.map_blocks(blocks, |own, block| own.forward_block(parameters, block));
         let (outputs, traces): (Vec<_>, _) = passes.into_iter().unzip();
         (outputs.into_iter().reduce(concatenate).unwrap_or_default(), traces)
     }
@@ -86,13 +92,16 @@ impl Kernel for Dense {
         let inputs = self.row_blocks(input, self.inputs());
         let upstreams = self.row_blocks(upstream, self.width());
         let blocks = inputs.zip(upstreams).zip(traces);
-        let passes = self.map_blocks(blocks, |((input, upstream), trace)| match self.quantity {
-            Quantity::Output => self.backward_output(parameters, input, &trace, upstream, wanted),
-            Quantity::InputGradient => {
-                let at_parameters = self.backward_input_gradient(parameters, &trace, upstream);
-                [Some(at_parameters), wanted[1].then(|| vec![0.0; input.len()])]
-            }
-        });
+        let passes =
+            self.map_blocks(blocks, |own, ((input, upstream), trace)| match self.quantity {
+                Quantity::Output => {
+                    own.backward_output(parameters, input, &trace, upstream, wanted)
+                }
+                Quantity::InputGradient => {
+                    let at_parameters = own.backward_input_gradient(parameters, &trace, upstream);
+                    [Some(at_parameters), wanted[1].then(|| vec![0.0; input.len()])]
+                }
+            });
         let (at_parameters, at_input): (Vec<_>, Vec<_>) =
             passes.into_iter().map(Into::into).unzip();
         [
@@ -103,7 +112,7 @@ impl Kernel for Dense {
 }
 
 impl Dense {
-    fn inputs(&self) -> usize {
+    pub(crate) fn inputs(&self) -> usize {
         self.layers[0].inputs
     }
 
@@ -111,28 +120,33 @@ impl Dense {
         self.layers.last().expect("a network has a layer")
     }
 
-    /// Returns the work for one row, which is one multiply-add for each parameter.
-    fn multiply_adds(&self) -> usize {
+    /// This is also the number of multiply-adds for one row.
+    pub(crate) fn parameter_count(&self) -> usize {
         self.last_layer().bias().end
     }
 
     fn row_blocks<'a>(&self, matrix: &'a [f32], width: usize) -> Chunks<'a, f32> {
-        let rows = THREAD_WORTHY_WORK / self.multiply_adds();
-        matrix.chunks(rows.clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS) * width)
+        let rows = match self.parameter_count() {
+            WIDE_PARAMETERS.. => WIDE_BLOCK_ROWS,
+            count => (THREAD_WORTHY_WORK / count).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS),
+        };
+        matrix.chunks(rows * width)
     }
 
-    /// Runs `pass` on each block, on several cores if the blocks are worth handing over.
+    /// Runs `pass` on each block, on several cores if the blocks are worth handing over. It is given
+    /// this network with the block's own share of the cores.
     fn map_blocks<T: Send, R: Send>(
         &self,
         blocks: impl Iterator<Item = T>,
-        pass: impl Fn(T) -> R + Sync,
+        pass: impl Fn(&Self, T) -> R + Sync,
     ) -> Vec<R> {
-        let is_large = MAX_BLOCK_ROWS * self.multiply_adds() >= THREAD_WORTHY_WORK;
-        if self.parallel && is_large {
-            parallel::map(blocks.collect(), pass)
-        } else {
-            blocks.map(pass).collect()
+        let is_large = MAX_BLOCK_ROWS * self.parameter_count() >= THREAD_WORTHY_WORK;
+        if self.cores == 1 || !is_large {
+            return blocks.map(|block| pass(self, block)).collect();
         }
+        let blocks = Vec::from_iter(blocks);
+        let own = Self { cores: self.cores.div_ceil(blocks.len().max(1)), ..self.clone() };
+        parallel::map(blocks, |block| pass(&own, block))
     }
 
     fn forward_block(&self, parameters: &[f32], input: &[f32]) -> (Vec<f32>, BlockTrace) {
@@ -178,7 +192,7 @@ impl Dense {
             let inputs = [input].into_iter().chain(trace.hidden.iter().map(Vec::as_slice));
             let deltas = hidden_deltas.iter().map(Vec::as_slice).chain([upstream]);
             for ((layer, input), delta) in self.layers.iter().zip(inputs).zip(deltas) {
-                gradient.extend(self.weight_gradient(layer, input, delta));
+                self.push_weight_gradient(&mut gradient, layer, input, delta);
                 gradient.extend(matmul(self.arch, sum_rows, delta, layer.outputs, Epilogue::Plain));
             }
             gradient
@@ -203,7 +217,7 @@ impl Dense {
         let mut gradient = Vec::with_capacity(parameters.len());
         let mut carried = Cow::Borrowed(upstream);
         for (index, layer) in self.layers.iter().enumerate() {
-            gradient.extend(self.weight_gradient(layer, &carried, &trace.deltas[index]));
+            self.push_weight_gradient(&mut gradient, layer, &carried, &trace.deltas[index]);
             gradient.resize(layer.bias().end, 0.0);
             if let Some(mask) = trace.hidden.get(index) {
                 carried = self.linear(layer, parameters, &carried, Epilogue::ReluMask(mask)).into();
@@ -237,7 +251,7 @@ impl Dense {
         epilogue: Epilogue,
     ) -> Vec<f32> {
         let weight = &parameters[layer.weight()];
-        matmul(self.arch, Left::new(input, layer.inputs), weight, layer.outputs, epilogue)
+        self.product(Left::new(input, layer.inputs), weight, layer.outputs, epilogue)
     }
 
     /// Multiplies `delta` by the transpose of the layer's weight.
@@ -248,18 +262,50 @@ impl Dense {
         delta: &[f32],
         epilogue: Epilogue,
     ) -> Vec<f32> {
-        let weight = transpose(&parameters[layer.weight()], layer.outputs);
-        matmul(self.arch, Left::new(delta, layer.outputs), &weight, layer.inputs, epilogue)
+        let weight = &parameters[layer.weight()];
+        let rows = delta.len() / layer.outputs;
+        if rows < NARROW || 2 * rows * (layer.inputs + layer.outputs) > weight.len() {
+            let weight = transpose(weight, layer.outputs);
+            return self.product(Left::new(delta, layer.outputs), &weight, layer.inputs, epilogue);
+        }
+        // A short batch and its result are quicker to transpose than a wide weight.
+        let delta = transpose(delta, layer.outputs);
+        let product = self.product(Left::new(weight, layer.outputs), &delta, rows, Epilogue::Plain);
+        let mut product = transpose(&product, rows);
+        if let Epilogue::ReluMask(mask) = epilogue {
+            let pairs = product.iter_mut().zip(mask);
+            pairs.for_each(|(value, &mask)| *value = if mask > 0.0 { *value } else { 0.0 });
+        }
+        product
     }
 
-    fn weight_gradient(&self, layer: &Layer, input: &[f32], delta: &[f32]) -> Vec<f32> {
+    fn push_weight_gradient(
+        &self,
+        out: &mut Vec<f32>,
+        layer: &Layer,
+        input: &[f32],
+        delta: &[f32],
+    ) {
         if layer.outputs < NARROW {
             let left = Left::new(delta, layer.outputs).transposed();
-            let transposed = matmul(self.arch, left, input, layer.inputs, Epilogue::Plain);
-            return transpose(&transposed, layer.inputs);
+            let transposed = self.product(left, input, layer.inputs, Epilogue::Plain);
+            return out.extend(transpose(&transposed, layer.inputs));
         }
         let left = Left::new(input, layer.inputs).transposed();
-        matmul(self.arch, left, delta, layer.outputs, Epilogue::Plain)
+        extend_with_product(
+            out,
+            (self.arch, self.cores),
+            left,
+            delta,
+            layer.outputs,
+            Epilogue::Plain,
+        );
+    }
+
+    fn product(&self, left: Left, right: &[f32], width: usize, epilogue: Epilogue) -> Vec<f32> {
+        let mut out = Vec::new();
+        extend_with_product(&mut out, (self.arch, self.cores), left, right, width, epilogue);
+        out
     }
 }
 

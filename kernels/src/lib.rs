@@ -7,7 +7,9 @@
 mod activations;
 mod attention;
 mod conv2d;
+mod convnet;
 mod dense;
+mod factors;
 mod gaussian;
 mod lstm;
 mod matmul;
@@ -17,6 +19,7 @@ pub mod parallel;
 mod pointer;
 mod reduce;
 mod softmax;
+mod transpose;
 
 use std::fmt::Debug;
 
@@ -25,6 +28,7 @@ pub use pulp::Arch;
 pub use activations::{exp, larger};
 pub use attention::Attention;
 pub use conv2d::Conv2d;
+pub use convnet::{ConvNet, Tower};
 pub use dense::{Dense, Layer, Quantity};
 pub use gaussian::{LOG_STD_MIDDLE, LOG_STD_REACH, SquashedGaussian};
 pub use lstm::LstmCell;

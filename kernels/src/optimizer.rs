@@ -2,12 +2,16 @@
 
 use pulp::Arch;
 
+use crate::parallel;
+
 /// The decay rate of Adam's first moment.
 pub const BETA_1: f32 = 0.9;
 /// The decay rate of Adam's second moment.
 pub const BETA_2: f32 = 0.999;
 /// A dead unit's moments decay towards denormal numbers, which are many times slower.
 const NEGLIGIBLE: f32 = 1e-30;
+/// A job updates at least this many parameters, which takes about a tenth of a millisecond.
+const JOB_PARAMETERS: usize = 1 << 16;
 
 /// One Adam step's constants, with both bias corrections folded in.
 #[derive(Clone, Copy, Debug)]
@@ -20,14 +24,33 @@ pub struct AdamStep {
 
 /// Updates the parameters, and their first and second moments, by one step of AdamW.
 pub fn adam(
-    arch: Arch,
+    (arch, cores): (Arch, usize),
     step: AdamStep,
-    parameters: &mut [f32],
-    first: &mut [f32],
-    second: &mut [f32],
+    [parameters, first, second]: [&mut [f32]; 3],
     gradient: &[f32],
 ) {
     assert_eq!([first.len(), second.len(), gradient.len()], [parameters.len(); 3]);
+    let share = job_size(gradient.len(), cores);
+    let states =
+        parameters.chunks_mut(share).zip(first.chunks_mut(share)).zip(second.chunks_mut(share));
+    parallel::map(
+        states.zip(gradient.chunks(share)).collect(),
+        |(((parameters, first), second), gradient)| {
+            adam_job(arch, step, [parameters, first, second], gradient);
+        },
+    );
+}
+
+fn job_size(parameters: usize, cores: usize) -> usize {
+    parameters.div_ceil(cores.min(parameters / JOB_PARAMETERS).max(1)).max(1)
+}
+
+fn adam_job(
+    arch: Arch,
+    step: AdamStep,
+    [parameters, first, second]: [&mut [f32]; 3],
+    gradient: &[f32],
+) {
     arch.dispatch(
         #[inline(always)]
         move || {
@@ -46,14 +69,20 @@ pub fn adam(
 }
 
 /// Moves `target` a share `tau` of the way to `source`.
-pub fn polyak_update(arch: Arch, target: &mut [f32], source: &[f32], tau: f32) {
+pub fn polyak_update((arch, cores): (Arch, usize), target: &mut [f32], source: &[f32], tau: f32) {
     assert_eq!(target.len(), source.len());
-    arch.dispatch(
-        #[inline(always)]
-        move || {
-            for (target, source) in target.iter_mut().zip(source) {
-                *target += tau * (source - *target);
-            }
+    let share = job_size(source.len(), cores);
+    parallel::map(
+        target.chunks_mut(share).zip(source.chunks(share)).collect(),
+        |(target, source)| {
+            arch.dispatch(
+                #[inline(always)]
+                move || {
+                    for (target, source) in target.iter_mut().zip(source) {
+                        *target += tau * (source - *target);
+                    }
+                },
+            );
         },
     );
 }
@@ -70,7 +99,7 @@ mod tests {
             let mut first = [0.0, 1.0, 1e-31];
             let mut second = [0.0, 4.0, 1e-31];
             let step = AdamStep { size: 0.1, epsilon: 0.01, kept: 0.5 };
-            adam(arch, step, &mut parameters, &mut first, &mut second, &[10.0, -2.0, 0.0]);
+            adam((arch, 1), step, [&mut parameters, &mut first, &mut second], &[10.0, -2.0, 0.0]);
             let expected = [[0.193_466, -1.034_826, 2.0], [1.0, 0.7, 0.0], [0.1, 4.0, 0.0]];
             let actual = [parameters, first, second];
             for (actual, expected) in actual.as_flattened().iter().zip(expected.as_flattened()) {
@@ -84,7 +113,7 @@ mod tests {
     fn a_polyak_update_moves_part_of_the_way() {
         for arch in instruction_sets() {
             let mut target = [0.0, 8.0];
-            polyak_update(arch, &mut target, &[4.0, 0.0], 0.25);
+            polyak_update((arch, 1), &mut target, &[4.0, 0.0], 0.25);
             assert_eq!(target, [1.0, 6.0]);
         }
     }

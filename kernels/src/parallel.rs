@@ -36,9 +36,14 @@ thread_local! {
 /// The first thread to call this becomes a worker, so it can take a job back when the other cores
 /// are busy. Other threads may fork too, but they have to wait for a worker.
 pub fn start() -> usize {
+    start_with_at_most(usize::MAX)
+}
+
+/// Does what [`start`] does. If this call starts the pool, that has no more than `most` threads at work.
+pub fn start_with_at_most(most: usize) -> usize {
     static THREADS: OnceLock<usize> = OnceLock::new();
     *THREADS.get_or_init(|| {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let cores = thread::available_parallelism().map_or(1, NonZero::get).min(most);
         // The owner works only while it joins, so even one core needs a worker for other threads.
         let pool = ThreadPoolBuilder::new().num_threads(cores.max(2)).use_current_thread();
         // Building fails if the program has a global pool already, and then that one serves.

@@ -3,8 +3,8 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use understudy_kernels::{
-    Arch, Attention, Conv2d, CrossEntropy, Dense, Kernel, Layer, LstmCell, Normalize, Pointer,
-    Quantity, SquashedGaussian, expectations, instruction_sets,
+    Arch, Attention, Conv2d, ConvNet, CrossEntropy, Dense, Kernel, Layer, LstmCell, Normalize,
+    Pointer, Quantity, SquashedGaussian, Tower, expectations, instruction_sets,
 };
 
 const BOTH: [bool; 2] = [true, true];
@@ -51,7 +51,7 @@ fn dense(arch: Arch, widths: &[usize], quantity: Quantity) -> Dense {
         start = layer.bias().end;
         layer
     });
-    Dense { arch, layers: layers.collect(), quantity, parallel: false }
+    Dense { arch, layers: layers.collect(), quantity, cores: 1 }
 }
 
 fn parameter_count(widths: &[usize]) -> usize {
@@ -74,29 +74,100 @@ fn dense_gradients_match_across_row_blocks() {
 
 #[test]
 fn parallel_dense_passes_equal_serial_ones() {
-    let widths = [4, 128, 120, 2];
-    let rows = 600;
-    let mut random = StdRng::seed_from_u64(2);
-    let parameters = uniform(&mut random, parameter_count(&widths));
-    let input = uniform(&mut random, rows * widths[0]);
-    for quantity in [Quantity::Output, Quantity::InputGradient] {
-        let [serial, parallel] = [false, true].map(|parallel| {
-            let kernel = Dense { parallel, ..dense(Arch::new(), &widths, quantity) };
-            let (output, trace) = kernel.forward(&parameters, &input);
-            assert!(trace.len() > 1, "the batch has several row blocks");
-            let gradients = kernel.gradients(&parameters, &input, trace, &output, BOTH);
-            (output, gradients)
-        });
-        assert!(serial == parallel, "{quantity:?}");
+    // The first has several row blocks, and the second is wide enough to share out each product.
+    for (widths, rows) in [([4, 128, 120, 2], 600), ([900, 600, 130, 2], 50)] {
+        let mut random = StdRng::seed_from_u64(2);
+        let parameters = uniform(&mut random, parameter_count(&widths));
+        let input = uniform(&mut random, rows * widths[0]);
+        for quantity in [Quantity::Output, Quantity::InputGradient] {
+            let [serial, parallel] = [1, 16].map(|cores| {
+                let kernel = Dense { cores, ..dense(Arch::new(), &widths, quantity) };
+                let (output, trace) = kernel.forward(&parameters, &input);
+                assert_eq!(trace.len() > 1, rows == 600);
+                let gradients = kernel.gradients(&parameters, &input, trace, &output, BOTH);
+                (output, gradients)
+            });
+            assert!(serial == parallel, "{widths:?}, {quantity:?}");
+        }
     }
 }
 
 #[test]
+fn a_short_batch_gets_the_input_gradients_that_its_rows_get_alone() {
+    let widths = [90, 80, 70];
+    let mut random = StdRng::seed_from_u64(3);
+    let parameters = uniform(&mut random, parameter_count(&widths));
+    let input = uniform(&mut random, 9 * widths[0]);
+    let kernel = dense(Arch::new(), &widths, Quantity::Output);
+    let at_input = |input: &[f32]| {
+        let (output, trace) = kernel.forward(&parameters, input);
+        let [_, gradient] = kernel.gradients(&parameters, input, trace, &output, SECOND_ONLY);
+        gradient.unwrap()
+    };
+    let alone = input.chunks(widths[0]).flat_map(at_input);
+    assert!(alone.zip(at_input(&input)).all(|(one, all)| (one - all).abs() < 1e-2));
+}
+
+/// Builds a convolution of the image that starts at column 1 of `inputs`.
+fn convolution(arch: Arch, inputs: usize, image: [usize; 3], channels_last: bool) -> Conv2d {
+    let [filters, kernel, stride, padding] = [2, 4, 2, 1];
+    Conv2d {
+        arch,
+        inputs,
+        first: 1,
+        image,
+        channels_last,
+        filters,
+        kernel,
+        stride,
+        padding,
+        parallel: false,
+    }
+}
+
+#[test]
+fn a_convolution_has_its_known_values() {
+    let kernel = Conv2d {
+        filters: 1,
+        kernel: 3,
+        stride: 1,
+        ..convolution(Arch::new(), 5, [1, 2, 2], false)
+    };
+    let weights = [0.0, 0.0, 0.0, 0.0, 1.0, 10.0, 0.0, 100.0, 0.0, -5.0];
+    assert_eq!(kernel.forward(&weights, &[9.0, 1.0, 2.0, 3.0, 4.0]).0, [316.0, 397.0, 38.0, 0.0]);
+}
+
+#[test]
 fn convolution_gradients_match() {
-    // Two filters of three weights slide over nine padded images of three pixels.
-    let taps = vec![3, 0, 1, 0, 1, 2, 1, 2, 3];
-    let build = |arch| Conv2d { arch, filters: 2, places: 3, inputs: 3, taps: taps.clone() };
-    check(build, [2 * 3 + 2, 9 * 3], BOTH);
+    for channels_last in [false, true] {
+        check(|arch| convolution(arch, 42, [2, 5, 4], channels_last), [2 * 33, 2 * 42], BOTH);
+    }
+}
+
+#[test]
+fn a_parallel_convolution_equals_a_serial_one() {
+    let mut random = StdRng::seed_from_u64(4);
+    let serial = Conv2d { filters: 24, ..convolution(Arch::new(), 7_000, [4, 40, 41], false) };
+    let parameters = uniform(&mut random, 24 * 65);
+    let images = uniform(&mut random, 13 * 7_000);
+    let [serial, parallel] = [serial, Conv2d { parallel: true, ..serial }].map(|kernel| {
+        let (output, trace) = kernel.forward(&parameters, &images);
+        (kernel.gradients(&parameters, &images, trace, &output, BOTH), output)
+    });
+    assert!(serial == parallel);
+}
+
+#[test]
+fn a_convolutional_networks_gradients_match() {
+    // A number, an image through two layers, and two more numbers.
+    let build = |arch| {
+        let second = Conv2d { first: 0, ..convolution(arch, 8, [2, 2, 2], false) };
+        let layers = vec![convolution(arch, 19, [1, 4, 4], true), second];
+        let plain = |columns| Tower { columns, layers: Vec::new() };
+        let towers = vec![plain(0..1), Tower { columns: 1..17, layers }, plain(17..19)];
+        ConvNet { towers, dense: dense(arch, &[5, 3], Quantity::Output) }
+    };
+    check(build, [parameter_count(&[5, 3]) + 2 * 17 + 2 * 33, 3 * 19], BOTH);
 }
 
 #[test]

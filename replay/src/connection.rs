@@ -14,8 +14,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 use understudy_common::access::{Identity, Stream};
+use understudy_common::compression::{Compressor, compress};
 use understudy_common::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES};
-use understudy_common::message::{Hello, PROTOCOL_VERSION, Reply, Request, Role};
+use understudy_common::message::{Greeting, Hello, PROTOCOL_VERSION, Reply, Request, Role};
 
 use crate::broadcast::{BroadcastHandle, Subscription};
 use crate::dispatcher::Event;
@@ -50,8 +51,8 @@ impl Handler {
             None => return debug!("{from} did not say hello in time"),
         };
         let refusal = match admitted {
-            Ok(role) => {
-                self.run_session(&mut reader, &mut writer, PeerId(number), role, from).await;
+            Ok(greeting) => {
+                self.run_session(&mut reader, &mut writer, PeerId(number), greeting, from).await;
                 None
             }
             Err(refusal) => Some(refusal),
@@ -83,7 +84,7 @@ impl Handler {
     async fn handshake(
         &self,
         stream: TcpStream,
-    ) -> Result<(Reader, Writer, Result<Role, Refusal>), FrameError> {
+    ) -> Result<(Reader, Writer, Result<Greeting, Refusal>), FrameError> {
         stream.set_nodelay(true)?;
         let mut first = [0];
         stream.peek(&mut first).await?;
@@ -93,7 +94,7 @@ impl Handler {
         let mut reader = FrameReader::new(reader);
         let admitted = match reader.read(SMALL_FRAME_BYTES).await {
             Ok(_) if lacks_tls => Err(Refusal::NoTls),
-            Ok(hello) => self.admit(&hello),
+            Ok(greeting @ Greeting { .. }) => self.admit(&greeting.hello).map(|()| greeting),
             // The decoder's message could quote the token.
             Err(FrameError::Invalid(_) | FrameError::TooLong(_)) => Err(Refusal::NoHello),
             Err(cause) => return Err(cause),
@@ -101,12 +102,12 @@ impl Handler {
         Ok((reader, writer, admitted))
     }
 
-    fn admit(&self, hello: &Hello) -> Result<Role, Refusal> {
+    fn admit(&self, hello: &Hello) -> Result<(), Refusal> {
         if hello.protocol != PROTOCOL_VERSION {
             return Err(Refusal::Protocol(hello.protocol));
         }
         let shown = hello.token.as_deref().unwrap_or_default();
-        self.accepts_token(shown.as_bytes()).then_some(hello.role).ok_or(Refusal::Token)
+        self.accepts_token(shown.as_bytes()).then_some(()).ok_or(Refusal::Token)
     }
 
     async fn run_session(
@@ -114,9 +115,13 @@ impl Handler {
         reader: &mut Reader,
         output: &mut Writer,
         id: PeerId,
-        role: Role,
+        Greeting { hello: Hello { role, .. }, reads_compressed }: Greeting,
         from: SocketAddr,
     ) {
+        let Ok(welcome) = encode(&Reply::Welcome) else { return };
+        let welcome = if reads_compressed { compress(&welcome) } else { welcome };
+        // Each step is drawn many times, and within one machine a copy costs less than compressing.
+        let compressor = (reads_compressed && !from.ip().is_loopback()).then(Compressor::default);
         let subscription = matches!(role, Role::Actor { .. }).then(|| self.broadcast.subscribe(id));
         let (outbox, frames) = mpsc::channel(OUTBOX_FRAMES);
         let disconnected = CancellationToken::new();
@@ -126,7 +131,10 @@ impl Handler {
         }
         // A failed write does not stop the reader, which may still hold the client's last requests.
         let session = async {
-            tokio::join!(self.read(reader, id, role), write(output, frames, subscription))
+            tokio::join!(
+                self.read(reader, id, role),
+                write(output, welcome, frames, subscription, compressor)
+            )
         };
         let lingering = async {
             disconnected.cancelled().await;
@@ -158,18 +166,23 @@ impl Handler {
 /// Writes until the dispatcher lets go of the peer and nothing is left to send.
 async fn write(
     output: &mut Writer,
+    welcome: Bytes,
     mut frames: mpsc::Receiver<Bytes>,
     mut subscription: Option<Subscription>,
+    mut compressor: Option<Compressor>,
 ) -> io::Result<()> {
     let mut output = BufWriter::new(output);
     let mut heartbeat_at = Instant::now() + HEARTBEAT;
-    let mut ready = vec![encode(&Reply::Welcome)?];
+    let mut ready = vec![welcome];
     loop {
         let closing = frames.is_closed();
         ready.extend(subscription.iter_mut().flat_map(Subscription::unread));
         // Frames stay in the queue until their turn, so that its bound means what it says.
         let queued = iter::from_fn(|| frames.try_recv().ok());
-        for frame in ready.drain(..).chain(queued) {
+        for mut frame in ready.drain(..).chain(queued) {
+            if let Some(compressor) = &mut compressor {
+                frame = compressor.apply(frame);
+            }
             output.write_all(&frame).await?;
             heartbeat_at = Instant::now() + HEARTBEAT;
         }

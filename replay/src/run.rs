@@ -17,7 +17,7 @@ use crate::meter::{Meter, RecentMean};
 use crate::peers::{PeerId, Peers};
 use crate::receipts::Receipts;
 use crate::refusal::Refusal;
-use crate::store::{SliceRecord, Store};
+use crate::store::{SliceRecord, Stack, Store};
 
 const MAX_WAITING_DRAWS: usize = 24;
 /// This caps both the number of the learner's metrics and the length of each name.
@@ -76,7 +76,12 @@ impl Run {
             learner: None,
             finished_at: None,
             weights_version: 0,
-            store: Store::new(table.storage.clone(), incarnation, first_serial),
+            store: Store::new(
+                table.storage.clone(),
+                Stack::all(&spec.spaces.observation),
+                incarnation,
+                first_serial,
+            ),
             saved_at: None,
             limiter: Limiter::new(&table),
             receipts: Receipts::default(),

@@ -1,6 +1,7 @@
 //! The table of slices, with a priority for each step at which a window may start.
 
 mod chunks;
+mod pictures;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -10,9 +11,11 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use understudy_common::message::{Draw, Errors};
 use understudy_common::settings::{ReplaySettings, Sampler};
-use understudy_common::{Batch, Column, DType, History, HistorySlice, Random};
+use understudy_common::{Batch, Column, DType, History, HistorySlice, Random, Window};
 
 pub(crate) use self::chunks::{Chunk, Priorities};
+use self::pictures::Pictures;
+pub(crate) use self::pictures::Stack;
 use crate::refusal::Refusal;
 use crate::sum_tree::SumTree;
 
@@ -35,6 +38,8 @@ const REBUILD_STARTS: usize = 1 << 14;
 /// room for new ones.
 pub(crate) struct Store {
     settings: ReplaySettings,
+    /// The parts of the observation that are held compressed.
+    stacks: Vec<Stack>,
     incarnation: u64,
     slices: VecDeque<Slice>,
     /// The serial number of the oldest slice, and so the count of those evicted.
@@ -54,7 +59,9 @@ pub(crate) struct Store {
 
 /// A stored run of consecutive steps from one episode.
 struct Slice {
+    /// The columns that `pictures` holds have no rows here.
     history: Box<History>,
+    pictures: Box<[Pictures]>,
     sampleable: Range<u32>,
     first_id: u64,
     memory: Box<[f32]>,
@@ -72,6 +79,9 @@ struct Start {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SliceRecord {
     pub(crate) history: History,
+    /// Only a snapshot's record has these, until [`Store::unpack`] has put them back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pictures: Vec<Pictures>,
     sampleable: Range<usize>,
     /// The policy's recurrent state. Snapshots leave it out, as a restored queue starts empty.
     #[serde(skip)]
@@ -81,15 +91,22 @@ pub(crate) struct SliceRecord {
 /// A slice that is known to fit the store.
 pub(crate) struct Admitted {
     history: History,
+    pictures: Vec<Pictures>,
     sampleable: Range<usize>,
     errors: Column,
     memory: Vec<f32>,
 }
 
 impl Store {
-    pub(crate) fn new(settings: ReplaySettings, incarnation: u64, first_serial: u64) -> Self {
+    pub(crate) fn new(
+        settings: ReplaySettings,
+        stacks: Vec<Stack>,
+        incarnation: u64,
+        first_serial: u64,
+    ) -> Self {
         Self {
             settings,
+            stacks,
             incarnation,
             slices: VecDeque::new(),
             first_serial,
@@ -118,7 +135,7 @@ impl Store {
     /// Checks slices, whose histories must be valid, and leaves out any with nothing to sample.
     pub(crate) fn admit(&self, slices: Vec<SliceRecord>) -> Result<Vec<Admitted>, Refusal> {
         let mut admitted: Vec<Admitted> = Vec::with_capacity(slices.len());
-        for SliceRecord { mut history, sampleable, memory } in slices {
+        for SliceRecord { mut history, sampleable, memory, .. } in slices {
             if sampleable.start > sampleable.end || sampleable.end > history.len() {
                 return Err(Refusal::Sampleable);
             }
@@ -131,12 +148,15 @@ impl Store {
                 return Err(Refusal::MixedLayouts);
             }
             let steps = history.len();
-            let bytes = footprint(&history, sampleable.len());
+            let pictures = Vec::from_iter(
+                self.stacks.iter().map(|&stack| Pictures::take(&mut history, stack)),
+            );
+            let bytes = footprint(&history, &pictures, sampleable.len());
             if !self.fits(steps, bytes) {
                 return Err(Refusal::OversizeSlice { steps, bytes });
             }
             if !sampleable.is_empty() {
-                admitted.push(Admitted { history, sampleable, errors, memory });
+                admitted.push(Admitted { history, pictures, sampleable, errors, memory });
             }
         }
         Ok(admitted)
@@ -144,10 +164,10 @@ impl Store {
 
     /// Returns the number of starts added.
     pub(crate) fn insert(&mut self, slice: Admitted) -> usize {
-        let Admitted { history, sampleable, errors, memory } = slice;
+        let Admitted { history, pictures, sampleable, errors, memory } = slice;
         let starts = sampleable.len();
         self.steps += history.len();
-        self.bytes += footprint(&history, starts);
+        self.bytes += footprint(&history, &pictures, starts);
         // The queue has a bound of its own, and loses nothing to the caps.
         while self.slices.len() > self.queued_slices && !self.fits(self.steps, self.bytes) {
             self.evict_oldest();
@@ -167,6 +187,7 @@ impl Store {
         let sampleable = sampleable.start as u32..sampleable.end as u32;
         self.slices.push_back(Slice {
             history: history.into(),
+            pictures: pictures.into(),
             sampleable,
             first_id: self.ids.end,
             memory: memory.into(),
@@ -207,10 +228,10 @@ impl Store {
         let locate = |&id: &u64| {
             let Start { slice_serial, row } = self.starts[self.slot(id)];
             let slice = &self.slices[slice_serial.wrapping_sub(self.first_serial as u32) as usize];
-            (&*slice.history, row as usize)
+            (slice, row as usize)
         };
         let starts: Vec<_> = ids.iter().map(locate).collect();
-        let batch = Batch::gather(&self.slices[0].history, draw.window, &starts);
+        let batch = gather(draw.window, &starts);
         Batch { weights, unit_priority, ids, incarnation: self.incarnation, ..batch }
     }
 
@@ -281,13 +302,13 @@ impl Store {
         let mut memories =
             Column::empty(DType::F32, self.slices[self.slices.len() - 1].memory.len());
         let mut starts = Vec::with_capacity(draw.size);
-        for Slice { history, sampleable, memory, .. } in slices {
-            starts.push((&**history, sampleable.start as usize));
+        for slice @ Slice { sampleable, memory, .. } in slices {
+            starts.push((slice, sampleable.start as usize));
             memories.push(memory);
             self.queued_slices -= 1;
             self.queued_steps -= sampleable.len();
         }
-        Batch { memories, ..Batch::gather(starts[0].0, draw.window, &starts) }
+        Batch { memories, ..gather(draw.window, &starts) }
     }
 
     /// Takes one start from each of `size` equal shares of the total priority.
@@ -319,7 +340,9 @@ impl Store {
     }
 
     fn evict_oldest(&mut self) {
-        let Some(Slice { history, sampleable, .. }) = self.slices.pop_front() else { return };
+        let Some(Slice { history, pictures, sampleable, .. }) = self.slices.pop_front() else {
+            return;
+        };
         let starts = sampleable.len();
         let evicted = self.ids.start..self.ids.start + starts as u64;
         let mask = self.mask();
@@ -327,7 +350,7 @@ impl Store {
         self.priorities.set(evicted.map(|id| (id as usize & mask, 0.0)));
         self.first_serial += 1;
         self.steps -= history.len();
-        self.bytes -= footprint(&history, starts);
+        self.bytes -= footprint(&history, &pictures, starts);
         self.has_evicted = true;
     }
 
@@ -369,13 +392,40 @@ impl Store {
 
 impl From<HistorySlice> for SliceRecord {
     fn from(HistorySlice { history, sampleable, memory, .. }: HistorySlice) -> Self {
-        Self { history, sampleable, memory }
+        Self { history, pictures: Vec::new(), sampleable, memory }
     }
 }
 
+/// Gathers the windows at these rows of these slices, of which there is at least one.
+fn gather(window: Window, starts: &[(&Slice, usize)]) -> Batch {
+    let plain = Vec::from_iter(starts.iter().map(|&(slice, row)| (&*slice.history, row)));
+    let first = starts[0].0;
+    let mut layout = first.history.empty_like();
+    first
+        .pictures
+        .iter()
+        .for_each(|each| layout.observations[each.stack.column] = Column::default());
+    let mut batch = Batch::gather(&layout, window, &plain);
+    for (index, stack) in first.pictures.iter().map(|each| each.stack).enumerate() {
+        let width = stack.row_bytes();
+        let mut values = vec![0; starts.len() * (window.span() + 1) * width];
+        for (place, &(slice, row)) in starts.iter().enumerate() {
+            let context = batch.contexts[place] as usize;
+            let rows = row - context..row + batch.lengths[place] as usize + 1;
+            let out = &mut values[(batch.observation_row(place, 0) - context) * width..];
+            slice.pictures[index].read(rows, out).expect("the store has compressed these itself");
+        }
+        batch.rows.observations[stack.column] = Column::new(width, values);
+    }
+    batch
+}
+
 /// The memory that a slice takes, with the table's own records of it.
-fn footprint(history: &History, starts: usize) -> usize {
-    history.bytes() + SLICE_BYTES + starts * START_BYTES
+fn footprint(history: &History, pictures: &[Pictures], starts: usize) -> usize {
+    history.bytes()
+        + pictures.iter().map(Pictures::bytes).sum::<usize>()
+        + SLICE_BYTES
+        + starts * START_BYTES
 }
 
 #[cfg(test)]

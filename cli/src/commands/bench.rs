@@ -24,13 +24,18 @@ pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> 
             let json = json!({ "window": window, "inserts_per_s": inserts_per_s, "samples_per_s": samples_per_s });
             common.report(&json, format_args!("{inserts_per_s:.0} inserts/s and {samples_per_s:.0} samples/s of {window}-step items"))
         }
-        Bench::Update { algo, hidden, batch, imitate, device, seconds } => {
+        Bench::Update { algo, hidden, batch, layers, pixels, imitate, device, seconds } => {
             let builder = find(&algo).map_err(anyhow::Error::msg)?;
             let algo = builder.name();
             let mut spec = spec(builder, hidden, imitate)?;
+            if !pixels.is_empty() {
+                spec.spaces.observation = Space::bytes(&[4, 84, 84], 255);
+                spec.settings.network.filters = pixels;
+            }
+            spec.settings.network.hidden = vec![hidden; layers];
             spec.settings.learner.batch_size = batch;
             spec.settings.validate()?;
-            let compute = builder.open_device(device, &spec, batch)?.on_every_core();
+            let compute = builder.open_training_device(device, &spec)?;
             let updates_per_s = understudy_learner::benchmark(
                 &spec,
                 &compute,

@@ -70,7 +70,7 @@ fn without_a_driver_auto_takes_the_cpu_and_wgpu_is_refused() {
     let mut run = sandbox.start(&format!("{NO_DRIVER} train --env CartPole-v1 --out run {large}"));
     run.succeeds();
     assert_says(&run.log(), "learner computing on the CPU, as wgpu found no GPU");
-    assert_says(&run.log(), "actor   computing on the CPU, as the networks are small");
+    assert_says(&run.log(), "actor   computing on the CPU\n");
 }
 
 #[test]

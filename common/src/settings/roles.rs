@@ -28,6 +28,8 @@ crate::section! {
         steps_per_update: f64 = 8.0, within 0.001..=1e6;
         /// The number of updates between two broadcasts of weights.
         publish_every: u64 = 50, within 1..=1_000_000;
+        /// The most cores that an update may use, or 0 for all.
+        cores: usize = 0, within 0..=4_096;
         /// The time between two checkpoints.
         checkpoint_seconds: f64 = 10.0, within 0.0..=86_400.0;
         /// The number of first updates that train only values, while the starting policy acts.

@@ -153,9 +153,8 @@ impl Service {
         folder.id().clone_into(&mut options.spec.id);
         let spec = &options.spec;
         let builder = understudy_agents::builder(spec.algo).map_err(LearnerError::Algorithm)?;
-        let compute =
-            builder.open_device(options.device, spec, spec.settings.learner.batch_size)?;
-        let setup = Setup::new(spec, options.demos.clone(), &compute.on_every_core())?;
+        let compute = builder.open_training_device(options.device, spec)?;
+        let setup = Setup::new(spec, options.demos.clone(), &compute)?;
         let setup = Setup { corrections, ..setup };
         let resumed =
             folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {

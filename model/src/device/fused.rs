@@ -38,27 +38,31 @@ pub(crate) fn apply<const D: usize>(
 /// Takes one Adam step. `state` and the result are the parameters, the first moments and the
 /// second.
 pub(crate) fn adam(
-    arch: Arch,
+    on: (Arch, usize),
     step: AdamStep,
     state: [Tensor<1>; 3],
     gradient: Tensor<1>,
 ) -> [Tensor<1>; 3] {
-    let mut state = state.map(|tensor| floats(&unwrap(tensor)).to_vec());
-    let [parameters, first, second] = &mut state;
-    kernels::adam(arch, step, parameters, first, second, floats(&unwrap(gradient)));
-    state.map(wrap)
+    let mut state = state.map(whole);
+    kernels::adam(
+        on,
+        step,
+        state.each_mut().map(FlexTensor::storage_mut),
+        floats(&unwrap(gradient)),
+    );
+    state.map(Tensor::from_primitive::<Flex>)
 }
 
 /// Returns `target` moved the fraction `tau` of the way to `source`.
 pub(crate) fn polyak_update(
-    arch: Arch,
+    on: (Arch, usize),
     target: Tensor<1>,
     source: Tensor<1>,
     tau: f32,
 ) -> Tensor<1> {
-    let mut target = floats(&unwrap(target)).to_vec();
-    kernels::polyak_update(arch, &mut target, floats(&unwrap(source)), tau);
-    wrap(target)
+    let mut target = whole(target);
+    kernels::polyak_update(on, target.storage_mut(), floats(&unwrap(source)), tau);
+    Tensor::from_primitive::<Flex>(target)
 }
 
 /// A kernel as a node of the autodiff graph.
@@ -86,9 +90,14 @@ fn unwrap<const D: usize>(tensor: Tensor<D>) -> FlexTensor {
     tensor.try_into_primitive::<Flex>().expect(ON_CPU).to_contiguous()
 }
 
-fn wrap(values: Vec<f32>) -> Tensor<1> {
-    let shape = Shape::new([values.len()]);
-    Tensor::from_primitive::<Flex>(from_floats(values, shape))
+/// Returns a tensor whose storage is just its values. Writing to that copies it only if it is shared.
+fn whole(tensor: Tensor<1>) -> FlexTensor {
+    let tensor = unwrap(tensor);
+    let values = floats(&tensor);
+    if values.len() == tensor.storage::<f32>().len() {
+        return tensor;
+    }
+    from_floats(values.to_vec(), tensor.shape())
 }
 
 fn floats(tensor: &FlexTensor) -> &[f32] {

@@ -3,8 +3,10 @@
 #[cfg(test)]
 mod agreement;
 pub(crate) mod fused;
+mod trial;
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use burn::tensor::{Device, Int, Tensor, TensorData, Transaction};
@@ -34,7 +36,7 @@ pub struct Compute {
 /// The device that the user asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
-    /// A GPU if there is one and the networks are large enough to gain from it, or else the CPU.
+    /// A GPU if there is one, and it is the faster in a brief trial. Otherwise the CPU.
     #[default]
     Auto,
     Cpu,
@@ -70,7 +72,13 @@ impl Compute {
     /// Lets the fused kernels use every core. Actors do not call this, as each core has one
     /// already.
     pub fn on_every_core(self) -> Self {
-        let cores = if self.kernels.is_some() { parallel::start() } else { 1 };
+        self.on_cores(0)
+    }
+
+    /// Lets them use at most this many, or all for 0. A process's first call sets its limit.
+    pub fn on_cores(self, most: usize) -> Self {
+        let most = if most == 0 { usize::MAX } else { most };
+        let cores = if self.kernels.is_some() { parallel::start_with_at_most(most) } else { 1 };
         Self { cores, ..self }
     }
 
@@ -85,24 +93,28 @@ impl Compute {
             DeviceChoice::Auto if multiply_adds < GPU_WORTHY_WORK => {
                 (Self::cpu(), ", as the networks are small")
             }
-            DeviceChoice::Auto => match find_adapter() {
-                Ok(adapter) if !adapter.software => return Ok(Self::on_adapter(adapter)),
-                _ => (Self::cpu(), ", as wgpu found no GPU"),
+            DeviceChoice::Auto => match find_gpu() {
+                Some(gpu) if trial::beats_the_cpu(&gpu.compute(), multiply_adds) => {
+                    return Ok(Self::on_adapter(gpu));
+                }
+                Some(_) => (Self::cpu(), ", which was faster than the GPU in a brief trial"),
+                None => (Self::cpu(), ", as wgpu found no GPU"),
             },
         };
         info!("computing on the CPU{reason}");
         Ok(compute)
     }
 
-    fn on_adapter(Adapter { device, name, software }: Adapter) -> Self {
-        if software {
+    fn on_adapter(adapter: Adapter) -> Self {
+        let name = &adapter.name;
+        if adapter.software {
             warn!(
                 "computing on wgpu with the software adapter {name}; --device cpu is much faster"
             );
         } else {
             info!("computing on wgpu with {name}");
         }
-        Self { device, kernels: None, cores: 1 }
+        adapter.compute()
     }
 
     /// Runs two jobs, at once if another core is free. `second` should be the shorter.
@@ -177,6 +189,20 @@ impl DeviceChoice {
         (Self::CpuPlain, "cpu-plain"),
         (Self::Wgpu, "wgpu"),
     ];
+}
+
+impl Adapter {
+    fn compute(&self) -> Compute {
+        Compute { device: self.device.clone(), kernels: None, cores: 1 }
+    }
+}
+
+/// Linux shows every GPU as a device file. Without one, no driver is loaded, as some print errors.
+fn find_gpu() -> Option<Adapter> {
+    let files = ["/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"];
+    let may_have_one =
+        !cfg!(target_os = "linux") || files.iter().any(|file| Path::new(file).exists());
+    may_have_one.then(find_adapter)?.ok().filter(|adapter| !adapter.software)
 }
 
 /// Burn panics on a thread of its own when there is no adapter, so this asks wgpu first.

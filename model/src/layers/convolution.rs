@@ -7,7 +7,7 @@ use burn::tensor::activation::relu;
 use burn::tensor::module::{conv_transpose2d, conv2d};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
 use understudy_common::{DType, Space};
-use understudy_kernels::Conv2d;
+use understudy_kernels::{Arch, Conv2d, Tower};
 
 use crate::Compute;
 use crate::device::apply;
@@ -154,6 +154,16 @@ impl Stem {
         self.layers.last().map_or(self.inputs.len(), |last| last.output().iter().product())
     }
 
+    /// Describes its layers to the kernel of a network with this many `inputs`.
+    pub(crate) fn tower(&self, arch: Arch, cores: usize, inputs: usize) -> Tower {
+        let channels_last = self.image.is_some_and(|image| image.channels_last);
+        let layers = self.layers.iter().enumerate().map(|(index, layer)| match index {
+            0 => layer.kernel(arch, cores, inputs, self.inputs.start, channels_last),
+            _ => layer.kernel(arch, cores, layer.input.iter().product(), 0, false),
+        });
+        Tower { columns: self.inputs.clone(), layers: layers.collect() }
+    }
+
     /// Maps the stem's columns of `input` to `[rows, outputs]`. Also returns each layer's
     /// activations.
     pub(crate) fn forward(
@@ -234,19 +244,10 @@ impl Convolution {
         let [channels, height, width] = self.input;
         let [filters, down, across] = self.output();
         if let Some(arch) = compute.kernels {
-            let strides = if channels_last {
-                [1, width * channels, channels]
-            } else {
-                [height * width, width, 1]
-            };
-            let taps = self.taps(
-                |at| first + at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2],
-                inputs,
-            );
-            let own = parameters.clone().slice(self.start..self.bias().end);
+            let kernel = self.kernel(arch, compute.cores, inputs, first, channels_last);
             return apply(
-                Conv2d { arch, filters, places: down * across, inputs, taps },
-                own,
+                kernel,
+                parameters.clone().slice(self.start..self.bias().end),
                 input.clone(),
             );
         }
@@ -261,30 +262,27 @@ impl Convolution {
             .reshape([rows, filters * down * across])
     }
 
-    /// Lists, for each of a filter's weights and each output pixel, the `index` of the channel, row
-    /// and column that it reads. A read of the padding is listed as `outside`.
-    fn taps(&self, index: impl Fn([usize; 3]) -> usize, outside: usize) -> Vec<u32> {
-        let [_, channels, kernel, _] = self.weight_shape();
-        let [_, down, across] = self.output();
-        let shifted = |axis: usize, place: usize, offset: usize| {
-            (place * self.stride + offset)
-                .checked_sub(self.padding())
-                .filter(|&at| at < self.input[axis])
-        };
-        let mut taps = Vec::with_capacity(channels * kernel * kernel * down * across);
-        for weight in 0..channels * kernel * kernel {
-            let channel = weight / (kernel * kernel);
-            let below = weight / kernel % kernel;
-            let right = weight % kernel;
-            for y in (0..down).map(|row| shifted(1, row, below)) {
-                let pixels = (0..across).map(|column| y.zip(shifted(2, column, right)));
-                taps.extend(
-                    pixels
-                        .map(|pixel| pixel.map_or(outside, |(y, x)| index([channel, y, x])) as u32),
-                );
-            }
+    /// Describes it for rows of `inputs` numbers, whose image starts at column `first`.
+    fn kernel(
+        &self,
+        arch: Arch,
+        cores: usize,
+        inputs: usize,
+        first: usize,
+        channels_last: bool,
+    ) -> Conv2d {
+        Conv2d {
+            arch,
+            inputs,
+            first,
+            image: self.input,
+            channels_last,
+            filters: self.filters,
+            kernel: self.weight_shape()[2],
+            stride: self.stride,
+            padding: self.padding(),
+            parallel: cores > 1,
         }
-        taps
     }
 
     /// The padding is the least that leaves no pixel at an edge unseen, whatever the picture's

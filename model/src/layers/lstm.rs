@@ -54,13 +54,26 @@ pub(crate) fn unroll(
     let width = gates.outputs() / 4;
     let mut output = state.clone().narrow(1, 0, width);
     let mut outputs = Vec::with_capacity(counts.len());
-    for (inputs, &count) in inputs.split_with_sizes(counts.to_vec(), 0).into_iter().zip(counts) {
+    for (inputs, &count) in split_rows(inputs, counts).into_iter().zip(counts) {
         let sums = gates.forward(Tensor::cat(vec![inputs, output.narrow(0, 0, count)], 1));
         state = step(sums, state.slice([0..count, width..2 * width]), compute);
         output = state.clone().narrow(1, 0, width);
         outputs.push(output.clone());
     }
     [Tensor::cat(outputs, 0), state]
+}
+
+/// Cuts a tensor into runs of rows. The gradient of each cut is as large as the tensor that was cut,
+/// so halving keeps the backward pass from growing with the square of the number of runs.
+fn split_rows(rows: Tensor<2>, counts: &[usize]) -> Vec<Tensor<2>> {
+    if counts.len() < 2 {
+        return vec![rows];
+    }
+    let (early, late) = counts.split_at(counts.len() / 2);
+    let [before, after] = [early, late].map(|counts| counts.iter().sum());
+    let mut runs = split_rows(rows.clone().narrow(0, 0, before), early);
+    runs.extend(split_rows(rows.narrow(0, before, after), late));
+    runs
 }
 
 /// Returns the new output and the new cell side by side, given the gates' pre-activations.

@@ -8,7 +8,7 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 use rand::RngExt;
 use understudy_common::{Random, RunSpec, Space};
-use understudy_kernels::{Dense, Layer, Quantity};
+use understudy_kernels::{ConvNet, Dense, Layer, Quantity};
 
 use super::convolution::{Convolution, Image, ImageKind, Stem};
 use crate::device::{apply, fused};
@@ -35,6 +35,9 @@ pub struct MlpConfig {
 impl Mlp {
     /// Maps `[rows, inputs]` to `[rows, outputs]`.
     pub fn forward(&self, input: Tensor<2>) -> Tensor<2> {
+        if let Some(output) = self.fused(Quantity::Output, &input) {
+            return output;
+        }
         if let Some((dense, convolutions)) = self.split() {
             let features = self
                 .config
@@ -43,9 +46,6 @@ impl Mlp {
                 .map(|stem| stem.forward(&convolutions, &input, &self.compute).0);
             let features = Tensor::cat(features.collect(), 1);
             return dense.into_iter().fold(features, |features, dense| dense.forward(features));
-        }
-        if let Some(output) = self.fused(Quantity::Output, &input) {
-            return output;
         }
         let (first, rest) = self.config.layers.split_first().expect("a network has a layer");
         rest.iter().fold(self.linear(first, input), |sums, layer| self.linear(layer, relu(sums)))
@@ -93,10 +93,13 @@ impl Mlp {
 
     /// Moves the parameters the fraction `tau` of the way to those of `source`.
     pub fn polyak_update(&mut self, source: &Self, tau: f64) {
-        let target = self.parameters.clone();
         let source = source.parameters.clone();
+        // Taking the tensor out lets the update write to it in place.
+        let target = std::mem::replace(&mut self.parameters, source.clone());
         self.parameters = match self.compute.kernels {
-            Some(arch) => fused::polyak_update(arch, target, source, tau as f32),
+            Some(arch) => {
+                fused::polyak_update((arch, self.compute.cores), target, source, tau as f32)
+            }
             None => target.clone() + (source - target) * tau,
         };
     }
@@ -171,16 +174,18 @@ impl Mlp {
         Some((network, part(dense..self.config.len())))
     }
 
-    /// Computes `quantity` in one kernel, or returns `None` on a device without kernels.
+    /// Computes `quantity` in one kernel, or returns `None` if the device or the network has none.
     fn fused(&self, quantity: Quantity, input: &Tensor<2>) -> Option<Tensor<2>> {
-        assert_eq!(input.dims()[1], self.config.inputs(), "the input's width");
-        let kernel = Dense {
-            arch: self.compute.kernels?,
-            layers: self.config.layers.clone(),
-            quantity,
-            parallel: self.compute.cores > 1,
-        };
-        Some(apply(kernel, self.parameters.clone(), input.clone()))
+        let inputs = self.config.inputs();
+        assert_eq!(input.dims()[1], inputs, "the input's width");
+        let Compute { kernels, cores, .. } = self.compute;
+        let arch = kernels.filter(|_| !self.config.layers.is_empty())?;
+        let dense = Dense { arch, layers: self.config.layers.clone(), quantity, cores };
+        if self.config.stems.is_empty() {
+            return Some(apply(dense, self.parameters.clone(), input.clone()));
+        }
+        let towers = self.config.stems.iter().map(|stem| stem.tower(arch, cores, inputs)).collect();
+        Some(apply(ConvNet { towers, dense }, self.parameters.clone(), input.clone()))
     }
 
     fn linear(&self, layer: &Layer, input: Tensor<2>) -> Tensor<2> {

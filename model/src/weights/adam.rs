@@ -1,5 +1,7 @@
 //! The Adam optimiser (Kingma and Ba, 2015), with AdamW's weight decay and gradient clipping.
 
+use std::mem;
+
 use burn::tensor::Tensor;
 use understudy_kernels::{AdamStep, BETA_1, BETA_2};
 
@@ -76,6 +78,7 @@ impl<M: Module + Clone> Adam<M> {
         if let Some(max_norm) = self.max_gradient_norm {
             gradients = clip_by_global_norm(gradients, max_norm);
         }
+        drop((tracked, loss, computed));
         self.apply_gradients(gradients);
         result
     }
@@ -118,9 +121,11 @@ impl<M: Module + Clone> Adam<M> {
         let moments = firsts.0.iter_mut().zip(&mut seconds.0);
         let parts = self.module.parts_mut().into_iter().zip(gradients);
         for (((_, part), gradient), ((_, first), (_, second))) in parts.zip(moments) {
-            let state = [&*part, first, second].map(|each| each.parameters.clone());
+            // Taking the tensors out lets the step write to them in place.
+            let state = [&mut *part, first, second]
+                .map(|each| mem::replace(&mut each.parameters, gradient.clone()));
             [part.parameters, first.parameters, second.parameters] = match part.compute.kernels {
-                Some(arch) => fused::adam(arch, step, state, gradient),
+                Some(arch) => fused::adam((arch, part.compute.cores), step, state, gradient),
                 None => unfused_adam(step, state, gradient),
             };
         }

@@ -19,7 +19,8 @@ pub(crate) use self::writer::SnapshotWriter;
 use crate::ServerError;
 use crate::receipts::Receipts;
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 2 has compressed pictures. A snapshot without any is still written as version 1.
+const FORMAT_VERSION: u32 = 2;
 const MANIFEST: &str = "replay.snapshot";
 const LOCK: &str = "replay.lock";
 const SEGMENT_SUFFIX: &str = ".slices";

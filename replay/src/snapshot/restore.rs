@@ -68,7 +68,13 @@ impl Folder {
                 let mut slices: Vec<SliceRecord> = record::read(&mut file)?.decode()?;
                 let evicted = serials.start.saturating_sub(serial).min(slices.len() as u64);
                 serial += slices.len() as u64;
-                run.insert(slices.split_off(evicted as usize)).map_err(damaged)?;
+                for slice in slices.drain(evicted as usize..) {
+                    let slice = run
+                        .store
+                        .unpack(slice)
+                        .ok_or_else(|| damaged("its pictures are unreadable"))?;
+                    run.insert(vec![slice]).map_err(damaged)?;
+                }
             }
         }
         if run.store.serials().end != serials.end {

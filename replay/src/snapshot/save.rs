@@ -113,7 +113,7 @@ impl Folder {
 
 fn header(run: &Run) -> Header {
     Header {
-        format_version: FORMAT_VERSION,
+        format_version: if run.store.has_pictures() { FORMAT_VERSION } else { 1 },
         spec: run.spec.clone(),
         receipts: run.receipts.clone(),
         serials: run.store.serials(),

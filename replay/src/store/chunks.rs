@@ -24,13 +24,27 @@ pub(crate) struct Priorities(#[serde(with = "packed")] Vec<f32>);
 impl Store {
     /// Copies as many of the `wanted` slices as fit a chunk, skipping any that were evicted.
     pub(crate) fn copy_slices(&self, wanted: Range<u64>) -> Chunk<Vec<SliceRecord>> {
-        let serials = self.chunk(wanted, |slice| footprint(&slice.history, 0));
-        let copy = |Slice { history, sampleable, .. }: &Slice| SliceRecord {
+        let serials = self.chunk(wanted, |slice| footprint(&slice.history, &slice.pictures, 0));
+        let copy = |Slice { history, pictures, sampleable, .. }: &Slice| SliceRecord {
             history: (**history).clone(),
+            pictures: pictures.to_vec(),
             sampleable: sampleable.start as usize..sampleable.end as usize,
             memory: Vec::new(),
         };
         Chunk { contents: self.held(serials.clone()).map(copy).collect(), serials }
+    }
+
+    /// Whether its records hold compressed pictures, which the first release cannot read.
+    pub(crate) fn has_pictures(&self) -> bool {
+        !self.stacks.is_empty()
+    }
+
+    /// Makes a record's history whole again, or returns `None` if its pictures are damaged.
+    pub(crate) fn unpack(&self, mut record: SliceRecord) -> Option<SliceRecord> {
+        for pictures in std::mem::take(&mut record.pictures) {
+            pictures.put_back(&mut record.history, &self.stacks)?;
+        }
+        Some(record)
     }
 
     pub(crate) fn copy_priorities(&self, wanted: Range<u64>) -> Chunk<Priorities> {

@@ -1,4 +1,4 @@
-use understudy_common::{Window, random_stream};
+use understudy_common::{Space, random_stream};
 
 use super::*;
 
@@ -7,7 +7,12 @@ const INCARNATION: u64 = 7;
 /// Alpha and beta are 1, so priorities are errors.
 fn store(capacity_steps: usize) -> Store {
     let defaults = ReplaySettings::default();
-    Store::new(ReplaySettings { alpha: 1.0, beta: 1.0, capacity_steps, ..defaults }, INCARNATION, 0)
+    Store::new(
+        ReplaySettings { alpha: 1.0, beta: 1.0, capacity_steps, ..defaults },
+        Vec::new(),
+        INCARNATION,
+        0,
+    )
 }
 
 /// Every step is sampleable, and its observation is `first` plus its row.
@@ -213,4 +218,48 @@ fn caps_hold_and_ids_keep_their_steps_as_the_ring_grows_and_turns() {
         }
         assert!(store.has_been_full());
     }
+}
+
+/// Each frame has noise in its first 100 bytes, and each row stacks the latest four.
+fn stacked_slice(steps: usize, random: &mut Random) -> HistorySlice {
+    let frame = |_| (0..1_600).map(|at| if at < 100 { random.random() } else { 0 }).collect();
+    let frames: Vec<Vec<u8>> = (0..steps + 4).map(frame).collect();
+    let mut stacked = slice(0.0, &vec![1.0; steps]);
+    let stacks = frames.windows(4).flat_map(<[_]>::concat).collect();
+    stacked.history.observations.push(Column::new(6_400, stacks));
+    stacked
+}
+
+#[test]
+fn stacked_pictures_are_held_once_and_come_back_whole_from_draws_and_snapshots() {
+    let space = Space::named([
+        ("a", Space::vector(&[0.0], &[1.0])),
+        ("b", Space::bytes(&[4, 40, 40], 255)),
+    ]);
+    let random = &mut random_stream(&[0]);
+    let mut plain = store(1_000);
+    let mut packed = Store { stacks: Stack::all(&space), ..store(1_000) };
+    for steps in [1, 50, 3, 46] {
+        let slice = stacked_slice(steps, random);
+        insert(&mut plain, slice.clone());
+        insert(&mut packed, slice);
+    }
+    assert!(plain.bytes() > 100 * 6_400 && packed.bytes() < 100 * 300, "{}", packed.bytes());
+    for (context, steps) in [(0, 1), (2, 3), (60, 60)] {
+        let window = Window { context, steps };
+        let draw = Draw { tag: 0, batches: 1, size: 64, window, sampler: Sampler::Prioritized };
+        let [found, expected] =
+            [&mut packed, &mut plain].map(|store| store.sample(&draw, &mut random_stream(&[1])));
+        assert!(found == expected, "{window:?}");
+    }
+
+    let saved = rmp_serde::to_vec_named(&packed.copy_slices(1..2).contents[0]).unwrap();
+    let restore = |bytes: &[u8]| packed.unpack(rmp_serde::from_slice(bytes).ok()?);
+    assert!(restore(&saved).unwrap().history == *plain.slices[1].history);
+    let refused = (0..500).filter(|_| {
+        let mut damaged = saved.clone();
+        damaged[random.random_range(0..saved.len())] = random.random();
+        restore(&damaged).is_none()
+    });
+    assert!(refused.count() > 0);
 }
