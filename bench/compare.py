@@ -21,6 +21,7 @@ from typing import Any
 BENCH = Path(__file__).parent
 DEMOS = BENCH.parent / "examples" / "demos"
 SCORE = 0.95
+ONE_CORE = "taskset --cpu-list 0"
 FAST_FACTORY = "sample-factory --workers 1 --envs 2 --vector 256 --batch 8192"
 LEAN_FACTORY = "sample-factory --serial --workers 1 --envs 1 --vector 256 --batch 8192"
 REVERB_STEPS = "reverb --writer structured --workers 2"
@@ -53,12 +54,13 @@ def last_line(line: str, seed: int) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def bench(flags: str, field: str) -> Measure:
-    return lambda seed: float(last_line(f"understudy bench {flags} --json", seed)[field])
+def bench(flags: str, field: str, prefix: str = "") -> Measure:
+    return lambda seed: float(last_line(f"{prefix} understudy bench {flags} --json", seed)[field])
 
 
-def peer(flags: str, field: str) -> Measure:
-    return lambda seed: float(last_line(f"peers/run {flags} --seed {{seed}}", seed)[field])
+def peer(flags: str, field: str, prefix: str = "") -> Measure:
+    line = f"{prefix} peers/run {flags} --seed {{seed}}"
+    return lambda seed: float(last_line(line, seed)[field])
 
 
 def imitation_seconds(flags: str, seed: int) -> float:
@@ -115,11 +117,23 @@ def gail(env: str, flags: str) -> list[Row]:
     ]
 
 
-def sac(hidden: int, batch: int, steps: int) -> Row:
+def sac(hidden: int, batch: int, steps: int) -> list[Row]:
+    """The peer has one thread, so both get one core, and ours is then shown on all."""
     sizes, rate = f"--hidden {hidden} --batch {batch}", "updates_per_s"
-    ours = bench(f"update --algo sac {sizes}", rate)
-    work = f"SAC updates/s, {hidden} wide, batch {batch}, against RLtools"
-    return Row(work, ours, peer(f"rltools {sizes} --steps {steps}", rate))
+    return [
+        Row(
+            f"SAC updates/s, {hidden} wide, batch {batch}, on {cores}, against RLtools",
+            bench(f"update --algo sac {sizes}", rate, prefix),
+            peer(f"rltools {sizes} --steps {steps}", rate, ONE_CORE),
+        )
+        for cores, prefix in [("one core", ONE_CORE), ("all cores", "")]
+    ]
+
+
+def updates(work: str, algo: str, theirs: str, sizes: str) -> Row:
+    ours = bench(f"update --algo {algo} {sizes}", "updates_per_s")
+    work = f"{work} updates/s, {sizes}, against {theirs.split()[0]}"
+    return Row(work, ours, peer(f"{theirs} {sizes}", "updates_per_s"))
 
 
 def pipeline(network: str, flags: str) -> Row:
@@ -143,8 +157,14 @@ GROUPS: dict[str, list[Row]] = {
     "cart-pole": gail("CartPole-v1", "--preset cli"),
     "pendulum": gail("Pendulum-v1", "--preset sac --eval-rounds 2"),
     "acrobot": gail("Acrobot-v1", "--preset cli --eval-rounds 2 --cap 30"),
-    "small-sac": [sac(64, 100, 10_000)],
-    "large-sac": [sac(256, 256, 1_000)],
+    "small-sac": sac(64, 100, 10_000),
+    "large-sac": sac(256, 256, 1_000),
+    "cloning": [updates("Cloning", "bc", "jax cloning", "--hidden 256 --layers 3 --batch 256")],
+    "pixels": [
+        updates("DQN", "dqn", "sb3", f"{network} --layers 1 --batch 32")
+        for network in ("--pixels 16,32 --hidden 256", "--pixels 32,64 --hidden 512")
+    ],
+    "rejax": [pipeline("--hidden 64", "jax ppo --batch 1024")],
     "sample-factory": [pipeline("--hidden 64", FAST_FACTORY)],
     "pufferlib": [pipeline("--hidden 128 --layers 1", "pufferlib --steps 2000000")],
     "steps": replay(1, REVERB_STEPS),

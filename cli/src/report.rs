@@ -46,7 +46,7 @@ impl fmt::Display for Report {
                 {
                     write!(
                         f,
-                        "\nThat is level: they start from different states, which alone moves the gap by ±{}",
+                        "\nThat is level: they start from different states, which alone gives a standard error of {}",
                         Figure(error)
                     )?;
                 }
@@ -54,7 +54,8 @@ impl fmt::Display for Report {
         }
         if let Some(selection) = &self.selection {
             write_comparison(f, selection)?;
-            write_verdict(f, selection, stopped_by)?;
+            let floor = self.demo_return.zip(self.gap_error).map(|(demos, error)| demos - error);
+            write_verdict(f, selection, stopped_by, floor)?;
         }
         if let Some(loss) = counters.held_out_loss {
             write!(f, "\nHeld-out loss: {loss:.4}")?;
@@ -102,10 +103,12 @@ fn write_comparison(f: &mut fmt::Formatter<'_>, selection: &Selection) -> fmt::R
     Ok(())
 }
 
+/// A return of at least `floor` is level with the demonstrations.
 fn write_verdict(
     f: &mut fmt::Formatter<'_>,
     selection: &Selection,
     stopped_by: StopReason,
+    floor: Option<f64>,
 ) -> fmt::Result {
     if selection.collapsed {
         write!(
@@ -117,13 +120,25 @@ fn write_verdict(
         Criterion::Distance => "closer to the demonstrations",
         Criterion::Return => "higher in return",
     };
+    let was_level =
+        selection.clone.zip(floor).is_some_and(|(clone, floor)| clone.mean_return >= floor);
     match selection.beats_clone {
         _ if stopped_by == StopReason::Return => Ok(()),
+        _ if selection.kept_is_clone && was_level => write!(
+            f,
+            "\nThe clone was already level with the demonstrations, and is kept, as training added nothing"
+        ),
         _ if selection.kept_is_clone => write!(
             f,
             "\nTraining added nothing: no policy proved {better} than the clone, so the clone is kept"
         ),
         Some(true) => write!(f, "\nThe kept policy proved {better} than the clone"),
+        Some(false) if was_level => {
+            write!(
+                f,
+                "\nThe clone was already level with the demonstrations, which left little to gain"
+            )
+        }
         Some(false) => write!(
             f,
             "\nTraining may have added nothing: the kept policy is {better} than the clone, but \

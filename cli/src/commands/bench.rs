@@ -70,9 +70,8 @@ pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> 
             )
         }
         Bench::Pipeline { hidden, layers, seconds } => {
-            let env_steps_per_s = pipeline(program, &vec![hidden; layers], seconds)?;
-            let json =
-                json!({ "hidden": hidden, "layers": layers, "env_steps_per_s": env_steps_per_s });
+            let (env_steps_per_s, eval_return) = pipeline(program, &vec![hidden; layers], seconds)?;
+            let json = json!({ "hidden": hidden, "layers": layers, "env_steps_per_s": env_steps_per_s, "eval_return": eval_return });
             common.report(
                 &json,
                 format_args!("{env_steps_per_s:.0} steps/s trained on at width {hidden}"),
@@ -92,11 +91,13 @@ fn spec(builder: &'static dyn Builder, hidden: usize, imitate: bool) -> Result<R
 }
 
 /// Times a real `train`, with batches large enough that the work on each step is what counts.
-fn pipeline(program: &Program, hidden: &[usize], seconds: usize) -> Result<f64> {
+/// Returns the steps a second, and the last policy's return, which shows that these settings learn.
+fn pipeline(program: &Program, hidden: &[usize], seconds: usize) -> Result<(f64, Option<f64>)> {
     #[derive(Deserialize)]
     struct Trained {
         env_steps: f64,
         seconds: f64,
+        eval_return: Option<f64>,
     }
     let folder = tempfile::tempdir()?;
     let mut train = program
@@ -128,6 +129,6 @@ fn pipeline(program: &Program, hidden: &[usize], seconds: usize) -> Result<f64> 
     let _stdin = train.stdin.take();
     let output = train.wait_with_output()?;
     ensure!(output.status.success(), Reported);
-    let Trained { env_steps, seconds } = serde_json::from_slice(&output.stdout)?;
-    Ok(env_steps / seconds)
+    let Trained { env_steps, seconds, eval_return } = serde_json::from_slice(&output.stdout)?;
+    Ok((env_steps / seconds, eval_return))
 }

@@ -8,6 +8,9 @@ use understudy_common::{Batch, Column, NStep};
 
 use crate::{Compute, Encoder};
 
+/// Encoding this many numbers takes about a tenth of a millisecond, which repays a handover.
+const THREAD_WORTHY_NUMBERS: usize = 200_000;
+
 /// The n-step transitions of a batch. Each tensor has a row for each window.
 pub struct Transitions {
     pub observations: Tensor<2>,
@@ -42,11 +45,16 @@ impl Transitions {
                 (folded.reward, folded.bootstrap)
             })
             .unzip();
+        let encode = |rows: &[usize]| encoder.observations(&batch.rows.observations, rows);
+        let (before, after) = if batch.len() * encoder.features() < THREAD_WORTHY_NUMBERS {
+            (encode(&starts), encode(&ends))
+        } else {
+            compute.join(|| encode(&starts), || encode(&ends))
+        };
         Self {
-            observations: compute.matrix(encoder.observations(&batch.rows.observations, &starts)),
+            observations: compute.matrix(before),
             actions: compute.matrix(encoder.actions(&batch.rows.actions, &steps)),
-            next_observations: compute
-                .matrix(encoder.observations(&batch.rows.observations, &ends)),
+            next_observations: compute.matrix(after),
             masks: batch.rows.masks.select(&starts),
             next_masks: batch.rows.masks.select(&ends),
             weights: compute.column(batch.weights.clone()),

@@ -62,7 +62,7 @@ pub(super) fn render(
                 (results(groups))
                 h2 { "What looks wrong" }
                 @if findings.is_empty() { p { "Nothing stands out." } }
-                ul { @for finding in findings { li { b { (finding.run) } ": " (finding.text) } } }
+                ul { @for finding in findings { li { b { (finding.run) } ": " (with_code(&finding.text)) } } }
                 h2 { "Evaluations" }
                 p.legend {
                     @for (index, name) in names.iter().enumerate() { span { (swatch(index)) (name) } }
@@ -133,7 +133,8 @@ fn charts(
             |group: &Group| band(&Vec::from_iter(group.runs.iter().map(|run| series(run, name))));
         let bands = Vec::from_iter(groups.iter().map(of_group));
         let demos = groups.iter().filter_map(|group| group.runs[0].demo_return());
-        let references = Vec::from_iter(demos.filter(|_| name == "mean_return"));
+        let mut references = Vec::from_iter(demos.filter(|_| name == "mean_return"));
+        references.dedup();
         if bands.iter().any(|band| !band.is_empty()) {
             drawn.push((title, draw(&bands, &references, unit)?));
         }
@@ -202,6 +203,11 @@ fn configs(groups: &[Group], names: &[String]) -> Markup {
             pre { @for (key, value) in &first.config { (key) " = " (value.to_string()) "\n" } }
         }
     }
+}
+
+/// Sets what lies between backticks as code.
+fn with_code(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 fn swatch(group: usize) -> Markup {
