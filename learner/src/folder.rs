@@ -59,7 +59,7 @@ pub enum FolderError {
     Write { path: PathBuf, cause: String },
     #[error("{} has format version {version}, which is from a later release; upgrade understudy", path.display())]
     Newer { path: PathBuf, version: u32 },
-    #[error("{} holds no run; give the --out folder of one", .0.display())]
+    #[error("{} holds no run; give the --out folder of one or, after --seeds, a seed-N within it", .0.display())]
     NoRun(PathBuf),
     #[error("{} does not exist yet; train for longer first", .0.display())]
     NoPolicy(PathBuf),

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use understudy::{Program, Which};
+use understudy::{Program, RunFlags, Which};
 
 /// Small tensors come and go at every step, and the system allocator is several times slower.
 #[global_allocator]
@@ -27,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<policy::State>()?;
     module.add_class::<reward::LearnedReward>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(configured_out, module)?)?;
     module.add_function(wrap_pyfunction!(is_built_in, module)?)
 }
 
@@ -40,6 +41,12 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>, python: PathBuf, script
 #[pyfunction]
 fn is_built_in(id: &str) -> bool {
     !id.contains(':') && understudy_envs::canonical_id(id).is_ok()
+}
+
+/// Returns the folder that a config file names. Training reports any fault in the file.
+#[pyfunction]
+fn configured_out(config: PathBuf) -> Option<PathBuf> {
+    RunFlags { config: Some(config), ..RunFlags::default() }.out_folder().ok()
 }
 
 fn which(name: &str) -> PyResult<Which> {

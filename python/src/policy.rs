@@ -32,6 +32,17 @@ struct Streams {
 pub(crate) struct State(Vec<ActorState>);
 
 #[pymethods]
+impl State {
+    fn __copy__(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    fn __deepcopy__(&self, _memo: &Bound<'_, PyAny>) -> Self {
+        self.__copy__()
+    }
+}
+
+#[pymethods]
 impl Predictor {
     #[new]
     fn new(run: PathBuf, policy: &str, device: &str, seed: u64) -> PyResult<Self> {

@@ -98,3 +98,39 @@ def test_corrections_mend_a_policy_that_only_ever_saw_one_action(algo):
     run = understudy.correct(run, make, balance, rounds=4)
     assert len(list(run.path.glob("corrections/*.npz"))) == 4
     assert before < 30 and run.evaluate(20, seed=700_000)["mean_return"] > 60
+
+
+def test_no_recorder_replaces_anothers_steps():
+    make = lambda: understudy.Recorder(gymnasium.make("CartPole-v1"), "all/demos.npz")
+    envs = gymnasium.vector.SyncVectorEnv([make] * 3)
+    envs.reset(seed=0)
+    for _ in range(5):
+        envs.step([0, 1, 0])
+    envs.close()
+    with pytest.raises(understudy.Error, match="train without it"):
+        understudy.train(make, "all", "run")
+    assert result("demos", "all")["steps"] == 15
+
+
+def test_an_automatic_reset_is_no_step():
+    env = gymnasium.wrappers.Autoreset(gymnasium.make("CartPole-v1", max_episode_steps=3))
+    with understudy.Recorder(env, "demos.npz") as env:
+        env.reset(seed=0)
+        for _ in range(7):
+            env.step(0)
+    assert np.load("demos.npz")["rewards"].tolist() == [1] * 6
+
+
+def test_rounds_go_on_after_a_bad_label_and_a_move():
+    make = lambda: gymnasium.make("CartPole-v1", max_episode_steps=20)
+    arrays = dict(np.load(DEMOS / "CartPole-v1.npz"))
+    run = understudy.train(make, arrays, "run", algo="bc", steps=3_200)
+    with pytest.raises(understudy.Error, match="was trained on a function"):
+        understudy.correct("run", make(), balance)
+    with pytest.raises(understudy.Error, match="set aside"):
+        understudy.correct(run, make, lambda _: 2, episodes=1)
+    understudy.correct(run, make, balance, episodes=1, steps=640)
+    run.path.rename("moved")
+    run = understudy.correct("moved", make, balance, episodes=1, rounds=2, steps=640)
+    assert run.result["cloned_steps"] == 3_200 + 3 * 640
+    assert run.stored_config().count("corrections/") == 3

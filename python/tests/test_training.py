@@ -42,7 +42,9 @@ def test_an_environment_that_was_registered_here_is_found(monkeypatch):
 
     spec = gymnasium.envs.registration.EnvSpec("Short-v0", Short, max_episode_steps=7)
     monkeypatch.setitem(gymnasium.registry, "Short-v0", spec)
-    for out, env in enumerate(["Short-v0", lambda: gymnasium.make("Short-v0")]):
+    monkeypatch.setitem(gymnasium.registry, "CartPole-v1", spec)
+    makers = [lambda: gymnasium.make("Short-v0"), lambda: gymnasium.make("CartPole-v1")]
+    for out, env in enumerate(["Short-v0", *makers]):
         run = understudy.train(env, DEMOS / "CartPole-v1.npz", str(out), **CLONE)
         assert run.result["eval_return"] == 7
 
@@ -92,7 +94,7 @@ def broken():
         ("Cartpol-v1", {}, "Did you mean.*CartPole"),
         (gymnasium.make("CartPole-v1"), {}, "every actor makes its own"),
         (lambda: None, {}, "Make it return an environment"),
-        (broken, {}, "the simulator has no licence"),
+        (broken, {}, "(?s)in broken.*the simulator has no licence"),
         (lambda lock=threading.Lock(): lock, {}, "cannot hand"),  # noqa: B008
         (lambda env=gymnasium.make("CartPole-v1"): env, {}, "the same environment twice"),  # noqa: B008
     ],

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium
 
 from understudy._native import Error, State
 from understudy._policy import Policy, load
+from understudy._progress import latest
 from understudy._recorder import play_by_keyboard
 from understudy._recording import Recording
 from understudy._run import PathLike, Run
@@ -46,34 +49,68 @@ def correct(
         every: The function is asked at one step in this many, as neighbouring steps teach little more.
         take_over: Whether the function's actions are played. Otherwise they only relabel the steps.
         play_options: Further arguments for Gymnasium's `play`, such as `fps`.
-        settings: Further arguments for `train`. Without a limit, each round trains as long as the first.
+        settings: Further arguments for `train`. `steps` and `time` are for each round, which otherwise
+            trains as long as the first.
     """
     if min(rounds, episodes, every) < 1:
         raise Error("rounds, episodes and every must each be at least 1")
     run = run if isinstance(run, Run) else Run(run)
+    if isinstance(env, str):
+        raise Error("the policy plays in this process, so give `gymnasium.make(...)` and not an id")
+    if callable(env) and run.function is None:
+        run = Run(run, env)
+    check_resumable(run)
     with contextlib.ExitStack() as stack:
-        if callable(env):
-            run = run if run.function else Run(run, env)
-            env = stack.enter_context(env())
+        played: gymnasium.Env[Any, Any] = stack.enter_context(env()) if callable(env) else env
         for _ in range(rounds):
             folder = run.path / "corrections"
-            number = next(n for n in itertools.count(1) if not (folder / f"{n}.npz").exists())
+            number = next(n for n in itertools.count(1) if not any(folder.glob(f"{n}.npz*")))
+            file = folder / f"{number}.npz"
             seed = FIRST_SEED + number * SEEDS_PER_ROUND
-            player = Corrector(env, load(run), take_over or not callable(expert))
+            player = Corrector(played, load(run), take_over or not callable(expert))
             try:
                 if callable(expert):
                     ask_function(player, expert, range(seed, seed + episodes), every)
                 else:
-                    play_by_keyboard(
-                        player, expert, {"seed": seed, **(play_options or {}), "noop": None}
-                    )
+                    options = {"seed": seed, **(play_options or {}), "noop": None}
+                    play_by_keyboard(player, expert, options)
             finally:
                 # A person's work is kept even if the round fails.
                 if player.recording.steps:
-                    player.recording.write(folder / f"{number}.npz", is_correction=True)
+                    player.recording.write(file, is_correction=True)
             if not player.recording.steps:
                 break
-            run = train(out=run, resume=True, corrections=sorted(folder.glob("*.npz")), **settings)
+            run = train_further(run, file, settings)
+    return run
+
+
+def check_resumable(run: Run) -> None:
+    """Fails before the expert has done any work."""
+    load(run)
+    if not re.search(r"^demos = ", run.stored_config(), re.MULTILINE):
+        raise Error(f"{run} has no demonstrations for corrections to add to; train with `demos`")
+    if run.function is None and run.needs_function():
+        raise Error(f"{run} was trained on a function; give that as `env`, and not what it returns")
+
+
+def train_further(run: Run, file: Path, settings: dict[str, Any]) -> Run:
+    before = latest(run.path / "metrics.jsonl", 0) or {}
+    used = {
+        "steps": before.get("env_steps", 0) + before.get("cloned_steps", 0),
+        "time": before.get("seconds", 0),
+    }
+    limits = {name: used[name] + settings[name] for name in used if settings.get(name)}
+    files = sorted(file.parent.glob("*.npz"))
+    try:
+        run = train(out=run, resume=True, corrections=files, **settings | limits)
+    except Error as error:
+        # A file that is refused would otherwise stop every later round too.
+        for refused in (each for each in files if str(each) in str(error)):
+            aside = refused.rename(refused.with_suffix(".npz.refused"))
+            raise Error(f"{error}\nThose corrections are set aside as {aside}") from None
+        raise
+    if run.result["updates"] == before.get("updates"):
+        raise Error(f"{run} has reached its `stop_at_return`; give `steps` to train on {file}")
     return run
 
 

@@ -22,12 +22,14 @@ FORMS = (
 )
 # The episodes of Minari and `imitation` have these fields, which hold no value for each step.
 SKIPPED = ("id", "infos", "terminal")
+# A longer tuple holds steps, as `zip` gives them, and not the parts of a space.
+MOST_PARTS = 128
 
 
 def as_paths(demos: Any, folder: Path) -> list[Path]:
     """The paths of `demos`. Arrays are saved within `folder`, under names made from their values."""
     if isinstance(demos, (str, os.PathLike)):
-        return [Path(demos)]
+        return [Path(demos).expanduser()]
     if is_minari(demos) and demos.total_episodes == demos.storage.total_episodes:
         return [Path(demos.storage.data_path)]
     if is_table(demos) or is_pair(demos):
@@ -55,7 +57,8 @@ def is_table(value: Any) -> bool:
 
 def is_pair(value: Any) -> bool:
     """Whether it is `(observations, actions)`."""
-    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], (np.ndarray, list))
+    is_two = isinstance(value, tuple) and len(value) == 2
+    return is_two and (isinstance(value[1], list) or hasattr(value[1], "__array__"))
 
 
 def named_arrays(table: Any) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -75,6 +78,10 @@ def parts(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     """Each array in `value`. A dict or a tuple has parts, and a list has a row for each step."""
     if isinstance(value, list) and value and isinstance(value[0], Mapping):
         value = {key: [row[key] for row in value] for key in value[0]}
+    if isinstance(value, tuple) and (len(value) > MOST_PARTS or any(map(np.isscalar, value))):
+        raise Error(
+            f"`{name}` is a tuple, which stands for a Tuple space's parts; give its rows as a list"
+        )
     if isinstance(value, (Mapping, tuple)):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from parts(f"{name}/{key}", part)

@@ -1,4 +1,5 @@
 from os import PathLike
+from pathlib import Path
 from typing import final
 
 VERSION: str
@@ -34,3 +35,4 @@ class LearnedReward:
 
 def run_command(arguments: list[str], python: str, script: str) -> int: ...
 def is_built_in(id: str) -> bool: ...
+def configured_out(config: str | PathLike[str]) -> Path | None: ...

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from understudy import _command
-from understudy._environment import Environment, Function, resolve
+from understudy._environment import FUNCTION_ID, Environment, Function, resolve
 from understudy._flags import flag, set_flags
 from understudy._policy import Which
 
@@ -23,13 +23,25 @@ class Run:
     """
 
     def __init__(self, path: PathLike, env: Environment | None = None) -> None:
-        self.path = Path(path).absolute()
+        self.path = Path(path).expanduser().absolute()
         self.result: dict[str, Any] = {}
         """What `train --json` prints, if `train` returned this run."""
         self.runs: list[Run] = []
         """The run of each seed, if `train` was given `seeds`."""
-        self.function: Function | None = None if env is None else resolve(env)[1]
-        """The function that makes the environment, if there is one."""
+        self.env = env
+        """The id or the function that stands for the run's environment, if one was given."""
+
+    @property
+    def function(self) -> Function | None:
+        return self.env if callable(self.env) else None
+
+    def stored_config(self) -> str:
+        """The text of `config.toml` or, for several seeds, of them all."""
+        files = [*self.path.glob("config.toml")] or [*self.path.glob("*/config.toml")]
+        return "\n".join(file.read_text("utf-8") for file in files)
+
+    def needs_function(self) -> bool:
+        return f'env = "{FUNCTION_ID}"' in self.stored_config().splitlines()
 
     def evaluate(
         self,
@@ -42,7 +54,8 @@ class Run:
         which: Which = "kept",
     ) -> dict[str, Any]:
         """Plays the policy as `understudy eval` does, and returns `mean_return` and the rest."""
-        name, function = (None, self.function) if env is None else resolve(env)
+        env = self.env if env is None else env
+        name, function = (None, None) if env is None else resolve(env)
         flags = (
             flag("episodes", episodes) + flag("seed", seed) + flag("env", name) + flag("gif", gif)
         )
@@ -88,13 +101,14 @@ class Report:
 
 def report(*runs: PathLike, out: PathLike | None = None, gif: bool = True) -> Report:
     """Compares runs on one page, and writes that to `out` if it is given."""
-    functions = [run.function for run in runs if isinstance(run, Run) and run.function]
+    opened = [run if isinstance(run, Run) else Run(run) for run in runs]
+    functions = [run.function for run in opened if run.needs_function()]
     # The command takes one function, and another run's policy must not be shown in it.
     function = functions[0] if len(set(map(id, functions))) == 1 else None
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder, "report.html") if out is None else Path(out)
         flags = flag("out", page) + flag("no_gif", not gif)
-        result = _command.run(["report", *flags, "--", *(os.fspath(run) for run in runs)], function)
+        result = _command.run(["report", *flags, "--", *map(str, opened)], function)
         return Report(page.read_text("utf-8"), result["findings"])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import reprlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,8 @@ class Space:
 
     def encode(self, value: Any) -> tuple[list[bytes], int | None]:
         """The bytes of each array, and the number of rows if `value` is a batch."""
+        if self.described.get("is_tuple"):
+            self.check_tuple(value)
         if len(self.arrays) == 1:
             data, rows = self.arrays[0].encode(value)
             return [data], rows
@@ -106,6 +108,15 @@ class Space:
             else bytes((rows or 1) * each.size * each.dtype.itemsize)
             for each in self.arrays
         ], rows
+
+    def check_tuple(self, value: Any) -> None:
+        count = len(self.described["parts"])
+        is_rows = isinstance(value, list) and all(isinstance(row, tuple) for row in value)
+        if is_rows or (isinstance(value, Sized) and len(value) != count):
+            raise Error(
+                f"expected a tuple of {count} parts, not {reprlib.repr(value)}. In a batch, each"
+                " part is an array with a row for each observation"
+            )
 
     def decode(self, parts: list[bytearray], rows: int | None) -> Any:
         if "parts" not in self.described:

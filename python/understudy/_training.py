@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from understudy import _command
-from understudy._demos import as_paths
+from understudy._demos import as_paths, is_minari
 from understudy._environment import Environment, resolve
 from understudy._flags import flag, set_flags
+from understudy._native import Error, configured_out
 from understudy._progress import ProgressBar
 from understudy._run import PathLike, Run
 
@@ -39,7 +40,7 @@ def train(
             the run to resume, `config` or a Minari dataset names an id.
         demos: A path, a Minari dataset, a dict of arrays, or a list of those. Without any, the run
             learns from the environment's reward.
-        out: The run's folder, by default a new one under `runs`.
+        out: The run's folder, by default that of `config`, or a new one under `runs`.
         corrections: An expert's actions in states that a policy reached, in any form of `demos`.
         seeds: Trains once with each, in folders within `out`.
         config: A TOML file, which the other arguments override.
@@ -50,10 +51,15 @@ def train(
     name, function = (None, None) if env is None else resolve(env)
     if function is None and env is None and isinstance(out, Run):
         function = out.function
-    folder = Path(out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    flags = flag("env", name) + flag("out", folder)
-    for key, given in (("demos", demos), ("corrections", corrections)):
-        flags += [] if given is None else flag(key, as_paths(given, folder / key))
+    if out is None and config is not None:
+        out = configured_out(config)
+    if out is None and settings.get("resume"):
+        raise Error("give the run to resume as `out`")
+    new = f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    folder = Path(new if out is None else out).expanduser()
+    flags = flag("env", name) + flag("out", folder) + data_flags(demos, corrections, folder)
+    if isinstance(seeds, int):
+        raise Error(f"`seeds` takes a list, such as {list(range(seeds))}; `seed` takes one")
     seeds = None if seeds is None else [int(seed) for seed in seeds]
     flags += flag("seeds", seeds) + flags_for(settings)
     flags += [] if config is None else ["--", os.fspath(config)]
@@ -65,7 +71,8 @@ def train(
     except KeyboardInterrupt:
         bar.clear()
         if (folders[0] / "run.json").exists():
-            print(f"Saved in {folder}; resume=True continues it", file=sys.stderr)
+            advice = f"the same call with out={str(folder)!r}, resume=True continues it"
+            print(f"Saved in {folder}; {advice}", file=sys.stderr)
         raise
     except Exception:
         bar.clear()
@@ -77,6 +84,22 @@ def train(
         run.runs.append(Run(own["out"], function))
         run.runs[-1].result = own
     return run
+
+
+def data_flags(demos: Any, corrections: Any, folder: Path) -> list[str]:
+    flags = []
+    if is_minari(demos):
+        # Read from its own folder, a filtered dataset still names its environment.
+        flags += flag("demos", demos.storage.data_path)
+        if demos.total_episodes != demos.storage.total_episodes:
+            flags += set_flags({"data": {"episodes": demos.episode_indices}})
+    elif demos is not None:
+        flags += flag("demos", as_paths(demos, folder / "demos"))
+    if isinstance(corrections, list) and not corrections:
+        flags += set_flags({"corrections": []})
+    elif corrections is not None:
+        flags += flag("corrections", as_paths(corrections, folder / "corrections"))
+    return flags
 
 
 def flags_for(settings: dict[str, Any]) -> list[str]:

@@ -7,7 +7,6 @@ use serde_json::json;
 use understudy_learner::{RunFolder, StopReason};
 
 use crate::arguments::{Common, RunFlags};
-use crate::config::Config;
 use crate::output::print;
 use crate::signals::stop_token;
 use crate::supervisor::supervise;
@@ -32,7 +31,7 @@ impl Launch {
     pub(super) fn for_each_seed(self, flags: &RunFlags, seeds: &[u32]) -> Result<()> {
         let Self { program, metrics, common } = self;
         ensure!(BTreeSet::from_iter(seeds).len() == seeds.len(), "--seeds has a seed twice");
-        let out = Config::out_folder(flags)?;
+        let out = flags.out_folder()?;
         ensure!(
             !RunFolder::new(&out).holds_run(),
             "{} holds a single run; choose another --out for the seeds",
@@ -47,12 +46,15 @@ impl Launch {
                 folder_of(seed).display()
             );
         }
+        // A new seed must be like the others, even if a resume does not repeat their flags.
+        let sibling = seeds.iter().find_map(|&seed| RunFolder::new(folder_of(seed)).config());
         let stop = stop_token(common.supervised)?;
         let mut reports = Vec::new();
         for &seed in seeds {
             let plan = Plan::resolve(&RunFlags {
                 seed: Some(seed.to_string()),
                 out: Some(folder_of(seed).to_string_lossy().into_owned()),
+                config: flags.config.clone().or(sibling.clone().filter(|_| !has_begun(seed))),
                 resume: has_begun(seed),
                 ..flags.clone()
             })?;

@@ -150,10 +150,15 @@ impl Keys {
     }
 
     /// Returns these keys with paths that hold wherever a run's folder is moved.
-    pub(super) fn with_absolute_paths(&self) -> Result<Self> {
+    pub(super) fn with_portable_paths(&self) -> Result<Self> {
+        let out = std::path::absolute(self.out()?)?;
         let mut keys = self.clone();
         keys.map_paths(|key, path| {
-            std::path::absolute(if key == DEMOS { locate(path) } else { path.to_owned() })
+            let path =
+                std::path::absolute(if key == DEMOS { locate(path) } else { path.to_owned() })?;
+            // A file within the folder moves with it.
+            let within = path.strip_prefix(&out).ok().filter(|rest| *rest != Path::new(""));
+            Ok(within.unwrap_or(&path).to_owned())
         })?;
         keys.insert("out", ".");
         Ok(keys)
@@ -197,7 +202,7 @@ impl Keys {
 
     /// Returns these keys as the text of a run's config, which holds wherever its folder is moved.
     pub(crate) fn to_stored(&self) -> Result<String> {
-        Ok(toml::to_string(&self.with_absolute_paths()?.to_table())?)
+        Ok(toml::to_string(&self.with_portable_paths()?.to_table())?)
     }
 
     pub(super) fn remove(&mut self, key: &str) {

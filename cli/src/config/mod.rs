@@ -104,11 +104,6 @@ impl Config {
         Ok(Resolved { config, given, inputs, trials })
     }
 
-    /// Returns the output folder that the flags or their file name.
-    pub(crate) fn out_folder(flags: &RunFlags) -> Result<PathBuf> {
-        Ok(Keys::given(flags, &Self::template()?)?.out()?.into())
-    }
-
     pub(crate) fn builder(&self) -> Result<&'static dyn Builder> {
         understudy_agents::builder(self.algo).map_err(anyhow::Error::msg)
     }
@@ -155,7 +150,7 @@ impl Config {
 
     /// Returns the text to keep in the run's folder, which holds wherever that folder is moved.
     pub(crate) fn to_stored(&self) -> Result<String> {
-        let config: Self = self.keys()?.with_absolute_paths()?.to_table().try_into()?;
+        let config: Self = self.keys()?.with_portable_paths()?.to_table().try_into()?;
         Ok(toml::to_string(&config)?)
     }
 
@@ -323,6 +318,13 @@ impl Config {
 
     fn keys(&self) -> Result<Keys> {
         Ok(keys::flatten(Table::try_from(self)?).into_iter().collect::<Keys>())
+    }
+}
+
+impl RunFlags {
+    /// Returns the output folder that the flags or their file name.
+    pub fn out_folder(&self) -> Result<PathBuf> {
+        Ok(Keys::given(self, &Config::template()?)?.out()?.into())
     }
 }
 

@@ -16,10 +16,11 @@ fn runs_that_differ_by_seed_are_one_band_and_their_names_stay_text() {
     let seeds = sandbox.json(&format!("train {CLONE} --seeds 3,4 --out usual"));
     assert_eq!(seeds["runs"][1]["out"], "usual/seed-4");
     assert!(text(&sandbox, "usual/seed-4/config.toml").contains("seed = 4"));
-    let again = format!("train {CLONE} --seeds 5,4 --out usual");
-    assert!(sandbox.refusal(&again).contains("--resume"));
+    assert!(
+        sandbox.refusal(&format!("train {CLONE} --seeds 5,4 --out usual")).contains("--resume")
+    );
     assert!(!sandbox.path("usual/seed-5").exists());
-    sandbox.json(&format!("{again} --resume"));
+    sandbox.json("train --seeds 5,4 --out usual --resume");
     sandbox.json(&format!("train {CLONE} --set network.hidden=8 --out <script>&\"x"));
 
     let result = sandbox.json("report usual <script>&\"x usual/seed-3");

@@ -22,7 +22,12 @@ impl Group {
                 run.config.get(CHOSEN).and_then(Value::as_array).cloned().unwrap_or_default();
             let mut asked = settings(&run);
             asked.retain(|key, _| key != "seed" && !chosen.contains(&key.as_str().into()));
-            match groups.iter_mut().find(|(theirs, _)| *theirs == asked) {
+            // Runs with one seed differ by something that no config shows, such as a Python function.
+            let has_seed = |other: &LoggedRun| other.config.get("seed") == run.config.get("seed");
+            let joins = |(theirs, group): &&mut (_, Self)| {
+                *theirs == asked && !group.runs.iter().any(has_seed)
+            };
+            match groups.iter_mut().find(joins) {
                 Some((_, group)) => group.runs.push(run),
                 None => groups.push((asked, Self { runs: vec![run] })),
             }
@@ -65,10 +70,7 @@ pub(super) fn differences(groups: &[Group]) -> Vec<(String, Vec<String>)> {
     rows
 }
 
-/// Returns a run's config as text. Files within its own folder are named from there, so that each
-/// run's copy of the same demonstrations is no difference.
 fn settings(run: &LoggedRun) -> BTreeMap<String, String> {
-    let own = format!("{}/", run.folder.display());
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    run.config.iter().map(|(key, value)| (key.clone(), text(value).replace(&own, ""))).collect()
+    run.config.iter().map(|(key, value)| (key.clone(), text(value))).collect()
 }

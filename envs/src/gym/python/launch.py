@@ -76,7 +76,8 @@ def explain(error: BaseException) -> str:
     if type(error).__module__ == "understudy_spaces":
         return str(error) + (f"\n{explain(error.__cause__)}" if error.__cause__ else "")
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith("<")]
+    ours = ("<string>", "<understudy_", "<frozen ")
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
     return "".join(report.format()).rstrip()
 
 

@@ -30,6 +30,10 @@ def call_function(kwargs: dict[str, Any]) -> Any:
             " again in Python, as in `understudy.Run(folder, env).evaluate()`, or give `eval` an"
             " --env. To add actors on other machines, train on `gym:module:ID`"
         )
+    if not made:
+        # The caller may have registered one of Gymnasium's own ids anew.
+        for name in list(gymnasium.registry):
+            register_from_caller(name)
     kwargs = dict(kwargs)
     takes_mode = "render_mode" in inspect.signature(function).parameters
     render_mode = None if takes_mode else kwargs.pop("render_mode", None)
@@ -43,6 +47,8 @@ def call_function(kwargs: dict[str, Any]) -> Any:
         env = function(**kwargs)
     if not (hasattr(env, "reset") and hasattr(env, "step")):
         raise Refusal(f"the function returned {env!r}. Make it return an environment")
+    if hasattr(env, "agent_iter"):
+        raise Refusal("the function returned an AEC environment. Make it return a `parallel_env`")
     inner = getattr(env, "unwrapped", env)
     if made and made[-1] is inner:
         raise Refusal("the function returned the same environment twice. Make a new one inside it")
@@ -55,7 +61,7 @@ def call_function(kwargs: dict[str, Any]) -> Any:
 
 def register_from_caller(name: str) -> None:
     _, registered = received()
-    if name in registered and name not in gymnasium.registry:
+    if name in registered:
         gymnasium.registry[name] = pickle.loads(registered[name])
 
 

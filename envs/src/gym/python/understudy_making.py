@@ -43,6 +43,7 @@ class Maker:
             for prefix, package in PACKAGES.items():
                 if self.name.startswith(prefix):
                     getattr(import_package(package), "register_envs", lambda: None)()
+        if self.library == "gym":
             register_from_caller(self.name)
 
     def make(self, count: int) -> Any:
