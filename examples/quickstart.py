@@ -14,23 +14,23 @@ def make() -> gymnasium.Env[Any, Any]:
 
 with understudy.Recorder(make(), "demos.npz") as recorder:
     for seed in range(5):
-        observation, _ = recorder.reset(seed=seed)
+        observation, info = recorder.reset(seed=seed)
         terminated = truncated = False
         while not (terminated or truncated):
             push = int(observation[-1] @ [0.1, 0.5, 10, 2] > 0)
-            observation, _, terminated, truncated, _ = recorder.step(push)
+            observation, reward, terminated, truncated, info = recorder.step(push)
 
 run = understudy.train(lambda: make(), "demos.npz", out="runs/pole", steps=50_000)
 run.export("pole.onnx")
 
 policy = understudy.load(run)
 env = make()
-observation, _ = env.reset(seed=1000)
+observation, info = env.reset(seed=1000)
 state = None
 steps = 0
 terminated = truncated = False
 while not (terminated or truncated):
     action, state = policy.predict(observation, state)
-    observation, _, terminated, truncated, _ = env.step(action)
+    observation, reward, terminated, truncated, info = env.step(action)
     steps += 1
 print(f"The policy balanced for {steps} steps")
