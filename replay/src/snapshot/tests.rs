@@ -211,11 +211,11 @@ fn damage_behind_a_right_checksum_is_refused_or_safe_to_serve() {
 #[test]
 fn a_later_format_and_a_second_server_are_refused() {
     let directory = TempDir::new().unwrap();
-    let later = std::collections::BTreeMap::from([("format_version", 2)]);
+    let later = std::collections::BTreeMap::from([("format_version", 3)]);
     record::write(&mut File::create(directory.path().join(MANIFEST)).unwrap(), &later).unwrap();
     let mut folder = Folder::lock(directory.path()).unwrap();
     let error = folder.restore(&CancellationToken::new()).err().unwrap().to_string();
-    assert!(error.contains("version 2") && directory.path().join(MANIFEST).exists(), "{error}");
+    assert!(error.contains("version 3") && directory.path().join(MANIFEST).exists(), "{error}");
     let error = Folder::lock(directory.path()).err().unwrap().to_string();
     assert!(error.contains("its own --dir"), "{error}");
 }
