@@ -42,7 +42,8 @@ def test_an_environment_that_was_registered_here_is_found(monkeypatch):
 
     spec = gymnasium.envs.registration.EnvSpec("Short-v0", Short, max_episode_steps=7)
     monkeypatch.setitem(gymnasium.registry, "Short-v0", spec)
-    monkeypatch.setitem(gymnasium.registry, "CartPole-v1", spec)
+    anew = dataclasses.replace(spec, id="CartPole-v1")
+    monkeypatch.setitem(gymnasium.registry, "CartPole-v1", anew)
     makers = [lambda: gymnasium.make("Short-v0"), lambda: gymnasium.make("CartPole-v1")]
     for out, env in enumerate(["Short-v0", *makers]):
         run = understudy.train(env, DEMOS / "CartPole-v1.npz", str(out), **CLONE)
