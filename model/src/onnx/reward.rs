@@ -45,7 +45,7 @@ pub fn reward_to_onnx(spec: &RunSpec, model: &DiscriminatorModel) -> Vec<u8> {
 
     let features = graph.side_by_side(&features);
     let logit = network(graph, model.head(), &features);
-    let mut reward = paid(graph, &logit, settings);
+    let mut reward = paid(graph, logit, settings);
     if let Some(action) = action.filter(|_| !settings.halved_actions.is_empty()) {
         reward = halved(graph, &reward, &action, settings);
     }
@@ -128,8 +128,7 @@ fn earlier_steps(
 }
 
 /// Converts a logit to its reward, as `discriminator::reward` does.
-fn paid(graph: &mut Graph, logit: &String, settings: &ImitationSettings) -> String {
-    let mut logit = logit.clone();
+fn paid(graph: &mut Graph, mut logit: String, settings: &ImitationSettings) -> String {
     if settings.logit_bound > 0.0 {
         let bound = settings.logit_bound as f32;
         logit = with_number(graph, "Div", &logit, bound);
