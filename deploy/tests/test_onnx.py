@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -33,6 +34,22 @@ def questions(env):
         observation, info = env.reset(seed=seed)
         observation, *_, info = env.step(env.action_space.sample(*info.values()))
         yield {"observation": observation} | dict(zip(["mask"], info.values()))
+
+
+def sharpen(run):
+    """Scales the last layer, which changes no choice. A young policy's logits are so close that
+    rounding their log-probabilities makes ties, which the two sides may break differently."""
+    file = run / "policy.safetensors"
+    stored = file.read_bytes()
+    start = 8 + int.from_bytes(stored[:8], "little")
+    header, data = json.loads(stored[8:start]), bytearray(stored[start:])
+    del header["__metadata__"]["crc32c"]
+    last = max(name for name in header if re.fullmatch(r"policy\.\d\.bias", name))
+    for name in (last, last.replace("bias", "weight")):
+        begin, end = header[name]["data_offsets"]
+        np.frombuffer(data, np.float32)[begin // 4 : end // 4] *= 1024
+    text = json.dumps(header).encode()
+    file.write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
 def part(question, name):
@@ -85,6 +102,8 @@ def test_memory_goes_in_and_out_of_the_graph(env, lstm_width, tmp_path):
     run, file, played = tmp_path / "run", tmp_path / "policy.onnx", tmp_path / "played.npz"
     flags = [f"--set=network.lstm_width={lstm_width}", "--algo=vtrace", "--steps=6000"]
     understudy("train", f"--env={env}", f"--out={run}", *flags)
+    if env != "Pendulum-v1":
+        sharpen(run)
     understudy("export", run, "--onnx", file)
     understudy("record", f"--env={env}", "--policy=random", "--episodes=20", "--out", played)
 
