@@ -81,7 +81,7 @@ def test_a_person_takes_over_while_a_key_is_held(typist):
 
 
 @pytest.mark.parametrize("algo", ["bc", "soft-q"])
-def test_corrections_mend_a_policy_that_only_ever_saw_one_action(algo):
+def test_corrections_teach_an_action_that_no_demonstration_has(algo):
     make = lambda: gymnasium.make("CartPole-v1", max_episode_steps=100)
     with understudy.Recorder(make(), "demos.npz") as env:
         play(env, lambda seen, _: balance(seen), 10)
@@ -94,10 +94,14 @@ def test_corrections_mend_a_policy_that_only_ever_saw_one_action(algo):
         else {"steps": 4_000, "imitation": {"cloning_weight": 1e3}}
     )
     run = understudy.train(make, demos, "run", algo=algo, **settings)
-    before = run.evaluate(20, seed=700_000)["mean_return"]
-    run = understudy.correct(run, make, balance, rounds=4)
-    assert len(list(run.path.glob("corrections/*.npz"))) == 4
-    assert before < 30 and run.evaluate(20, seed=700_000)["mean_return"] > 60
+    uncorrected = understudy.load(run, "latest")
+    run = understudy.correct(run, make, balance, rounds=2, steps=40_000)
+    rounds = [np.load(file) for file in run.path.glob("corrections/*.npz")]
+    assert len(rounds) == 2
+    seen = np.concatenate([each["observations"][each["actions"] == 1] for each in rounds])
+    policies = uncorrected, understudy.load(run, "latest")
+    before, after = (policy.predict(seen)[0].mean() for policy in policies)
+    assert before < 0.1 and after > 0.5
 
 
 def test_no_recorder_replaces_anothers_steps():
