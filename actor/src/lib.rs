@@ -20,7 +20,7 @@ pub use episodes::{
 };
 pub use released::*;
 pub use runner::{AnyPolicy, PolicyRunner};
-pub use service::{Options, run};
+pub use service::{Extras, Options, run, run_with};
 pub use trained_policy::TrainedPolicy;
 pub use understudy_agents::{Decision, Mode};
 
@@ -51,6 +51,11 @@ pub enum ActorError {
     ModuleNotAllowed(String),
     #[error("actor {actor} gives up after {restarts} restarts (actor.max_restarts): {cause}")]
     KeepsFailing { actor: String, restarts: usize, cause: EnvError },
+    #[error(
+        "no replay server has answered for {seconds} s ({cause}); check --replay, or raise \
+         --give-up-after"
+    )]
+    NoServer { seconds: f64, cause: String },
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
     #[error("actor {actor} has crashed in its {work}")]

@@ -40,6 +40,8 @@ pub(crate) struct Rollout {
     spec: Arc<RunSpec>,
     envs: Box<dyn Environments>,
     slice_shape: SliceShape,
+    /// In a reproducible run, the clock has no say in where a push ends.
+    longest_wait: Duration,
     /// An empty history with the columns that this run stores.
     blank: History,
     /// Each row of the timestep has a writer, unless the partner plays it.
@@ -77,6 +79,11 @@ impl Rollout {
             spec,
             envs,
             slice_shape,
+            longest_wait: if table.lockstep_actors.is_some() {
+                Duration::MAX
+            } else {
+                LONGEST_WAIT
+            },
             blank,
             writers,
             unsent: VecDeque::new(),
@@ -110,7 +117,7 @@ impl Rollout {
             }
             let ready: usize = push.slices.iter().map(|slice| slice.sampleable.len()).sum();
             let is_full = ready >= STEPS_PER_PUSH || bytes >= BYTES_PER_PUSH;
-            if is_full || (ready > 0 && started.elapsed() >= LONGEST_WAIT) {
+            if is_full || (ready > 0 && started.elapsed() >= self.longest_wait) {
                 current.policy.iter().for_each(|policy| policy.add_errors(&mut push.slices));
                 return Ok(push);
             }

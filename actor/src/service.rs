@@ -7,9 +7,9 @@ use rand::seq::SliceRandom;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 use understudy_common::access::Servers;
-use understudy_common::link::{Event, Link, LinkError, Outbox};
-use understudy_common::message::{Push, Reply, Request, Role, actor_name};
-use understudy_common::{LOG_EVERY, Random, RunSpec, pulse, random_stream};
+use understudy_common::link::{self, Event, Link, LinkError, LinkOptions, Outbox};
+use understudy_common::message::{Reply, Request, Role, actor_name};
+use understudy_common::{LOG_EVERY, PushWindow, RunSpec, pulse};
 use understudy_envs::EnvSpec;
 use understudy_model::DeviceChoice;
 
@@ -21,6 +21,8 @@ const STOP_POLL: Duration = Duration::from_millis(100);
 /// The watchdog waits this much longer than the step timeout, so that an environment in another
 /// process can be killed and restarted first.
 const WATCHDOG_GRACE: Duration = Duration::from_secs(3);
+/// An actor that fails spends this long at most on telling replay why.
+const REPORT_LIMIT: Duration = Duration::from_secs(2);
 
 /// Says where an actor finds replay, and what it may use on its own machine.
 pub struct Options {
@@ -32,12 +34,34 @@ pub struct Options {
     pub allowed_modules: Vec<String>,
 }
 
-/// Works on whichever run replay serves, until one that it has worked on finishes.
-pub fn run(options: &Options, stop: &CancellationToken) -> Result<(), ActorError> {
-    serve(options, EnvSpec::open, stop)
+/// What an actor may be given beside its [`Options`], whose fields the first release has fixed.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    /// Its place among the actors of a reproducible run, which has it only evaluate otherwise.
+    pub rank: Option<usize>,
+    /// How long it may be without a server before it fails.
+    pub give_up_after: Option<Duration>,
 }
 
-fn serve(options: &Options, open: Open, stop: &CancellationToken) -> Result<(), ActorError> {
+/// Works on whichever run replay serves, until one that it has worked on finishes.
+pub fn run(options: &Options, stop: &CancellationToken) -> Result<(), ActorError> {
+    run_with(Extras::default(), options, stop)
+}
+
+pub fn run_with(
+    extras: Extras,
+    options: &Options,
+    stop: &CancellationToken,
+) -> Result<(), ActorError> {
+    serve(extras, options, EnvSpec::open, stop)
+}
+
+fn serve(
+    extras: Extras,
+    options: &Options,
+    open: Open,
+    stop: &CancellationToken,
+) -> Result<(), ActorError> {
     options.device.check()?;
     let id = rand::random();
     // Replicas share one command line, so each takes a shard at random.
@@ -45,22 +69,38 @@ fn serve(options: &Options, open: Open, stop: &CancellationToken) -> Result<(), 
     servers.addresses.shuffle(&mut rand::rng());
     let name = actor_name(id);
     servers.addresses.iter().take(1).for_each(|home| info!("{name} is joining {home}"));
-    let link = Link::open(servers, Role::Actor { id })?;
+    let link_options = LinkOptions { rank: extras.rank, ..LinkOptions::default() };
+    let link = Link::open_with(servers, Role::Actor { id }, link_options.clone())?;
     let mut actor = Actor {
         name,
         options,
         open,
-        random: random_stream(&[id]),
+        link_options,
         workers: None,
         outbox: Outbox::default(),
+        outage: Some((Instant::now(), "no answer".to_owned())),
         welcomed: false,
-        unacknowledged: None,
-        sequence: 0,
+        window: PushWindow::default(),
         throughput: Throughput::new(),
         finished: false,
     };
     while !actor.finished && !stop.is_cancelled() {
-        actor.poll(&link)?;
+        if let Err(error) = actor.poll(&link) {
+            drop(link);
+            if actor.outage.is_none() && !matches!(error, ActorError::Link(_)) {
+                let cause = error.to_string();
+                link::report_failure(&options.replay, Role::Actor { id }, &cause, REPORT_LIMIT);
+            }
+            return Err(error);
+        }
+        if let Some(((since, cause), limit)) = actor.outage.as_ref().zip(extras.give_up_after)
+            && since.elapsed() >= limit
+        {
+            return Err(ActorError::NoServer {
+                seconds: limit.as_secs_f64(),
+                cause: cause.clone(),
+            });
+        }
     }
     Ok(())
 }
@@ -70,14 +110,14 @@ struct Actor<'a> {
     name: String,
     options: &'a Options,
     open: Open,
-    random: Random,
+    link_options: LinkOptions,
     workers: Option<Workers>,
     outbox: Outbox,
+    /// While there is no connection, this says since when and why.
+    outage: Option<(Instant, String)>,
     /// Whether this connection has named its run. A restarted server has none, and would drop pushes.
     welcomed: bool,
-    /// The last push is kept until replay acknowledges it, so that a new connection can resend it.
-    unacknowledged: Option<Push>,
-    sequence: u64,
+    window: PushWindow,
     throughput: Throughput,
     finished: bool,
 }
@@ -94,21 +134,24 @@ impl Actor<'_> {
     fn poll(&mut self, link: &Link) -> Result<(), ActorError> {
         let ready = self.workers.as_ref().filter(|_| self.welcomed);
         let evaluations = ready.map_or_else(never, |workers| workers.evaluations.clone());
-        let may_push = ready.filter(|_| self.unacknowledged.is_none());
+        let may_push = ready.filter(|_| self.window.wants_push(self.outbox.round_trip()));
         let pushes = may_push.map_or_else(never, |workers| workers.pushes.clone());
         select! {
             recv(link.events()) -> event => self.handle(event.map_err(|_| LinkError::Stopped)?)?,
             recv(pushes) -> push => {
-                self.sequence += 1;
                 let push = push.map_err(|_| self.crashed(ROLLOUT))??;
-                self.unacknowledged = Some(Push { sequence: self.sequence, ..push });
-                self.send_push();
+                self.window.add(push);
             }
             recv(evaluations) -> evaluation => {
                 let evaluation = evaluation.map_err(|_| self.crashed(EVALUATION))??;
                 self.outbox.send(Request::Evaluated(evaluation));
             }
             default(STOP_POLL) => {}
+        }
+        while self.welcomed
+            && let Some(push) = self.window.next_to_send(self.outbox.round_trip())
+        {
+            self.outbox.send(Request::Push(push));
         }
         pulse::beat();
         let Some(workers) = &mut self.workers else { return Ok(()) };
@@ -133,8 +176,16 @@ impl Actor<'_> {
 
     fn handle(&mut self, event: Event) -> Result<(), ActorError> {
         match (event, &mut self.workers) {
-            (Event::Connected(outbox), _) => self.outbox = outbox,
-            (Event::Lost(_), _) => self.welcomed = false,
+            (Event::Connected(outbox), _) => {
+                self.outbox = outbox;
+                self.outage = None;
+                self.window.reconnect();
+            }
+            (Event::Lost(cause), _) => {
+                self.welcomed = false;
+                let since = self.outage.take().map_or_else(Instant::now, |(since, _)| since);
+                self.outage = Some((since, cause));
+            }
             (Event::Failed(error), _) => return Err(error.into()),
             (Event::Reply(Reply::Run(spec)), _) => self.join(*spec)?,
             (Event::Reply(Reply::Weights(weights)), Some(workers)) => {
@@ -142,8 +193,9 @@ impl Actor<'_> {
                 self.throughput.weights_version = weights.version;
             }
             (Event::Reply(Reply::Evaluate(job)), Some(workers)) => workers.evaluate(job),
-            (Event::Reply(Reply::Stored { sequence }), _) => {
-                if let Some(push) = self.unacknowledged.take_if(|push| push.sequence == sequence) {
+            (Event::Reply(Reply::Stored { sequence }), workers) => {
+                if let Some(push) = self.window.acknowledge(sequence) {
+                    workers.iter().for_each(Workers::record_stored);
                     let slices = push.slices.len();
                     debug!(actor = self.name, push = sequence, slices, "acknowledged");
                     self.throughput.steps += push.env_steps;
@@ -152,37 +204,39 @@ impl Actor<'_> {
             (Event::Reply(Reply::Finished { run_id, last }), workers)
                 if last || workers.as_ref().is_some_and(|workers| workers.spec.id == run_id) =>
             {
-                info!("run {run_id} has finished");
+                let run = if run_id.is_empty() {
+                    "the run".to_owned()
+                } else {
+                    format!("run {}", run_id.escape_debug())
+                };
+                info!("{run} has finished");
                 self.finished = true;
             }
             (Event::Reply(Reply::Finished { run_id, .. }), _) => {
-                info!("run {run_id} has finished; waiting for the next")
+                info!("run {} has finished; waiting for the next", run_id.escape_debug())
             }
             (Event::Reply(_), _) => {}
         }
         Ok(())
     }
 
-    /// Starts workers for `spec` unless they are running, and resends any unacknowledged push.
+    /// Starts workers for `spec` unless they are running.
     fn join(&mut self, spec: RunSpec) -> Result<(), ActorError> {
-        self.unacknowledged.take_if(|push| push.run_id != spec.id);
+        self.window.keep_run(&spec.id);
         if self.workers.as_ref().is_none_or(|workers| *workers.spec != spec) {
-            info!("working on run {}: {} on {}", spec.id, spec.algo, spec.env);
-            self.workers =
-                Some(Workers::start(&self.name, spec, self.options, self.open, &mut self.random)?);
+            let run = format!("{}: {} on {}", spec.id, spec.algo, spec.env);
+            info!("working on run {}", run.escape_debug());
+            self.workers = Some(Workers::start(
+                &self.name,
+                spec,
+                self.options,
+                self.open,
+                &self.link_options,
+            )?);
             self.throughput = Throughput::new();
         }
-        if !self.welcomed {
-            self.welcomed = true;
-            self.send_push();
-        }
+        self.welcomed = true;
         Ok(())
-    }
-
-    fn send_push(&self) {
-        if let Some(push) = &self.unacknowledged {
-            self.outbox.send(Request::Push(push.clone()));
-        }
     }
 }
 

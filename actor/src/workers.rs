@@ -1,15 +1,16 @@
 //! The threads that work on one run: one collects experience and one evaluates.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use arc_swap::ArcSwap;
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use rand::RngExt;
+use understudy_common::link::LinkOptions;
 use understudy_common::message::{Evaluation, EvaluationJob, Push, Weights};
 use understudy_common::settings::{MAX_EPISODES, within};
-use understudy_common::{Random, RunSpec, random_stream};
+use understudy_common::{RunSpec, TableSpec, random_stream};
 use understudy_envs::{EnvSpec, Environments};
 use understudy_model::{Archive, ArchiveError, Compute};
 
@@ -22,6 +23,9 @@ use crate::{
 
 pub(crate) const ROLLOUT: &str = "rollout";
 pub(crate) const EVALUATION: &str = "evaluation";
+/// In a reproducible run, the weights that come with one push's answer collect the push this many
+/// later.
+const LOCKSTEP_LAG: usize = 2;
 
 /// A handle on the rollout and evaluation threads. Dropping it ends both, each after its current
 /// push or job.
@@ -31,10 +35,12 @@ pub(crate) struct Workers {
     pub(crate) pushes: Receiver<Result<Push, ActorError>>,
     pub(crate) evaluations: Receiver<Result<Evaluation, ActorError>>,
     acting: Arc<ArcSwap<ActingWeights>>,
-    /// The rollout thread waits on this for the first weights. A run that needs no experience never
-    /// sends.
-    start_collecting: Sender<()>,
-    needs_experience: bool,
+    /// The rollout thread waits for a first permit. In a reproducible run it needs one for each
+    /// push, and collects that push with the permit's weights.
+    permits: Sender<Arc<ActingWeights>>,
+    /// The permits to give once there are weights. A run that needs no experience gives none.
+    first_permits: usize,
+    is_in_lockstep: bool,
     jobs: Sender<EvaluationJob>,
     /// A second receiver lets a newer job displace one that has not begun.
     queued_jobs: Receiver<EvaluationJob>,
@@ -58,7 +64,7 @@ impl Workers {
         spec: RunSpec,
         options: &Options,
         open: Open,
-        random: &mut Random,
+        link: &LinkOptions,
     ) -> Result<Self, ActorError> {
         spec.settings.validate()?;
         let env = EnvSpec::of(&spec);
@@ -70,32 +76,40 @@ impl Workers {
         let builder = understudy_agents::builder(spec.algo)
             .map_err(|cause| ActorError::Weights(ArchiveError::Spec(cause)))?;
         let compute = builder.open_device(options.device, &spec, count)?;
-        let table = builder.table(&spec);
+        let lockstep_actors = spec.settings.table.as_ref().and_then(|table| table.lockstep_actors);
+        let table = TableSpec { lockstep_actors, ..builder.table(&spec) };
+        let is_in_lockstep = lockstep_actors.is_some();
         let spec = Arc::new(spec);
         let acting = Arc::new(ArcSwap::<ActingWeights>::default());
 
-        let (start_collecting, first_weights) = bounded(1);
+        let (permits, permitted) = unbounded::<Arc<ActingWeights>>();
         let (collected, pushes) = bounded(0);
         let newest = acting.clone();
         let run = spec.clone();
-        let mut seeds = random_stream(&[spec.seed, random.random()]);
+        let rank = link.rank.filter(|_| is_in_lockstep);
+        let waiting = link.waiting.clone();
         let mut rollouts = Restarts::new(actor, spec.clone(), open);
         let collecting = spawn(ROLLOUT, move |activity| {
-            let mut collect = || {
+            let Ok(first) = permitted.recv() else { return };
+            // The version keeps a resumed run from playing the same episodes again.
+            let stream = rank.map_or_else(rand::random, |rank| rank as u64);
+            let mut seeds = random_stream(&[run.seed, stream, first.version]);
+            let mut collect_and_send = |acting: &ArcSwap<ActingWeights>| {
                 let start = |envs| {
-                    Rollout::start(
-                        run.clone(),
-                        &table,
-                        envs,
-                        random_stream(&[seeds.random()]),
-                        &newest.load(),
-                    )
+                    let random = random_stream(&[seeds.random()]);
+                    Rollout::start(run.clone(), &table, envs, random, &acting.load())
                 };
-                rollouts
-                    .attempt(count, activity, start, |rollout| rollout.collect(&newest, activity))
+                let collect = |rollout: &mut Rollout| rollout.collect(acting, activity);
+                let push = rollouts.attempt(count, activity, start, collect);
+                waiting.set_running(true);
+                let is_taken = collected.send(push).is_ok();
+                waiting.set_running(false);
+                is_taken
             };
-            if first_weights.recv().is_ok() {
-                while collected.send(collect()).is_ok() {}
+            if is_in_lockstep {
+                iter::once(first).chain(permitted).all(|weights| collect_and_send(&weights.into()));
+            } else {
+                while collect_and_send(&newest) {}
             }
         })?;
 
@@ -117,8 +131,9 @@ impl Workers {
             pushes,
             evaluations,
             acting,
-            start_collecting,
-            needs_experience: builder.needs_experience(),
+            permits,
+            first_permits: if builder.needs_experience() { LOCKSTEP_LAG } else { 0 },
+            is_in_lockstep,
             jobs,
             queued_jobs,
             loader,
@@ -137,10 +152,17 @@ impl Workers {
     /// Decodes on the caller's thread and swaps a pointer, so stepping never waits for weights.
     pub(crate) fn use_weights(&mut self, weights: &Weights) -> Result<(), ActorError> {
         self.acting.store(Arc::new(self.loader.load(weights)?));
-        if self.needs_experience {
-            let _ = self.start_collecting.try_send(());
+        for _ in 0..std::mem::take(&mut self.first_permits) {
+            let _ = self.permits.send(self.acting.load_full());
         }
         Ok(())
+    }
+
+    /// Lets a reproducible run collect one more push, because replay has stored one.
+    pub(crate) fn record_stored(&self) {
+        if self.is_in_lockstep {
+            let _ = self.permits.send(self.acting.load_full());
+        }
     }
 
     /// Queues an evaluation job, in place of any that has not begun.

@@ -7,9 +7,10 @@ use std::{env, fs};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tempfile::NamedTempFile;
-use understudy_common::access::{Address, Servers, Trust};
+use understudy_common::access::{Servers, Trust};
+use understudy_common::token::{FEWEST_TLS_TOKEN_BYTES, Rights, is_derived};
 
-use crate::arguments::ClientFlags;
+use crate::arguments::{ClientFlags, TokenFlags, TokenRole};
 use crate::output::print;
 
 const MAX_SHARDS: usize = 256;
@@ -23,8 +24,13 @@ impl ClientFlags {
         for (index, address) in addresses.iter().enumerate() {
             ensure!(!addresses[..index].contains(address), "--replay names {address} twice");
         }
-        let tls = self.tls_ca.as_deref().map(Trust::load).transpose()?;
-        Ok(Servers { addresses, token: token()?, tls })
+        let token = token()?;
+        let tls = match self.tls_ca {
+            Some(authorities) => Some(Trust::load(&authorities)?),
+            None if self.derived.tls => Some(Trust::from_token(for_tls(token.as_deref())?)),
+            None => None,
+        };
+        Ok(Servers { addresses, token, tls })
     }
 }
 
@@ -42,7 +48,23 @@ pub(crate) fn token() -> Result<Option<String>> {
     }
 }
 
-pub(crate) fn create_token(file: &Path, join: &[Address]) -> Result<()> {
+/// Checks that there is a token from which a key can safely follow.
+pub(crate) fn for_tls(token: Option<&str>) -> Result<&str> {
+    token.filter(|token| token.len() >= FEWEST_TLS_TOKEN_BYTES).ok_or_else(|| {
+        anyhow!(
+            "--tls needs a token of {FEWEST_TLS_TOKEN_BYTES} characters or more; make one with \
+             `understudy token FILE`, and set UNDERSTUDY_TOKEN_FILE"
+        )
+    })
+}
+
+pub(crate) fn check_is_full(token: &str) -> Result<()> {
+    ensure!(!is_derived(token), "that token is an actor's or a watcher's; give the cluster's own");
+    Ok(())
+}
+
+pub(crate) fn create_token(TokenFlags { file, join, role, derived }: TokenFlags) -> Result<()> {
+    let file = file.as_path();
     let create = || {
         // A temporary file is readable only by its owner, and appears whole or not at all.
         let mut new = NamedTempFile::new_in(std::path::absolute(file)?.with_file_name(""))?;
@@ -57,12 +79,19 @@ pub(crate) fn create_token(file: &Path, join: &[Address]) -> Result<()> {
         bail!("cannot create {}: {}", file.display(), cause.kind());
     }
     let token = read(file)?;
-    let Some((first, others)) = join.split_first() else { return Ok(()) };
+    let rights = match role {
+        Some(TokenRole::Watcher) => Rights::Watcher,
+        None if join.is_empty() => return Ok(()),
+        _ => Rights::Actor,
+    };
+    check_is_full(&token)?;
+    let token = rights.token(&token);
+    let Some((first, others)) = join.split_first() else { return print(token) };
     let mut addresses = first.to_string();
     others.iter().try_for_each(|address| write!(addresses, ",{address}"))?;
-    let token = shlex::try_quote(&token)?;
+    let tls = if derived.tls { " --tls" } else { "" };
     let addresses = shlex::try_quote(&addresses)?;
-    print(format_args!("UNDERSTUDY_TOKEN={token} understudy actor --replay {addresses}"))
+    print(format_args!("UNDERSTUDY_TOKEN={token} understudy actor --replay {addresses}{tls}"))
 }
 
 fn read(file: &Path) -> Result<String> {

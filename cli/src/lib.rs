@@ -94,14 +94,20 @@ pub fn main() -> ExitCode {
 /// Runs the command that `arguments` name after the program's own name, and returns its exit code.
 /// Children are processes of `program`, or else of this executable. A process may call this once.
 pub fn run_command(arguments: impl IntoIterator<Item = OsString>, program: Option<Program>) -> u8 {
-    let arguments = Arguments::parse_from(arguments);
-    logging::start(arguments.command.role(), arguments.common);
-    let Err(error) = commands::run(arguments, program) else { return 0 };
+    let words = Vec::from_iter(arguments);
+    let arguments = Arguments::parse_from(&words);
+    let role = arguments.command.role();
+    let common = arguments.common;
+    logging::start(role, common);
+    let Err(error) = commands::run(arguments, &words[1..], program) else { return 0 };
     if error.is::<output::Unread>() {
         return 0;
     }
     if !error.is::<supervisor::Reported>() {
         tracing::error!("{error}");
+    }
+    if common.supervised && role.is_some() {
+        supervisor::pass_on(&error);
     }
     let transient = error.downcast_ref().is_some_and(ActorError::is_transient);
     if transient { TRANSIENT } else { 1 }

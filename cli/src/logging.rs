@@ -69,9 +69,11 @@ where
             line.write_str("warning: ")?;
         }
         let message = fields.as_object_mut().and_then(|fields| fields.remove("message"));
-        // Messages can quote what a peer sent, which must not steer the terminal.
+        // Messages can quote what a peer sent, which must not steer the terminal. Replay
+        // quotes peers the most and shows no traceback, so each of its messages stays on one line.
+        let breaks_lines = self.role != Some("replay");
         for character in message.as_ref().and_then(Value::as_str).unwrap_or_default().chars() {
-            match character.is_control() && character != '\n' {
+            match character.is_control() && !(breaks_lines && character == '\n') {
                 true => write!(line, "{}", character.escape_default())?,
                 false => line.write_char(character)?,
             }

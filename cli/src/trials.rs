@@ -37,7 +37,8 @@ struct Trials<'a> {
     folder: &'a Claim,
     reference: Arc<Demonstrated>,
     stop: &'a CancellationToken,
-    deadline: Instant,
+    /// A reproducible run has no deadline, which would make its choice depend on the load.
+    deadline: Option<Instant>,
 }
 
 /// The distance of one candidate's episodes, which a thread of their own is playing and measuring.
@@ -52,7 +53,7 @@ pub(crate) fn choose(plan: &Plan, folder: &Claim, stop: &CancellationToken) -> C
         folder,
         reference: Arc::new(Demonstrated::new(&plan.spec, &plan.demos)),
         stop,
-        deadline: Instant::now() + time.min(LONGEST),
+        deadline: (!plan.config.reproducible).then(|| Instant::now() + time.min(LONGEST)),
     };
     let mut distances = Vec::new();
     if let Err(cause) = trials.run(&mut distances) {
@@ -152,7 +153,7 @@ impl Trials<'_> {
     fn check(&self) -> Result<()> {
         anyhow::ensure!(!self.stop.is_cancelled(), "the run was stopped");
         anyhow::ensure!(
-            Instant::now() < self.deadline,
+            self.deadline.is_none_or(|deadline| Instant::now() < deadline),
             "they took too long; network.head and network.chunk_steps choose without them"
         );
         Ok(())

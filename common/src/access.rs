@@ -1,5 +1,7 @@
 //! The addresses of the replay servers, and the credentials that a connection needs.
 
+mod pinned;
+
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -26,7 +28,7 @@ pub struct Servers {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address(String);
 
-/// The certificate authorities that a client accepts a server from.
+/// The certificate authorities, or the one key, that a client accepts a server with.
 #[derive(Clone)]
 pub struct Trust(TlsConnector);
 
@@ -89,7 +91,7 @@ impl Identity {
         Ok(Self(Arc::new(config.map_err(unusable(key))?).into()))
     }
 
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<Box<dyn Stream>> {
+    pub async fn accept(&self, stream: impl Stream + 'static) -> io::Result<Box<dyn Stream>> {
         Ok(Box::new(self.0.accept(stream).await?))
     }
 }

@@ -179,7 +179,12 @@ impl Column {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        with_values!(&self.values, values => size_of_val(values.as_slice()))
+        self.as_bytes().len()
+    }
+
+    /// The values as they lie in memory.
+    pub fn as_bytes(&self) -> &[u8] {
+        with_values!(&self.values, values => bytemuck::cast_slice(values))
     }
 
     pub(crate) fn reserve(&mut self, rows: usize) {

@@ -1,6 +1,7 @@
 //! Frames: a 4-byte big-endian length, then that many bytes of MessagePack, which may be compressed.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -10,7 +11,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 use tokio_util::codec::{Decoder, LengthDelimitedCodec};
 
+use crate::Stopwatch;
 use crate::compression::decompress;
+use crate::control::{self, Control, Frame};
+use crate::monitor::Monitor;
 
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
 /// Each side sends something at least this often.
@@ -62,6 +66,7 @@ pub struct FrameReader<R> {
     codec: LengthDelimitedCodec,
     buffer: BytesMut,
     has_read_compressed: bool,
+    monitor: Arc<Monitor>,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
@@ -71,7 +76,13 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             codec: LengthDelimitedCodec::new(),
             buffer: BytesMut::new(),
             has_read_compressed: false,
+            monitor: Monitor::new(false, Stopwatch::default()).into(),
         }
+    }
+
+    /// Reports to `monitor` from now on.
+    pub fn report_to(&mut self, monitor: Arc<Monitor>) {
+        self.monitor = monitor;
     }
 
     /// Whether the peer has sent a compressed frame, which shows that it reads them too.
@@ -85,20 +96,49 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
 
     /// Reads the next message, which may take up to `max_bytes`.
     pub async fn read<T: DeserializeOwned>(&mut self, max_bytes: usize) -> Result<T, FrameError> {
+        Ok(decode(&self.read_body(max_bytes).await?)?)
+    }
+
+    /// Reads the next message or control frame. The monitor has taken any ping or pong by then.
+    pub async fn read_any<T: DeserializeOwned>(
+        &mut self,
+        max_bytes: usize,
+    ) -> Result<Frame<T>, FrameError> {
+        let body = self.read_body(max_bytes).await?;
+        if body.first() != Some(&control::MARK) {
+            return Ok(Frame::Message(decode(&body)?));
+        }
+        let (control,) = decode(&body)?;
+        match control {
+            Control::Ping(load) => self.monitor.record_ping(load),
+            Control::Pong => self.monitor.record_pong(),
+            Control::Failed(_) => {}
+        }
+        Ok(Frame::Control(control))
+    }
+
+    async fn read_body(&mut self, max_bytes: usize) -> Result<Bytes, FrameError> {
         self.codec.set_max_frame_length(max_bytes);
         let mut begun = !self.buffer.is_empty();
         loop {
             let frame = self.codec.decode(&mut self.buffer);
             if let Some(frame) = frame.map_err(|_| FrameError::TooLong(max_bytes))? {
+                self.monitor.receiving.set_running(false);
                 let plain = decompress(&frame, max_bytes)?;
                 self.has_read_compressed |= plain.is_some();
-                return Ok(decode(plain.as_deref().unwrap_or(&frame))?);
+                return Ok(plain.map_or_else(|| frame.freeze(), Bytes::from));
             }
             self.buffer.reserve(READ_BYTES);
+            self.monitor.receiving.set_running(begun);
             // The limit is on silence, not on the frame, so a slow link can carry a large one.
             let read = timeout(SILENCE_LIMIT, self.source.read_buf(&mut self.buffer)).await;
-            if read.map_err(|_| FrameError::Silent)?? == 0 {
-                return Err(if begun { FrameError::Cut } else { FrameError::Closed });
+            match read.map_err(|_| FrameError::Silent)? {
+                Ok(bytes @ 1..) => self.monitor.record_received(bytes),
+                // TLS calls a close without its farewell an error, but frames show any cut themselves.
+                Err(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => {
+                    return Err(cause.into());
+                }
+                _ => return Err(if begun { FrameError::Cut } else { FrameError::Closed }),
             }
             begun = true;
         }

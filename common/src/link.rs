@@ -1,32 +1,24 @@
 //! A connection to replay that reconnects by itself, for threads that compute.
 
-use std::convert::Infallible;
-use std::time::{Duration, Instant};
+mod client;
+
+use std::sync::Arc;
+use std::time::Duration;
 use std::{io, thread};
 
-use crossbeam_channel::{Receiver, Select, TrySendError};
-use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+use crossbeam_channel::{Receiver, Select};
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::sync::mpsc::error::TrySendError;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::{info, warn};
 
+use self::client::Client;
+use crate::Stopwatch;
 use crate::access::{Address, Servers, Stream};
-use crate::compression::Compressor;
-use crate::frame::{self, FrameError, FrameReader, HEARTBEAT, MAX_FRAME_BYTES};
-use crate::message::{Greeting, Hello, PROTOCOL_VERSION, Reply, Request, Role};
+use crate::frame::FrameError;
+use crate::message::{Reply, Request, Role};
+use crate::monitor::Monitor;
 
 const QUEUE: usize = 64;
-const FIRST_RETRY: Duration = Duration::from_millis(20);
-const LONGEST_RETRY: Duration = Duration::from_secs(1);
-const WARN_EVERY: Duration = Duration::from_secs(10);
-/// An address that drops packets must not hold up the next for long.
-const DIAL_LIMIT: Duration = Duration::from_secs(4);
-/// A link that has failed over checks this often whether its first server is back.
-const FAILBACK_EVERY: Duration = Duration::from_secs(10);
-
-type Reader = FrameReader<ReadHalf<Box<dyn Stream>>>;
-type Writer = WriteHalf<Box<dyn Stream>>;
 
 /// A connection to the first of its servers or, while that one is away, to another. It runs on its
 /// own thread until it is dropped or refused.
@@ -37,6 +29,18 @@ pub struct Link {
 
 /// A link to each server.
 pub struct Links(Vec<Link>);
+
+/// What a link may be given beside its servers and its role.
+#[derive(Clone, Default)]
+pub struct LinkOptions {
+    /// The owner runs this while its work waits for replay, so that replay can name the bottleneck.
+    pub waiting: Stopwatch,
+    /// An actor's place among those of a reproducible run.
+    pub rank: Option<usize>,
+    /// Whether all weights are sent, and in order. Otherwise they wait while the link is behind,
+    /// and newer ones replace them.
+    pub sends_all_weights: bool,
+}
 
 /// What a link reports to the thread that owns it.
 pub enum Event {
@@ -51,7 +55,7 @@ pub enum Event {
 
 /// Sends on one connection. Once that is lost, what is sent goes nowhere.
 #[derive(Clone, Default)]
-pub struct Outbox(Option<mpsc::Sender<Request>>);
+pub struct Outbox(Option<(mpsc::Sender<Request>, Arc<Monitor>)>);
 
 /// Why a link gave up reconnecting.
 #[derive(Debug, thiserror::Error)]
@@ -59,8 +63,9 @@ pub enum LinkError {
     #[error("replay at {0} refused: {1}")]
     Refused(Address, String),
     #[error(
-        "TLS with replay at {0} failed: {1}; check that replay has --tls-cert, and that the \
-         certificate is for this host and from the authority in --tls-ca"
+        "TLS with replay at {0} failed: {1}; with --tls, check that replay has --tls too and that \
+         the token is from its cluster; with --tls-ca, check that replay has --tls-cert, and that \
+         the certificate is for this host and from that authority"
     )]
     Untrusted(Address, io::Error),
     #[error("cannot send a message: {0}; use fewer environments or smaller networks")]
@@ -71,23 +76,34 @@ pub enum LinkError {
     Stopped,
 }
 
-enum Interruption {
-    Lost(FrameError),
-    Failback,
-    Failed(LinkError),
-}
-
 impl Link {
     pub fn open(servers: Servers, role: Role) -> Result<Self, LinkError> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Self::open_with(servers, role, LinkOptions::default())
+    }
+
+    pub fn open_with(
+        servers: Servers,
+        role: Role,
+        options: LinkOptions,
+    ) -> Result<Self, LinkError> {
+        let runtime = runtime()?;
+        let (link, running) = Self::over(dial_tcp, servers, role, options);
+        thread::Builder::new().name("link".to_owned()).spawn(move || runtime.block_on(running))?;
+        Ok(link)
+    }
+
+    /// Makes a link over any network, and the future that the caller must run for it.
+    pub fn over<F: Future<Output = io::Result<Box<dyn Stream>>>>(
+        dial: fn(Servers, Address) -> F,
+        servers: Servers,
+        role: Role,
+        options: LinkOptions,
+    ) -> (Self, impl Future<Output = ()>) {
         let (sender, events) = crossbeam_channel::bounded(QUEUE);
         let stop = CancellationToken::new();
-        let stopped = stop.clone();
-        let client = Client { servers, role, events: sender };
-        thread::Builder::new().name("link".to_owned()).spawn(move || {
-            runtime.block_on(stopped.run_until_cancelled(client.run()));
-        })?;
-        Ok(Self { events, _stop: stop.drop_guard() })
+        let link = Self { events, _stop: stop.clone().drop_guard() };
+        let client = Client { dial, servers, role, options };
+        (link, async move { _ = stop.run_until_cancelled(client.run(&sender)).await })
     }
 
     pub fn events(&self) -> &Receiver<Event> {
@@ -102,8 +118,17 @@ impl Link {
 
 impl Links {
     pub fn open(servers: &Servers, role: Role) -> Result<Self, LinkError> {
+        Self::open_with(servers, role, &LinkOptions::default())
+    }
+
+    pub fn open_with(
+        servers: &Servers,
+        role: Role,
+        options: &LinkOptions,
+    ) -> Result<Self, LinkError> {
         let link = |address: &Address| {
-            Link::open(Servers { addresses: vec![address.clone()], ..servers.clone() }, role)
+            let server = Servers { addresses: vec![address.clone()], ..servers.clone() };
+            Link::open_with(server, role, options.clone())
         };
         servers.addresses.iter().map(link).collect::<Result<_, _>>().map(Self)
     }
@@ -112,6 +137,30 @@ impl Links {
     pub fn next(&self, wait: Duration) -> Result<Option<(usize, Event)>, LinkError> {
         next_of(&self.0, wait)
     }
+}
+
+/// Tells each server that can be reached within `limit` that this role is ending with an error.
+pub fn report_failure(servers: &Servers, role: Role, cause: &str, limit: Duration) {
+    let Ok(runtime) = runtime() else { return };
+    let mut reports = tokio::task::JoinSet::new();
+    for address in servers.addresses.clone() {
+        let options = LinkOptions::default();
+        let client = Client { dial: dial_tcp, servers: servers.clone(), role, options };
+        let cause = cause.to_owned();
+        let report = async move { client.report_failure(&address, &cause).await };
+        reports.spawn_on(report, runtime.handle());
+    }
+    let _ = runtime.block_on(async { tokio::time::timeout(limit, reports.join_all()).await });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+}
+
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+async fn dial_tcp(servers: Servers, address: Address) -> io::Result<Box<dyn Stream>> {
+    servers.dial(&address).await
 }
 
 fn next_of(links: &[Link], wait: Duration) -> Result<Option<(usize, Event)>, LinkError> {
@@ -132,159 +181,26 @@ fn next_of(links: &[Link], wait: Duration) -> Result<Option<(usize, Event)>, Lin
 impl Outbox {
     /// Queues a request, and waits while the queue is full.
     pub fn send(&self, request: Request) {
-        if let Some(queue) = &self.0 {
-            // The owner hears of the loss, and resends what matters on the next connection.
+        // The owner hears of a loss, and resends what matters on the next connection.
+        if let Some((queue, _)) = &self.0
+            && let Err(TrySendError::Full(request)) = queue.try_send(request)
+        {
             let _ = queue.blocking_send(request);
         }
     }
 
     /// Whether a few requests can be sent without waiting.
     pub fn has_room(&self) -> bool {
-        self.0.as_ref().is_some_and(|queue| !queue.is_closed() && queue.capacity() > QUEUE / 2)
-    }
-}
-
-struct Client {
-    servers: Servers,
-    role: Role,
-    events: crossbeam_channel::Sender<Event>,
-}
-
-impl Client {
-    async fn run(self) {
-        let addresses = &self.servers.addresses;
-        let mut server = 0;
-        let mut retry = FIRST_RETRY;
-        let mut warned: Option<Instant> = None;
-        let mut failback = None;
-        loop {
-            let address = &addresses[server];
-            let Err(interruption) = async {
-                let connection = match failback.take() {
-                    Some(connection) => connection,
-                    None => self.connect(address).await?,
-                };
-                if warned.take().is_some() || addresses.len() > 1 {
-                    info!("connected to replay at {address}");
-                }
-                retry = FIRST_RETRY;
-                tokio::select! {
-                    ended = self.run_session(connection, address) => ended,
-                    reconnected = self.await_first_server(), if server > 0 => {
-                        failback = Some(reconnected);
-                        Err(Interruption::Failback)
-                    }
-                }
-            }
-            .await;
-            let cause = match interruption {
-                Interruption::Lost(cause) => cause,
-                Interruption::Failback => {
-                    self.deliver(Event::Lost("the first server is back".to_owned())).await;
-                    server = 0;
-                    continue;
-                }
-                Interruption::Failed(error) => return self.deliver(Event::Failed(error)).await,
-            };
-            self.deliver(Event::Lost(cause.to_string())).await;
-            // An owner that is about to exit drops the link meanwhile, and so logs nothing.
-            sleep(retry / addresses.len() as u32).await;
-            if warned.is_none_or(|when| when.elapsed() >= WARN_EVERY) {
-                warn!("no connection to replay at {address} ({cause}); retrying");
-                warned = Some(Instant::now());
-            }
-            server = (server + 1) % addresses.len();
-            retry = LONGEST_RETRY.min(retry * 2);
-        }
+        self.0.as_ref().is_some_and(|(queue, _)| !queue.is_closed() && queue.capacity() > QUEUE / 2)
     }
 
-    async fn await_first_server(&self) -> (Reader, Writer) {
-        loop {
-            sleep(FAILBACK_EVERY).await;
-            if let Ok(connection) = self.connect(&self.servers.addresses[0]).await {
-                return connection;
-            }
-        }
+    /// The measurements of this connection, if there is one.
+    pub fn monitor(&self) -> Option<&Monitor> {
+        self.0.as_ref().map(|(_, monitor)| &**monitor)
     }
 
-    async fn connect(&self, address: &Address) -> Result<(Reader, Writer), Interruption> {
-        let stream = match timeout(DIAL_LIMIT, self.servers.dial(address)).await {
-            Ok(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
-                return Err(Interruption::Failed(LinkError::Untrusted(address.clone(), cause)));
-            }
-            dialled => dialled.map_err(io::Error::from)??,
-        };
-        let (reader, mut writer) = tokio::io::split(stream);
-        let token = self.servers.token.clone();
-        let hello = Hello { protocol: PROTOCOL_VERSION, token, role: self.role };
-        write(&mut writer, &frame::encode(&Greeting { hello, reads_compressed: true })?).await?;
-        let mut reader = FrameReader::new(reader);
-        receive(&mut reader, address).await?;
-        Ok((reader, writer))
-    }
-
-    async fn run_session(
-        &self,
-        (mut reader, mut writer): (Reader, Writer),
-        address: &Address,
-    ) -> Result<Infallible, Interruption> {
-        let (outbox, mut requests) = mpsc::channel(QUEUE);
-        self.deliver(Event::Connected(Outbox(Some(outbox.clone())))).await;
-        let mut compressor = reader.has_read_compressed().then(Compressor::default);
-        let reading = async {
-            loop {
-                match receive(&mut reader, address).await? {
-                    Reply::Heartbeat => {}
-                    reply => self.deliver(Event::Reply(reply)).await,
-                }
-            }
-        };
-        let writing = async {
-            loop {
-                let request = timeout(HEARTBEAT, requests.recv()).await.ok().flatten();
-                let mut frame = frame::encode(&request.unwrap_or(Request::Heartbeat))
-                    .map_err(|error| Interruption::Failed(LinkError::Unsendable(error)))?;
-                if let Some(compressor) = &mut compressor {
-                    frame = compressor.apply(frame);
-                }
-                if write(&mut writer, &frame).await.is_err() {
-                    // Replay's last reply may say why, so the reader reports the loss.
-                    requests.close();
-                    return std::future::pending().await;
-                }
-            }
-        };
-        tokio::select! {
-            ended = reading => ended,
-            ended = writing => ended,
-        }
-    }
-
-    async fn deliver(&self, event: Event) {
-        if let Err(TrySendError::Full(event)) = self.events.try_send(event) {
-            // Waiting on another thread keeps the heartbeats going.
-            let events = self.events.clone();
-            let _ = tokio::task::spawn_blocking(move || events.send(event).is_ok()).await;
-        }
-    }
-}
-
-async fn receive(reader: &mut Reader, address: &Address) -> Result<Reply, Interruption> {
-    match reader.read(MAX_FRAME_BYTES).await? {
-        Reply::Refused { reason } => {
-            Err(Interruption::Failed(LinkError::Refused(address.clone(), reason)))
-        }
-        reply => Ok(reply),
-    }
-}
-
-async fn write(writer: &mut Writer, frame: &[u8]) -> io::Result<()> {
-    writer.write_all(frame).await?;
-    writer.flush().await
-}
-
-impl<E: Into<FrameError>> From<E> for Interruption {
-    fn from(cause: E) -> Self {
-        Self::Lost(cause.into())
+    /// The round trip is zero for a server of the first release, which takes one push at a time.
+    pub fn round_trip(&self) -> Duration {
+        self.monitor().map_or(Duration::ZERO, Monitor::round_trip)
     }
 }

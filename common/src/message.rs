@@ -30,6 +30,12 @@ pub struct Greeting {
     /// A server that also reads compressed frames answers with one.
     #[serde(default)]
     pub reads_compressed: bool,
+    /// A server that also reads control frames sends a ping after its welcome.
+    #[serde(default)]
+    pub reads_control: bool,
+    /// An actor's place in the order in which a reproducible run stores pushes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
 }
 
 /// The kind of client, which decides the requests that it may send.
@@ -46,7 +52,8 @@ pub enum Role {
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Heartbeat,
-    /// An actor sends experience. Its next push waits for this one's [`Reply::Stored`].
+    /// An actor sends experience. Unless replay has sent a ping, it must wait for this push's
+    /// [`Reply::Stored`] before it sends the next.
     Push(Push),
     /// An actor returns the result of [`Reply::Evaluate`].
     Evaluated(Evaluation),
@@ -247,6 +254,13 @@ pub struct Results {
     pub wins: usize,
     pub draws: usize,
     pub losses: usize,
+}
+
+impl Push {
+    /// The size of its slices' columns.
+    pub fn bytes(&self) -> usize {
+        self.slices.iter().map(|slice| slice.history.bytes()).sum()
+    }
 }
 
 impl Weights {

@@ -40,6 +40,23 @@ pub struct Status {
     pub bottleneck: Bottleneck,
     /// The connected actors. Only observers are sent this list.
     pub actor_rows: Vec<ActorRow>,
+    #[serde(default)]
+    pub learner_link: Option<LinkStatus>,
+    /// The error that the learner ended the run with, if it did.
+    #[serde(default)]
+    pub failure: Option<String>,
+    /// The error that an actor has ended with, if no actor has done any work since.
+    #[serde(default)]
+    pub actor_failure: Option<String>,
+}
+
+/// One connection over the last second, as replay sees it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct LinkStatus {
+    /// The round trip is unknown for a client of the first release.
+    pub round_trip_ms: Option<f64>,
+    pub sent_bytes_per_s: f64,
+    pub received_bytes_per_s: f64,
 }
 
 /// The status of one connected actor.
@@ -56,9 +73,11 @@ pub struct ActorRow {
     pub weights_version: u64,
     /// Seconds since the actor's latest push, or since it joined.
     pub idle_seconds: f64,
+    #[serde(default)]
+    pub link: LinkStatus,
 }
 
-/// The role that the others wait for. When shards disagree, the variant declared later wins.
+/// The part that the others wait for. When shards disagree, the variant declared later wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Bottleneck {
@@ -67,6 +86,8 @@ pub enum Bottleneck {
     Actors,
     Learner,
     Replay,
+    /// Clients of the first release are never sent this variant, which they cannot read.
+    Network,
 }
 
 impl Status {
@@ -102,6 +123,8 @@ impl Status {
                 .map(|shard| shard.bottleneck)
                 .fold(Bottleneck::None, Ord::max),
             actor_rows: each().flat_map(|shard| shard.actor_rows.iter().cloned()).collect(),
+            failure: each().find_map(|shard| shard.failure.clone()),
+            actor_failure: each().find_map(|shard| shard.actor_failure.clone()),
             ..informed.clone()
         }
     }

@@ -24,6 +24,10 @@ pub struct TableSpec {
     pub steps_per_update: f64,
     /// The sampler, the caps and the warm-up.
     pub storage: ReplaySettings,
+    /// In a reproducible run, replay stores the pushes of this many actors in turn, and only when
+    /// the learner's next request needs them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lockstep_actors: Option<usize>,
 }
 
 /// An optional column of a [`History`].
@@ -48,6 +52,7 @@ impl TableSpec {
             batch_windows: spec.settings.replay_windows(),
             steps_per_update: spec.settings.learner.steps_per_update,
             storage: spec.settings.replay.clone(),
+            lockstep_actors: None,
         }
     }
 
@@ -99,6 +104,7 @@ impl TableSpec {
         within("table.memory_width", self.memory_width, 0..=1 << 24)?;
         within("table.batch_windows", self.batch_windows, 1..=1 << 16)?;
         within("table.steps_per_update", self.steps_per_update, 0.001..=1e6)?;
+        within("table.lockstep_actors", self.lockstep_actors.unwrap_or(1), 1..=1 << 13)?;
         self.storage.validate(1)
     }
 }

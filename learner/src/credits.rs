@@ -1,6 +1,7 @@
 //! Reserves updates from the shards' rate limiters, ahead of their use.
 
 use understudy_common::message::Request;
+use understudy_common::{MAX_IN_FLIGHT, Pipeline};
 
 use crate::shards::Shards;
 
@@ -13,6 +14,7 @@ pub(crate) struct Credits {
     accounts: Vec<Account>,
     /// The shard whose credit was spent last. Shards take turns, so that none's actors are starved.
     last_charged: usize,
+    spending: Pipeline,
 }
 
 /// The credits that one shard has been asked for, and those that it has granted.
@@ -24,14 +26,21 @@ struct Account {
 
 impl Credits {
     pub(crate) fn new(shards: usize, reservation_size: usize) -> Self {
-        Self { reservation_size, accounts: vec![Account::default(); shards], last_charged: 0 }
+        Self {
+            reservation_size,
+            accounts: vec![Account::default(); shards],
+            last_charged: 0,
+            spending: Pipeline::default(),
+        }
     }
 
     /// Reserves more credits where there is room, and returns whether one is available.
     pub(crate) fn allows_update(&mut self, shards: &Shards) -> bool {
+        let extra = self.spending.extra_items(shards.round_trip());
+        let ahead = (RESERVATIONS_AHEAD * self.reservation_size + extra)
+            .min(MAX_IN_FLIGHT * self.reservation_size);
         for (account, shard) in self.accounts.iter_mut().zip(shards.iter()) {
-            while account.awaited + account.granted + self.reservation_size
-                <= RESERVATIONS_AHEAD * self.reservation_size
+            while account.awaited + account.granted + self.reservation_size <= ahead
                 && shard.send(Request::Reserve { updates: self.reservation_size })
             {
                 account.awaited += self.reservation_size;
@@ -46,6 +55,7 @@ impl Credits {
         if let Some(last_charged) = turns.find(|&index| self.accounts[index].granted > 0) {
             self.accounts[last_charged].granted -= 1;
             self.last_charged = last_charged;
+            self.spending.record_completion();
         }
     }
 

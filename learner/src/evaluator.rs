@@ -24,6 +24,8 @@ const SCHEDULED_SHARE: f64 = 0.5;
 const CONFIRMATION_SHARE: f64 = 0.15;
 const AFFORDABLE_SECONDS: f64 = 1.0;
 const FEWEST_EPISODES: usize = 2;
+/// A reproducible run trains on this many times an evaluation's steps before an extra one.
+const REST_FACTOR_IN_STEPS: f64 = 4.0;
 
 /// Queues evaluations, and keeps at most one job out with the actors.
 pub(crate) struct Evaluator {
@@ -43,6 +45,17 @@ pub(crate) struct Evaluator {
     /// The share of the run that was done at the latest scheduled evaluation.
     scheduled_at: f64,
     seconds_per_episode: f64,
+    step_budget: Option<StepBudget>,
+}
+
+/// Spaces a reproducible run's evaluations by their steps, as others are spaced by their time.
+struct StepBudget {
+    steps_per_update: f64,
+    /// The steps that the latest evaluation played.
+    latest_steps: f64,
+    /// The updates between the last submission and an extra one. It changes only at a submission,
+    /// when no result is on its way.
+    rest: u64,
 }
 
 /// A policy under evaluation, kept so that the weights that earned a score can be saved.
@@ -83,7 +96,13 @@ impl Evaluator {
             last_sent_at: 0,
             rested_at: Instant::now(),
             seconds_per_episode: 0.0,
+            step_budget: None,
         }
+    }
+
+    /// Makes every choice without the clock. The backlog must then be empty at each submission.
+    pub(crate) fn ignore_time(&mut self, steps_per_update: f64) {
+        self.step_budget = Some(StepBudget { steps_per_update, latest_steps: 0.0, rest: 0 });
     }
 
     /// The number of evaluations that have not come back.
@@ -102,14 +121,21 @@ impl Evaluator {
             return Some(Occasion::Scheduled);
         }
         let is_spaced = updates >= self.last_sent_at + self.settings.every.max(updates / SPACING);
-        (self.backlog() == 0 && is_spaced && Instant::now() >= self.rested_at)
-            .then_some(Occasion::Extra)
+        let is_rested = match &self.step_budget {
+            Some(budget) => updates >= self.last_sent_at + budget.rest,
+            None => self.backlog() == 0 && Instant::now() >= self.rested_at,
+        };
+        (is_spaced && is_rested).then_some(Occasion::Extra)
     }
 
     /// Queues a policy. `updates` is the count of the trainer that now runs.
     pub(crate) fn submit(&mut self, submission: Arc<Submission>, occasion: Occasion, updates: u64) {
         if occasion != Occasion::Confirmation {
             self.last_sent_at = updates;
+            if let Some(StepBudget { steps_per_update, latest_steps, rest }) = &mut self.step_budget
+            {
+                *rest = (REST_FACTOR_IN_STEPS * *latest_steps / *steps_per_update) as u64;
+            }
         }
         self.queue.push_back((submission, occasion));
     }
@@ -148,6 +174,10 @@ impl Evaluator {
         let completed =
             self.pending.take_if(|(job, ..)| job.weights.version == evaluation.weights_version);
         let (job, submission, occasion) = completed?;
+        if let Some(budget) = &mut self.step_budget {
+            budget.latest_steps = evaluation.score.mean_length * self.settings.episodes as f64;
+            return Some((submission, occasion));
+        }
         let took = Duration::from_millis(evaluation.milliseconds);
         self.seconds_per_episode = took.as_secs_f64() / job.episodes as f64;
         if job.episodes >= self.settings.episodes {

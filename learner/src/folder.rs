@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use atomic_write_file::AtomicWriteFile;
 use serde::{Deserialize, Serialize};
@@ -91,6 +93,11 @@ impl RunFolder {
 
     pub fn has_checkpoint(&self) -> bool {
         [CHECKPOINT, PREVIOUS_CHECKPOINT].iter().any(|name| self.0.join(name).exists())
+    }
+
+    /// When the newest checkpoint was saved, if there is one.
+    pub fn checkpointed_at(&self) -> Option<SystemTime> {
+        fs::metadata(self.0.join(CHECKPOINT)).and_then(|file| file.modified()).ok()
     }
 
     pub fn has_partner(&self) -> bool {
@@ -211,8 +218,19 @@ impl Claim {
         self.replace(CURVE, svg.map_err(writing(&self.path(CURVE)))?.as_bytes())
     }
 
+    /// Ends any line that a crash has torn, so that it does not spoil the next.
     pub(crate) fn open_metrics(&self) -> Result<File, FolderError> {
-        open_to_append(&self.path(METRICS))
+        let path = self.path(METRICS);
+        let file = open_to_append(&path)?;
+        let mut last = [b'\n'];
+        if let Some(place) = file.metadata().map_err(reading(&path))?.len().checked_sub(1) {
+            file.read_exact_at(&mut last, place).map_err(reading(&path))?;
+        }
+        if last != [b'\n'] {
+            // The file is opened again so that the caller reads from its start.
+            open_to_append(&path)?.write_all(b"\n").map_err(writing(&path))?;
+        }
+        Ok(file)
     }
 
     /// Opens this epoch's event file. TensorBoard reads the files in the order of their names.
@@ -236,21 +254,36 @@ impl Claim {
                     return Err(FolderError::NoCheckpoint(self.folder.0.clone()));
                 }
                 (None, false) => return Ok(None),
-                (None, true) => (&previous, read_archive(&previous)?),
+                (None, true) => (&previous, read_archive(&previous).map_err(no_whole_checkpoint)?),
                 (Some(Err(error @ FolderError::Read { .. })), true) => {
                     warn!("{error}; using the checkpoint before it");
-                    let older = read_archive(&previous)?;
+                    let older = read_archive(&previous).map_err(no_whole_checkpoint)?;
                     // Otherwise the next save would keep the damaged file in place of the good one.
                     fs::rename(&newest, self.path(DAMAGED_CHECKPOINT)).map_err(writing(&newest))?;
                     (&previous, older)
                 }
-                (Some(read), _) => (&newest, read?),
+                (Some(read), _) => (&newest, read.map_err(no_whole_checkpoint)?),
             };
         restore(&archive).map(Some).map_err(reading(path))
     }
 
     pub(crate) fn has_checkpoint(&self) -> bool {
         self.folder.has_checkpoint()
+    }
+
+    /// Renames the policy files that cannot be read, and returns whether the latest one is whole.
+    pub(crate) fn set_aside_damaged_policies(&self) -> Result<bool, FolderError> {
+        for which in [Which::Latest, Which::Best, Which::Kept] {
+            let path = self.path(which.file());
+            if let Some(Err(error @ FolderError::Read { .. })) =
+                path.exists().then(|| read_archive(&path))
+            {
+                let aside = path.with_extension("damaged.safetensors");
+                warn!("{error}; moved it to {}, and going by the checkpoint", aside.display());
+                fs::rename(&path, aside).map_err(writing(&path))?;
+            }
+        }
+        Ok(self.path(LATEST_POLICY).exists())
     }
 
     pub(crate) fn save_checkpoint(
@@ -354,6 +387,13 @@ fn read_archive(path: &Path) -> Result<(RunSpec, Archive), FolderError> {
         Archive::from_bytes(&fs::read(path).map_err(reading(path))?).map_err(reading(path))?;
     check_version(path, archive.note("format_version").map_err(reading(path))?)?;
     Ok((archive.spec().map_err(reading(path))?, archive))
+}
+
+fn no_whole_checkpoint(error: FolderError) -> FolderError {
+    let FolderError::Read { path, cause } = error else { return error };
+    let remedy =
+        "no checkpoint is whole, so begin a new run in another --out, with --start-from this one";
+    FolderError::Read { path, cause: format!("{cause}; {remedy}") }
 }
 
 fn check_version(path: &Path, version: u32) -> Result<(), FolderError> {

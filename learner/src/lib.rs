@@ -1,6 +1,7 @@
 //! The training loop and the run folder, for any algorithm.
 
 mod benchmark;
+mod clock;
 mod counters;
 mod credits;
 mod curve;
@@ -52,4 +53,10 @@ pub enum LearnerError {
         "training broke down at update {updates} on a step that holds the value {value:e}. The last checkpoint is untouched; mend the environment or the demonstrations or, for an observation, resume with --set network.input_limit=100"
     )]
     Outlier { updates: u64, value: f32 },
+    #[error("gave up after {seconds:.0} s, as {cause}")]
+    Deserted { seconds: f64, cause: String },
+    #[error(
+        "the connection to replay was lost ({0}), so this run can no longer be reproduced; start it again, or go on from here with --resume"
+    )]
+    OutOfStep(String),
 }

@@ -44,6 +44,10 @@ pub(crate) enum Record<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         selection: Option<Selection>,
     },
+    /// The run has ended with an error, which may be another role's.
+    Failure {
+        cause: &'a str,
+    },
 }
 
 /// A file that drops a whole record if it cannot be written, because a lost metric is no reason to
@@ -80,6 +84,16 @@ impl MetricsLog {
         let scalars: Vec<_> =
             fields.filter_map(|(name, value)| Some((name.as_str(), value.as_f64()?))).collect();
         self.events.append(&self.summaries.record(progress.ledger.steps(), &scalars, histograms));
+    }
+}
+
+impl Claim {
+    /// Adds the error that ended the run to its metrics.
+    pub fn record_failure(&self, cause: &str) -> Result<(), FolderError> {
+        let line = format!("{}\n", json!(Record::Failure { cause }));
+        let file = self.open_metrics()?;
+        AppendOnly { name: "metrics.jsonl", file, failing: false }.append(line.as_bytes());
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use std::mem;
 use understudy_agents::reward::{self, ExperienceDraw};
 use understudy_common::message::{Draw, Errors, Request};
 use understudy_common::settings::Sampler;
-use understudy_common::{Batch, RunSpec, TableSpec, Window};
+use understudy_common::{Batch, MAX_IN_FLIGHT, Pipeline, RunSpec, TableSpec, Window};
 
 use crate::shards::{Shards, WeightedRoundRobin};
 
@@ -17,6 +17,8 @@ const DRAWS_AHEAD: usize = 3;
 const NORMALIZER_WINDOWS: usize = 2_048;
 /// A draw asks for about this many bytes at most. A larger batch comes in pieces.
 const BYTES_PER_DRAW: usize = 32 << 20;
+/// However long the link, it adds about this many bytes at most to what is fetched ahead.
+const MOST_EXTRA_BYTES: usize = 128 << 20;
 
 /// Requests batches ahead of their use, so that an update does not wait for the network.
 pub(crate) struct Prefetcher {
@@ -45,8 +47,11 @@ struct Queue {
     size: usize,
     /// For each shard, the pieces of a batch that have arrived so far.
     partial: Vec<Option<Batch>>,
-    /// The number of batches to have in hand or on their way.
+    /// The number of batches to have in hand or on their way, if the link has no delay.
     depth: usize,
+    /// The rate at which batches are used says how many more a long link needs.
+    usage: Pipeline,
+    most_extra_batches: usize,
     /// The batches that have arrived, each with the shard that it came from.
     ready: VecDeque<(usize, Batch)>,
     /// The number of unanswered draws at each shard.
@@ -87,6 +92,10 @@ impl Prefetcher {
                 size: whole.size,
                 partial: vec![None; shards],
                 depth: draws * batches,
+                usage: Pipeline::default(),
+                most_extra_batches: ((MAX_IN_FLIGHT - draws) * batches).min(
+                    MOST_EXTRA_BYTES / Batch::encoded_bytes(&layout, whole.window, whole.size),
+                ),
                 ready: VecDeque::new(),
                 draws_in_flight: vec![0; shards],
                 round_robin: WeightedRoundRobin::new(shards),
@@ -113,7 +122,8 @@ impl Prefetcher {
     /// Requests more batches if the queue has room, and returns whether one is ready.
     pub(crate) fn poll(&mut self, purpose: Purpose, shards: &Shards) -> bool {
         let queue = &mut self.queues[purpose as usize];
-        while let Some(index) = queue.next_to_ask(shards)
+        let extra = queue.usage.extra_items(shards.round_trip()).min(queue.most_extra_batches);
+        while let Some(index) = queue.next_to_ask(shards, extra)
             && shards[index].send(Request::Sample(queue.draw))
         {
             queue.draws_in_flight[index] += 1;
@@ -129,6 +139,7 @@ impl Prefetcher {
     pub(crate) fn take(&mut self, purpose: Purpose) -> Option<(usize, Batch)> {
         let queue = &mut self.queues[purpose as usize];
         let (shard, mut batch) = queue.ready.pop_front()?;
+        queue.usage.record_completion();
         if queue.draw.sampler == Sampler::Prioritized {
             self.unit_priorities[shard] = batch.unit_priority;
             let lowest = self.unit_priorities.iter().copied().fold(f64::INFINITY, f64::min);
@@ -188,23 +199,27 @@ impl Queue {
 
     /// Picks the shard for the next draw, if there is room for one. FIFO shards are drained alike
     /// and little is fetched ahead, because their data would grow stale.
-    fn next_to_ask(&mut self, shards: &Shards) -> Option<usize> {
+    fn next_to_ask(&mut self, shards: &Shards, extra: usize) -> Option<usize> {
         if self.draw.sampler == Sampler::Fifo {
-            let is_idle =
-                |&index: &usize| self.draws_in_flight[index] == 0 && shards[index].is_responsive();
-            return (0..self.draws_in_flight.len()).find(is_idle).filter(|_| self.ready.len() <= 1);
+            let has_room = |&index: &usize| {
+                let awaited = self.draws_in_flight[index];
+                awaited <= extra
+                    && awaited + self.ready.len() <= 1 + extra
+                    && shards[index].is_responsive()
+            };
+            return (0..self.draws_in_flight.len()).find(has_room);
         }
         let masses = || Vec::from_iter(shards.iter().map(|shard| shard.mass(self.draw.sampler)));
-        let masses = self.has_room(shards).then(masses)?;
+        let masses = self.has_room(shards, extra).then(masses)?;
         self.round_robin.next(&masses)
     }
 
     /// Draws that a silent shard owes take up no room, so that the others can stand in.
-    fn has_room(&self, shards: &Shards) -> bool {
+    fn has_room(&self, shards: &Shards, extra: usize) -> bool {
         let owing = self.draws_in_flight.iter().zip(shards.iter());
         let awaited = owing.filter(|(draws, shard)| **draws > 0 && shard.is_responsive());
         let draws: usize = awaited.map(|(draws, _)| draws).sum();
-        self.ready.len() + (draws + 1) * self.draw.batches <= self.depth
+        self.ready.len() + (draws + 1) * self.draw.batches <= self.depth + extra
     }
 }
 

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use understudy_common::link::Outbox;
 use understudy_common::message::{Request, Supply};
+use understudy_common::monitor::Monitor;
 use understudy_common::settings::Sampler;
-use understudy_common::status::Status;
+use understudy_common::status::{Bottleneck, Status};
 
 /// A server reports four times a second. After this much silence the learner turns to the others,
 /// well before the connection counts as lost.
@@ -20,6 +21,8 @@ pub(crate) struct Shards(Vec<Shard>);
 pub(crate) struct Shard {
     outbox: Outbox,
     heard_at: Option<Instant>,
+    /// In a reproducible run, nothing that the learner asks may depend on how promptly this answers.
+    is_in_lockstep: bool,
     pub(crate) supply: Supply,
     pub(crate) status: Option<Status>,
 }
@@ -45,7 +48,18 @@ impl Shards {
 
     pub(crate) fn status(&self) -> Status {
         let heard = self.iter().filter(|shard| shard.is_responsive());
-        Status::sum(heard.filter_map(|shard| shard.status.as_ref()))
+        let mut status = Status::sum(heard.filter_map(|shard| shard.status.as_ref()));
+        // On a full link, the status that says so would itself be late.
+        if self.iter().filter_map(|shard| shard.outbox.monitor()).any(Monitor::holds_owner_back) {
+            status.bottleneck = Bottleneck::Network;
+        }
+        status
+    }
+
+    /// The longest round trip that requests should be sent ahead for.
+    pub(crate) fn round_trip(&self) -> Duration {
+        let paced = self.iter().filter(|shard| !shard.is_in_lockstep);
+        paced.map(|shard| shard.outbox.round_trip()).max().unwrap_or_default()
     }
 }
 
@@ -64,8 +78,8 @@ impl IndexMut<usize> for Shards {
 }
 
 impl Shard {
-    pub(crate) fn connected(outbox: Outbox) -> Self {
-        Self { outbox, heard_at: Some(Instant::now()), ..Self::default() }
+    pub(crate) fn connected(outbox: Outbox, is_in_lockstep: bool) -> Self {
+        Self { outbox, heard_at: Some(Instant::now()), is_in_lockstep, ..Self::default() }
     }
 
     pub(crate) fn mark_heard(&mut self) {
@@ -75,15 +89,22 @@ impl Shard {
     /// Sends a request only if the outbox has room, and returns whether it did. A server that is
     /// not reading must not hold the learner up.
     pub(crate) fn send(&self, request: Request) -> bool {
-        let has_room = self.outbox.has_room();
+        let has_room = self.is_in_lockstep || self.outbox.has_room();
         if has_room {
             self.outbox.send(request);
         }
         has_room
     }
 
+    /// A reply that is still arriving shows life as well as a whole one does.
     pub(crate) fn is_responsive(&self) -> bool {
-        self.heard_at.is_some_and(|then| then.elapsed() < SILENCE_LIMIT) && self.outbox.has_room()
+        let is_heard = self.heard_at.is_some_and(|then| then.elapsed() < SILENCE_LIMIT)
+            || self.outbox.monitor().is_some_and(|monitor| monitor.silence() < SILENCE_LIMIT);
+        self.is_in_lockstep || (is_heard && self.outbox.has_room())
+    }
+
+    pub(crate) fn is_in_lockstep(&self) -> bool {
+        self.is_in_lockstep
     }
 
     pub(crate) fn has_actors(&self) -> bool {
@@ -93,6 +114,7 @@ impl Shard {
     /// Returns this shard's weight among the shards, for draws by `sampler`.
     pub(crate) fn mass(&self, sampler: Sampler) -> f64 {
         match sampler {
+            _ if self.is_in_lockstep => 1.0,
             _ if !self.is_responsive() => 0.0,
             Sampler::Prioritized => self.supply.priority_mass,
             Sampler::Uniform | Sampler::Fifo => self.supply.windows as f64,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -77,7 +78,9 @@ def latest(file: Path, start: int) -> dict[str, Any] | None:
     with file.open("rb") as metrics:
         metrics.seek(max(start, metrics.seek(0, os.SEEK_END) - TAIL_BYTES))
         *lines, _ = metrics.read().split(b"\n")
-    found = (
-        json.loads(line) for line in reversed(lines) if line.startswith(b'{"event":"progress"')
-    )
-    return next(found, None)
+    for line in reversed(lines):
+        # A line that a crash cut short adds nothing.
+        with contextlib.suppress(ValueError):
+            if line.startswith(b'{"event":"progress"'):
+                return dict(json.loads(line))
+    return None

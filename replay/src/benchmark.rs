@@ -22,7 +22,7 @@ const OBSERVATION_WIDTH: usize = 17;
 const ACTION_WIDTH: usize = 6;
 const SHORTEST_SLICE: usize = 32;
 const LONGEST_WINDOW: usize = 1_000;
-/// An actor has one push in flight, so a lone one would time round trips and not the server.
+/// A nearby actor has one push in flight, so a lone one would time round trips and not the server.
 const ACTORS: u64 = 4;
 const STEPS_PER_PUSH: usize = 2_048;
 const BATCH_SIZE: usize = 256;

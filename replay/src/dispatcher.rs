@@ -1,29 +1,31 @@
 //! The state machine that answers every client. It runs on its own thread and never blocks on a
 //! client.
 
-use std::time::{Duration, Instant};
+mod evaluations;
+mod reporting;
+
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
+use understudy_common::control::MAX_CAUSE_CHARS;
 use understudy_common::frame::{self, FrameError};
-use understudy_common::message::{Evaluation, Reply, Request, Role};
+use understudy_common::message::{Reply, Request, Role};
 use understudy_common::settings::within;
-use understudy_common::status::Status;
-use understudy_common::{LOG_EVERY, RunSpec, pulse};
+use understudy_common::{RunSpec, pulse};
 
+use self::evaluations::PendingEvaluation;
 use crate::broadcast::Broadcast;
+use crate::lockstep::Lockstep;
 use crate::peers::{Peer, PeerId, Peers};
 use crate::refusal::Refusal;
 use crate::run::Run;
 
 /// A server that exits when done stays this long, so that reconnecting actors hear of the end.
 const EXIT_DELAY: Duration = Duration::from_secs(2);
-/// An evaluation is reassigned after this long, because an actor can be connected and yet do
-/// nothing, as when its log is blocked. The timeout doubles each time, since an evaluation may just
-/// be slow.
-const EVALUATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// A run's id and its environment's id are capped because every status repeats them.
 const MAX_NAME_BYTES: usize = 1_024;
 
@@ -36,6 +38,10 @@ pub(crate) struct Dispatcher {
     /// This token is cancelled when a run is done, if the server is to exit then.
     exit: Option<CancellationToken>,
     logged_at: Instant,
+    /// The error that the last learner ended with, and when.
+    failure: Option<(String, Instant)>,
+    /// The error that an actor ended with, until any actor does some work.
+    actor_failure: Option<String>,
 }
 
 /// An input to the dispatcher, from a connection, the timer or another thread.
@@ -43,19 +49,11 @@ pub(crate) enum Event {
     Joined(PeerId, Peer),
     Request(PeerId, Request),
     Left(PeerId, FrameError),
+    /// The client is ending with this error.
+    Failed(PeerId, String),
     Tick,
     /// A short closure that another thread of this server needs run on the dispatcher's state.
     Call(Box<dyn FnOnce(&mut Dispatcher) + Send>),
-}
-
-/// The evaluation that the learner is waiting for.
-struct PendingEvaluation {
-    weights_version: u64,
-    frame: Bytes,
-    actor: Option<PeerId>,
-    requested_at: Instant,
-    /// Another actor gets the evaluation too once it is this old.
-    reassign_after: Duration,
 }
 
 impl Event {
@@ -81,6 +79,8 @@ impl Dispatcher {
             evaluation: None,
             exit,
             logged_at: Instant::now(),
+            failure: None,
+            actor_failure: None,
         }
     }
 
@@ -99,7 +99,7 @@ impl Dispatcher {
         }
     }
 
-    fn handle(&mut self, event: Event, now: Instant) {
+    pub(crate) fn handle(&mut self, event: Event, now: Instant) {
         match event {
             Event::Joined(id, peer) => self.join(id, peer, now),
             Event::Request(id, request) => {
@@ -111,18 +111,49 @@ impl Dispatcher {
                 self.refuse(id, &cause.into());
             }
             Event::Left(id, cause) => self.leave(id, &cause),
+            Event::Failed(id, cause) => self.record_failure(id, &cause, now),
             Event::Tick => self.tick(now),
             Event::Call(call) => call(self),
         }
+        self.serve_waiting();
+        while let Some((learner, request)) = self.run.as_mut().and_then(Run::next_in_lockstep) {
+            if let Err(refusal) = self.learner_request(learner, request) {
+                self.refuse(learner, &refusal);
+            }
+            self.serve_waiting();
+        }
+        self.assign_evaluation();
+    }
+
+    /// Answers every push, reservation and draw that need wait no longer.
+    fn serve_waiting(&mut self) {
         while let Some((id, answer)) =
             self.run.as_mut().and_then(|run| run.serve_next(&mut self.peers))
         {
+            if let Some(weights) = self.lockstep().and_then(|lockstep| lockstep.take_weights(id)) {
+                self.send_frame(id, weights);
+            }
             match answer {
                 Ok(reply) => self.send(id, &reply),
                 Err(refusal) => self.refuse(id, &refusal),
             }
         }
-        self.assign_evaluation();
+    }
+
+    /// Gives the actors of a reproducible run their first weights.
+    fn enrol_actors(&mut self) {
+        let unfinished = self.run.as_mut().filter(|run| run.finished_at.is_none());
+        let Some(lockstep) = unfinished.and_then(|run| run.lockstep.as_mut()) else { return };
+        let ranked = self.peers.actors().filter_map(|(id, peer)| Some((id, peer.rank?)));
+        for (id, enrolled) in
+            Vec::from_iter(ranked.map(|(id, rank)| (id, lockstep.enrol(id, rank))))
+        {
+            match enrolled {
+                Ok(Some(weights)) => self.send_frame(id, weights),
+                Ok(None) => {}
+                Err(refusal) => self.refuse(id, &refusal),
+            }
+        }
     }
 
     fn join(&mut self, id: PeerId, peer: Peer, now: Instant) {
@@ -134,9 +165,10 @@ impl Dispatcher {
         }
         self.peers.insert(id, peer);
         match role {
-            Role::Observer => self.send(id, &Reply::Status(self.full_status(now).into())),
+            Role::Observer => self.send_status(id, &self.full_status(now)),
             Role::Actor { .. } | Role::Learner => info!("{role} joined"),
         }
+        self.enrol_actors();
     }
 
     fn leave(&mut self, id: PeerId, cause: &FrameError) {
@@ -150,11 +182,41 @@ impl Dispatcher {
         }
     }
 
+    /// A learner's failure ends the run, unless another learner is at work on it.
+    fn record_failure(&mut self, id: PeerId, cause: &str, now: Instant) {
+        let Some(role @ (Role::Actor { .. } | Role::Learner)) = self.disconnect(id) else { return };
+        let cause: String = cause.chars().take(MAX_CAUSE_CHARS).collect();
+        warn!("{role} has failed: {}", cause.lines().next().unwrap_or_default());
+        if role != Role::Learner {
+            self.actor_failure = Some(cause);
+        } else if self.learner().is_none() {
+            self.failure = Some((cause, now));
+            self.finish(now);
+        }
+    }
+
+    /// Ends the run for the actors, and returns the reply that tells of it.
+    fn finish(&mut self, now: Instant) -> Reply {
+        let run_id = self.run.as_ref().map(|run| run.spec.id.clone()).unwrap_or_default();
+        let finished = Reply::Finished { run_id, last: self.exit.is_some() };
+        if self.run.as_ref().map_or(self.exit.is_some(), |run| run.finished_at.is_none()) {
+            if let Some(run) = &mut self.run {
+                info!("run {} finished", run.spec.id);
+                run.finished_at = Some(now);
+            }
+            self.evaluation = None;
+            self.actor_failure = None;
+            self.broadcast.publish_finished(frame::encode(&finished).expect("a run's id is short"));
+        }
+        finished
+    }
+
     fn request(&mut self, id: PeerId, request: Request) -> Result<(), Refusal> {
         // Requests still queued from a disconnected peer are ignored.
         let Some(peer) = self.peers.get(id) else { return Ok(()) };
         match (peer.role, request) {
             (Role::Actor { id: actor }, Request::Push(push)) => {
+                self.actor_failure = None;
                 let answer = match &mut self.run {
                     Some(run) => run.push(id, actor, push)?,
                     None => Some(Reply::Stored { sequence: push.sequence }),
@@ -163,13 +225,20 @@ impl Dispatcher {
                     self.send(id, &answer);
                 }
             }
-            (Role::Actor { .. }, Request::Evaluated(evaluation)) => {
-                self.complete_evaluation(evaluation)
+            (Role::Actor { id: actor }, Request::Evaluated(evaluation)) => {
+                self.actor_failure = None;
+                self.complete_evaluation(actor, evaluation);
             }
             (Role::Learner, Request::Announce { spec, epoch, closing }) => {
                 self.announce(id, *spec, epoch, closing)?;
             }
-            (Role::Learner, request) => self.learner_request(id, request)?,
+            (Role::Learner, request) => {
+                let must_wait = self.learner() == Some(id) && Lockstep::orders(&request);
+                match self.lockstep().filter(|_| must_wait) {
+                    Some(lockstep) => lockstep.queue(request)?,
+                    None => self.learner_request(id, request)?,
+                }
+            }
             _ => return Err(Refusal::WrongRole),
         }
         Ok(())
@@ -227,6 +296,7 @@ impl Dispatcher {
         if let Some(run) = &mut self.run {
             run.attach_learner(id, spec, epoch);
         }
+        self.failure = None;
         Ok(())
     }
 
@@ -241,30 +311,16 @@ impl Dispatcher {
             Request::Publish(_) | Request::Evaluate(_) if run.finished_at.is_some() => {}
             Request::Publish(weights) => {
                 run.weights_version = weights.version;
-                self.broadcast.publish_weights(frame::encode(&Reply::Weights(weights))?);
-            }
-            Request::Evaluate(job) => {
-                let weights_version = job.weights.version;
-                let frame = frame::encode(&Reply::Evaluate(job))?;
-                let requested_at = Instant::now();
-                let reassign_after = EVALUATION_TIMEOUT;
-                self.evaluation = Some(PendingEvaluation {
-                    weights_version,
-                    frame,
-                    actor: None,
-                    requested_at,
-                    reassign_after,
-                });
-            }
-            Request::Finish => {
-                let finished =
-                    Reply::Finished { run_id: run.spec.id.clone(), last: self.exit.is_some() };
-                if run.finished_at.is_none() {
-                    info!("run {} finished", run.spec.id);
-                    run.finished_at = Some(Instant::now());
-                    self.evaluation = None;
-                    self.broadcast.publish_finished(frame::encode(&finished)?);
+                let frame = frame::encode(&Reply::Weights(weights))?;
+                match &mut run.lockstep {
+                    Some(lockstep) => lockstep.publish(frame),
+                    None => self.broadcast.publish_weights(frame),
                 }
+                self.enrol_actors();
+            }
+            Request::Evaluate(job) => self.evaluation = Some(PendingEvaluation::new(job)?),
+            Request::Finish => {
+                let finished = self.finish(Instant::now());
                 self.send(id, &finished);
             }
             _ => return Err(Refusal::WrongRole),
@@ -272,82 +328,23 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn assign_evaluation(&mut self) {
-        if let Some(pending) = self.evaluation.as_mut().filter(|pending| pending.actor.is_none())
-            && let Some(actor) = self.peers.choose_actor()
-        {
-            pending.actor = Some(actor);
-            self.broadcast.publish_evaluation(actor, pending.frame.clone());
-        }
-    }
-
-    fn complete_evaluation(&mut self, evaluation: Evaluation) {
-        let closed = self
-            .evaluation
-            .take_if(|pending| pending.weights_version == evaluation.weights_version);
-        if let (Some(_), Some(learner)) = (closed, self.learner()) {
-            self.send(learner, &Reply::Evaluated(evaluation));
-        }
-    }
-
     fn tick(&mut self, now: Instant) {
         if let Some(run) = &mut self.run {
             run.tick(now);
-            if run.finished_at.is_some_and(|then| now - then >= EXIT_DELAY) {
-                self.exit.iter().for_each(CancellationToken::cancel);
-            }
         }
-        if let Some(pending) = &mut self.evaluation
-            && now - pending.requested_at >= pending.reassign_after
-            && self.peers.actor_count() > 1
-        {
-            pending.actor = None;
-            pending.reassign_after = 2 * (now - pending.requested_at);
+        let finished_at = self.run.as_ref().and_then(|run| run.finished_at);
+        let ended_at = finished_at.or(self.failure.as_ref().map(|&(_, then)| then));
+        if ended_at.is_some_and(|then| now - then >= EXIT_DELAY) {
+            self.exit.iter().for_each(CancellationToken::cancel);
         }
+        self.release_overdue_evaluation(now);
         pulse::beat();
         self.peers.take_readings(now);
-        let status = self.status(now);
-        if status.run_id.is_none() || status.finished {
-            self.logged_at = now;
-        } else if now - self.logged_at >= LOG_EVERY {
-            self.logged_at = now;
-            info!(
-                env_steps_per_s = status.env_steps_per_s,
-                samples_per_s = status.samples_per_s,
-                actors = status.actors,
-                stored_steps = status.stored_steps,
-                "{:.0} steps/s in, {:.0} samples/s out, {} actors, {} steps stored ({:.0}% full)",
-                status.env_steps_per_s,
-                status.samples_per_s,
-                status.actors,
-                status.stored_steps,
-                100.0 * status.replay_fill,
-            );
-        }
-        let keeps_up = |&id: &PeerId| self.peers.get(id).is_some_and(Peer::keeps_up);
-        if let Some(learner) = self.learner().filter(keeps_up)
-            && let Some(supply) = self.run.as_mut().map(Run::take_supply)
-        {
-            self.send(learner, &Reply::Supply(supply));
-            self.send(learner, &Reply::Status(status.into()));
-        }
-        let observers = self.peers.observers();
-        if !observers.is_empty() {
-            let status = Reply::Status(self.full_status(now).into());
-            observers.into_iter().for_each(|observer| self.send(observer, &status));
-        }
+        self.report(now);
     }
 
-    fn full_status(&self, now: Instant) -> Status {
-        Status { actor_rows: self.peers.actor_rows(now), ..self.status(now) }
-    }
-
-    pub(crate) fn status(&self, now: Instant) -> Status {
-        let actors = self.peers.actor_count();
-        match &self.run {
-            Some(run) => run.status(actors, now),
-            None => Status { actors, ..Status::default() },
-        }
+    fn lockstep(&mut self) -> Option<&mut Lockstep> {
+        self.run.as_mut()?.lockstep.as_mut()
     }
 
     fn learner(&self) -> Option<PeerId> {
@@ -355,14 +352,18 @@ impl Dispatcher {
     }
 
     fn send(&mut self, id: PeerId, reply: &Reply) {
-        let Some(peer) = self.peers.get(id) else { return };
-        match frame::encode(reply).map(|frame| peer.send(frame)) {
-            Ok(Ok(())) => {}
-            Ok(Err(_full)) => {
-                warn!("dropped {}, which does not read its replies", peer.role);
-                self.disconnect(id);
-            }
+        match frame::encode(reply) {
+            Ok(frame) => self.send_frame(id, frame),
             Err(cause) => self.refuse(id, &cause.into()),
+        }
+    }
+
+    fn send_frame(&mut self, id: PeerId, frame: Bytes) {
+        if let Some(peer) = self.peers.get(id)
+            && peer.send(frame).is_err()
+        {
+            warn!("dropped {}, which does not read its replies", peer.role);
+            self.disconnect(id);
         }
     }
 

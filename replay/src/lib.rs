@@ -7,6 +7,7 @@ mod connection;
 mod dispatcher;
 mod limiter;
 mod listener;
+mod lockstep;
 mod meter;
 mod metrics;
 mod peers;
@@ -14,6 +15,8 @@ mod receipts;
 mod refusal;
 mod run;
 mod server;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod store;
 mod sum_tree;

@@ -29,7 +29,7 @@ pub(crate) struct Incoming {
     pub(crate) from: SocketAddr,
     /// Connections are numbered from 1, in the order of arrival.
     pub(crate) number: u64,
-    overtaken: CancellationToken,
+    pub(crate) overtaken: CancellationToken,
 }
 
 impl Listener {
@@ -78,6 +78,8 @@ impl Listener {
             };
             pause = FIRST_ACCEPT_PAUSE;
             number += 1;
+            // This fails only on a connection that is already broken, which its reader will report.
+            let _ = stream.set_nodelay(true);
             let overtaken = CancellationToken::new();
             recent.truncate(max_connections / 2 - 1);
             recent.push_front(overtaken.clone().drop_guard());

@@ -1,7 +1,9 @@
 //! The recent rates and means behind a run's status.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 /// With a reading on each tick, rates cover three seconds.
 const READINGS: usize = 12;

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use http_body_util::Full;
@@ -16,6 +15,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
+use tokio::time::Instant;
+use understudy_common::access::Identity;
 use understudy_common::status::{Bottleneck, Status};
 
 use crate::connection::Handler;
@@ -23,14 +24,23 @@ use crate::dispatcher::Event;
 use crate::listener::Incoming;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const BEARER: &[u8] = b"Bearer ";
 const MAX_HEADER_BYTES: usize = 16 << 10;
 
 type Labelled = Family<[(&'static str, String); 1], Gauge<f64, std::sync::atomic::AtomicU64>>;
 
 /// Answers one request, all within the time allowed for a handshake.
-pub(crate) async fn serve(handler: Arc<Handler>, stream: TcpStream, incoming: Incoming) {
+pub(crate) async fn serve(
+    handler: Arc<Handler>,
+    tls: Option<Identity>,
+    stream: TcpStream,
+    incoming: Incoming,
+) {
     let exchange = async {
-        let stream = TokioIo::new(handler.secure(stream).await.ok()?);
+        let stream = TokioIo::new(match tls {
+            Some(identity) => identity.accept(stream).await.ok()?,
+            None => Box::new(stream),
+        });
         let service = service_fn(|request| answer(&handler, request));
         let mut http = http1::Builder::new();
         http.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
@@ -44,9 +54,12 @@ async fn answer<B>(
     request: Request<B>,
 ) -> hyper::http::Result<Response<Full<Bytes>>> {
     let header = request.headers().get(AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
-    if !handler.accepts_token(header.strip_prefix(b"Bearer ").unwrap_or_default()) {
+    // RFC 9110 allows the scheme in any case, and several spaces after it.
+    let bearer = header.split_at_checked(BEARER.len());
+    let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(BEARER));
+    if handler.rights_of(bearer.map_or(&[], |(_, token)| token.trim_ascii())).is_none() {
         let response = Response::builder().status(StatusCode::UNAUTHORIZED);
-        let advice = "send the cluster's token as `Authorization: Bearer TOKEN`\n";
+        let advice = "send a token of this cluster as `Authorization: Bearer TOKEN`\n";
         return response.header(WWW_AUTHENTICATE, "Bearer").body(advice.into());
     }
     if request.uri().path() != "/metrics" {
@@ -83,14 +96,14 @@ fn expose(status: &Status) -> Result<String, fmt::Error> {
 
     let bottleneck = Labelled::default();
     let learner = Labelled::default();
-    for role in [Bottleneck::Actors, Bottleneck::Learner, Bottleneck::Replay] {
+    for role in [Bottleneck::Actors, Bottleneck::Learner, Bottleneck::Replay, Bottleneck::Network] {
         let value = f64::from(u8::from(role == status.bottleneck));
         bottleneck.get_or_create(&[("role", role.to_string())]).set(value);
     }
     for (name, &value) in &status.learner_metrics {
         learner.get_or_create(&[("name", name.clone())]).set(value);
     }
-    registry.register("bottleneck", "1 for the role that the others wait for", bottleneck);
+    registry.register("bottleneck", "1 for the part that the others wait for", bottleneck);
     registry.register("learner_metric", "Evaluation returns and losses", learner);
     let mut text = String::new();
     encode(&mut text, &registry).map(|()| text)

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
+use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use understudy_common::message::{Role, actor_name};
+use understudy_common::message::{Greeting, Role, actor_name};
+use understudy_common::monitor::Monitor;
 use understudy_common::status::ActorRow;
 
 use crate::meter::ActorMeter;
 
-pub(crate) const OUTBOX_FRAMES: usize = 256;
+pub(crate) const OUTBOX_FRAMES: usize = 1_024;
 /// A peer with more unread frames than this is not sent optional ones, such as statuses.
 const BEHIND_FRAMES: usize = 8;
 
@@ -33,7 +35,11 @@ pub(crate) struct PeerId(pub(crate) u64);
 /// One connected client. Dropping it closes the connection, after the frames already queued.
 pub(crate) struct Peer {
     pub(crate) role: Role,
+    pub(crate) rank: Option<usize>,
+    /// A client that reads no control frames does not know the network as a bottleneck either.
+    pub(crate) reads_control: bool,
     pub(crate) meter: ActorMeter,
+    pub(crate) monitor: Arc<Monitor>,
     address: SocketAddr,
     outbox: mpsc::Sender<Bytes>,
     _disconnected: DropGuard,
@@ -78,7 +84,7 @@ impl Peers {
 
     pub(crate) fn actor_rows(&self, now: Instant) -> Vec<ActorRow> {
         let row = |(&actor, id): (&u64, &PeerId)| {
-            let Peer { address, meter, .. } = &self.all[id];
+            let Peer { address, meter, monitor, .. } = &self.all[id];
             ActorRow {
                 id: actor_name(actor),
                 address: address.to_string(),
@@ -86,9 +92,14 @@ impl Peers {
                 env_steps_per_s: meter.rate(now),
                 weights_version: meter.weights_version,
                 idle_seconds: (now - meter.pushed_at).as_secs_f64(),
+                link: monitor.status(),
             }
         };
         self.actors.iter().map(row).collect()
+    }
+
+    pub(crate) fn actors(&self) -> impl Iterator<Item = (PeerId, &Peer)> {
+        self.actors.values().map(|id| (*id, &self.all[id]))
     }
 
     pub(crate) fn actor_count(&self) -> usize {
@@ -100,23 +111,32 @@ impl Peers {
     }
 
     /// Picks actors round robin, to spread evaluations among them.
-    pub(crate) fn choose_actor(&mut self) -> Option<PeerId> {
+    pub(crate) fn choose_actor(&mut self) -> Option<(u64, PeerId)> {
         let mut later = self.actors.range(self.last_chosen.wrapping_add(1)..);
         let (&actor, &id) = later.next().or_else(|| self.actors.first_key_value())?;
         self.last_chosen = actor;
-        Some(id)
+        Some((actor, id))
     }
 }
 
 impl Peer {
     pub(crate) fn new(
-        role: Role,
+        greeting: &Greeting,
         address: SocketAddr,
+        monitor: Arc<Monitor>,
         outbox: mpsc::Sender<Bytes>,
         disconnected: CancellationToken,
     ) -> Self {
-        let meter = ActorMeter::new(Instant::now());
-        Self { role, meter, address, outbox, _disconnected: disconnected.drop_guard() }
+        Self {
+            role: greeting.hello.role,
+            rank: greeting.rank,
+            reads_control: greeting.reads_control,
+            meter: ActorMeter::new(Instant::now()),
+            monitor,
+            address,
+            outbox,
+            _disconnected: disconnected.drop_guard(),
+        }
     }
 
     /// Queues a frame without waiting. A broken connection is no error here, since its reader

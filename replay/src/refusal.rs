@@ -17,7 +17,13 @@ pub(crate) enum Refusal {
     Protocol(u32),
     #[error("the token is wrong or missing; set UNDERSTUDY_TOKEN to the one that replay has")]
     Token,
-    #[error("it takes only TLS connections; add --tls-ca FILE")]
+    #[error(
+        "a watcher's token can only read; `understudy token FILE --role actor` prints an actor's"
+    )]
+    WatcherToken,
+    #[error("an actor's token cannot be the learner; give the learner the cluster's own token")]
+    ActorToken,
+    #[error("it takes only TLS connections; add --tls or, if it has --tls-cert, add --tls-ca FILE")]
     NoTls,
     #[error(transparent)]
     Frame(#[from] FrameError),
@@ -43,8 +49,14 @@ pub(crate) enum Refusal {
     #[error("the run's spaces differ from those it started with; start a new run")]
     ChangedSpaces,
 
-    #[error("an actor must wait for one push to be stored before it sends the next")]
+    #[error("an actor has sent too many pushes without waiting for them to be stored")]
     TooManyPushes,
+    #[error("a push counts {0} steps, which is more than an actor can take between two pushes")]
+    TooManySteps(u64),
+    #[error("a reproducible run cannot take an actor back once its connection is lost")]
+    LostActor,
+    #[error("more than {0} requests are waiting")]
+    TooManyRequests(usize),
     #[error("a slice is invalid: {0}")]
     History(#[from] HistoryError),
     #[error("a slice is invalid: its sampleable range does not lie within its steps")]

@@ -1,34 +1,39 @@
 //! One run's data, and the pushes and draws that wait for the rate limiter.
 
-use std::collections::VecDeque;
-use std::mem;
-use std::time::{Duration, Instant};
+mod status;
 
+use std::collections::VecDeque;
+
+use tokio::time::Instant;
 use tracing::debug;
 use understudy_common::frame::MAX_FRAME_BYTES;
 use understudy_common::message::{
-    Draw, Errors, Progress, Push, Reply, Supply, VERSIONS_PER_EPOCH, actor_name,
+    Draw, Errors, Progress, Push, Reply, Request, Supply, VERSIONS_PER_EPOCH, actor_name,
 };
-use understudy_common::status::{Bottleneck, Status};
-use understudy_common::{Batch, History, Random, RunSpec, TableSpec, random_stream};
+use understudy_common::settings::MAX_ENVS;
+use understudy_common::{
+    Batch, History, MAX_IN_FLIGHT, MAX_PUSH_BYTES_IN_FLIGHT, Random, RunSpec, TableSpec,
+    random_stream,
+};
 
 use crate::limiter::Limiter;
+use crate::lockstep::Lockstep;
 use crate::meter::{Meter, RecentMean};
 use crate::peers::{PeerId, Peers};
 use crate::receipts::Receipts;
 use crate::refusal::Refusal;
 use crate::store::{SliceRecord, Stack, Store};
 
-const MAX_WAITING_DRAWS: usize = 24;
+const MAX_WAITING_DRAWS: usize = 4 * MAX_IN_FLIGHT;
 /// This caps both the number of the learner's metrics and the length of each name.
 const MAX_METRICS: usize = 64;
-/// An actor normally has one push in flight, but one that hears of its run again may send another
-/// before the answer comes.
-const MAX_WAITING_PUSHES_PER_ACTOR: usize = 2;
+/// An actor that hears of its run again may send this many pushes beyond its window.
+const SPARE_PUSHES: usize = 2;
+/// The learner hears of at most this many steps for each that is stored, so that an actor cannot
+/// end a run by its count alone. An honest count is ahead only by unfinished slices.
+const COUNTED_PER_STORED_STEP: u64 = 4;
 /// A reply holds no more batches than fit in this, but always one.
 const REPLY_BYTES: usize = 4 << 20;
-/// The share of its time that the dispatcher must be busy for replay to count as the bottleneck.
-const SATURATED: f64 = 0.9;
 
 /// The server's state for one training run: its table, its rate limiter and its waiting requests.
 pub(crate) struct Run {
@@ -44,12 +49,15 @@ pub(crate) struct Run {
     pub(crate) receipts: Receipts,
     /// The newest complete snapshot holds the state as of this time.
     pub(crate) saved_at: Option<Instant>,
+    pub(crate) lockstep: Option<Lockstep>,
     limiter: Limiter,
     random: Random,
     pushes: VecDeque<WaitingPush>,
     draws: VecDeque<Draw>,
     /// Steps pushed that the learner has not been told of.
     unreported_steps: u64,
+    /// The further steps that it may be told of, given those stored.
+    credible_steps: u64,
     progress: Progress,
     /// Until a learner's first report, its count may jump without any work being done.
     progress_reported: bool,
@@ -83,12 +91,14 @@ impl Run {
                 first_serial,
             ),
             saved_at: None,
+            lockstep: None,
             limiter: Limiter::new(&table),
             receipts: Receipts::default(),
-            random: random_stream(&[spec.seed, incarnation]),
+            random: random_stream(&[spec.seed]),
             pushes: VecDeque::new(),
             draws: VecDeque::new(),
             unreported_steps: 0,
+            credible_steps: 0,
             progress: Progress::default(),
             progress_reported: false,
             meter: Meter::new(Instant::now()),
@@ -104,6 +114,8 @@ impl Run {
         self.table = spec.replay_table();
         self.store.configure(self.table.storage.clone());
         self.limiter.rebase(&self.table);
+        self.lockstep = self.table.lockstep_actors.map(Lockstep::new);
+        self.random = random_stream(&[spec.seed, epoch, self.store.serials().end]);
         self.draws.clear();
         self.progress_reported = false;
         self.finished_at = None;
@@ -123,8 +135,13 @@ impl Run {
         if !self.wants(actor, &push) {
             return Ok(Some(Reply::Stored { sequence: push.sequence }));
         }
-        let waiting = self.pushes.iter().filter(|waiting| waiting.peer == peer).count();
-        if waiting >= MAX_WAITING_PUSHES_PER_ACTOR {
+        let longest_slice = self.spec.settings.actor.slice_steps + self.table.window.span();
+        if push.env_steps > (MAX_ENVS * longest_slice) as u64 {
+            return Err(Refusal::TooManySteps(push.env_steps));
+        }
+        let earlier = self.pushes.iter().filter(|waiting| waiting.peer == peer).skip(SPARE_PUSHES);
+        let bytes: usize = earlier.clone().map(|waiting| waiting.push.bytes()).sum();
+        if earlier.count() >= MAX_IN_FLIGHT || bytes >= MAX_PUSH_BYTES_IN_FLIGHT {
             return Err(Refusal::TooManyPushes);
         }
         self.pushes.push_back(WaitingPush { peer, actor, push });
@@ -164,16 +181,53 @@ impl Run {
         &mut self,
         peers: &mut Peers,
     ) -> Option<(PeerId, Result<Reply, Refusal>)> {
-        if let Some(first) = self.pushes.front() {
-            let wanted = self.wants(first.actor, &first.push);
-            if !wanted || self.allows_insert() {
-                let waiting = self.pushes.pop_front()?;
-                let peer = waiting.peer;
-                let sequence = waiting.push.sequence;
-                let stored = if wanted { self.accept(waiting, peers) } else { Ok(()) };
-                return Some((peer, stored.map(|()| Reply::Stored { sequence })));
-            }
+        if self.lockstep.is_some() {
+            return self.serve_learner().or_else(|| self.serve_push_in_turn(peers));
         }
+        let is_due =
+            |first: &WaitingPush| !self.wants(first.actor, &first.push) || self.allows_insert();
+        if self.pushes.front().is_some_and(is_due) {
+            return self.serve_push(0, peers);
+        }
+        self.serve_learner()
+    }
+
+    /// In a reproducible run, returns the learner's next request once the last is fully answered.
+    pub(crate) fn next_in_lockstep(&mut self) -> Option<(PeerId, Request)> {
+        let learner = self.learner.filter(|_| !self.owes_learner())?;
+        Some((learner, self.lockstep.as_mut()?.next_request()?))
+    }
+
+    fn owes_learner(&self) -> bool {
+        self.limiter.has_reservations() || !self.draws.is_empty()
+    }
+
+    fn serve_push_in_turn(
+        &mut self,
+        peers: &mut Peers,
+    ) -> Option<(PeerId, Result<Reply, Refusal>)> {
+        let is_needed = self.owes_learner();
+        let lockstep = self.lockstep.as_mut().filter(|_| is_needed)?;
+        let actor = lockstep.actor_in_turn()?;
+        let place = self.pushes.iter().position(|waiting| waiting.peer == actor)?;
+        lockstep.pass_turn();
+        self.serve_push(place, peers)
+    }
+
+    fn serve_push(
+        &mut self,
+        place: usize,
+        peers: &mut Peers,
+    ) -> Option<(PeerId, Result<Reply, Refusal>)> {
+        let waiting = self.pushes.remove(place)?;
+        let peer = waiting.peer;
+        let sequence = waiting.push.sequence;
+        let is_wanted = self.wants(waiting.actor, &waiting.push);
+        let stored = if is_wanted { self.accept(waiting, peers) } else { Ok(()) };
+        Some((peer, stored.map(|()| Reply::Stored { sequence })))
+    }
+
+    fn serve_learner(&mut self) -> Option<(PeerId, Result<Reply, Refusal>)> {
         let learner = self.learner.filter(|_| self.limiter.is_warm())?;
         let updates = self.limiter.grant();
         if updates > 0 {
@@ -181,7 +235,7 @@ impl Run {
         }
         let place = self.draws.iter().position(|draw| self.store.batches_ready(draw) > 0)?;
         // A FIFO queue grants no updates, so new steps are reported ahead of its batches.
-        if self.table.is_queue() && self.unreported_steps > 0 {
+        if self.table.is_queue() && self.reportable_steps() > 0 {
             return Some((learner, Ok(Reply::Supply(self.take_supply()))));
         }
         let draw = self.draws.remove(place)?;
@@ -189,8 +243,10 @@ impl Run {
     }
 
     pub(crate) fn take_supply(&mut self) -> Supply {
-        let supply =
-            Supply { env_steps: mem::take(&mut self.unreported_steps), ..Supply::default() };
+        let env_steps = self.reportable_steps();
+        self.unreported_steps -= env_steps;
+        self.credible_steps -= env_steps;
+        let supply = Supply { env_steps, ..Supply::default() };
         if !self.limiter.is_warm() {
             return supply;
         }
@@ -244,67 +300,8 @@ impl Run {
         Ok(())
     }
 
-    /// Charges time in which the dispatcher had nothing to do to whichever side was waiting.
-    pub(crate) fn record_idle(&mut self, time: Duration) {
-        if !self.pushes.is_empty() {
-            self.meter.totals.push_wait_seconds += time.as_secs_f64();
-        }
-        if self.limiter.has_reservations() || (self.table.is_queue() && !self.draws.is_empty()) {
-            self.meter.totals.learner_wait_seconds += time.as_secs_f64();
-        }
-    }
-
-    pub(crate) fn record_busy(&mut self, time: Duration) {
-        self.meter.totals.busy_seconds += time.as_secs_f64();
-    }
-
-    pub(crate) fn tick(&mut self, now: Instant) {
-        self.meter.take_reading(now);
-    }
-
-    pub(crate) fn status(&self, actors: usize, now: Instant) -> Status {
-        let serials = self.store.serials();
-        Status {
-            run_id: Some(self.spec.id.clone()),
-            env: Some(self.spec.env.clone()),
-            finished: self.finished_at.is_some(),
-            learner_connected: self.learner.is_some(),
-            actors,
-            env_steps: self.progress.env_steps,
-            env_steps_per_s: self.meter.rate(now, |totals| totals.env_steps),
-            updates: self.progress.updates,
-            updates_per_s: self.meter.rate(now, |totals| totals.updates),
-            samples_per_s: self.meter.rate(now, |totals| totals.samples),
-            weights_version: self.weights_version,
-            weight_lag: self.weight_lag.mean(),
-            stored_steps: self.store.steps(),
-            stored_bytes: self.store.bytes(),
-            stored_slices: serials.end - serials.start,
-            evicted_slices: serials.start,
-            replay_fill: self.store.fill(),
-            train_return: self.train_return.mean(),
-            learner_metrics: self.progress.metrics.clone(),
-            refused_priorities: self.store.refused_errors(),
-            snapshot_age: self.saved_at.map(|then| (now - then).as_secs_f64()),
-            bottleneck: self.bottleneck(actors, now),
-            actor_rows: Vec::new(),
-        }
-    }
-
-    fn bottleneck(&self, actors: usize, now: Instant) -> Bottleneck {
-        let pushes_wait = self.meter.rate(now, |totals| totals.push_wait_seconds);
-        let learner_waits = self.meter.rate(now, |totals| totals.learner_wait_seconds);
-        if self.finished_at.is_some() {
-            Bottleneck::None
-        } else if actors > 0 && self.learner.is_none() {
-            Bottleneck::Learner
-        } else if self.meter.rate(now, |totals| totals.busy_seconds) > SATURATED {
-            Bottleneck::Replay
-        } else if actors > 0 && pushes_wait > learner_waits {
-            Bottleneck::Learner
-        } else {
-            Bottleneck::Actors
-        }
+    fn reportable_steps(&self) -> u64 {
+        self.unreported_steps.min(self.credible_steps)
     }
 
     fn allows_insert(&self) -> bool {
@@ -331,6 +328,7 @@ impl Run {
             }
         }
         let versions: Vec<u64> = push.slices.iter().map(|slice| slice.weights_version).collect();
+        let steps: usize = push.slices.iter().map(|slice| slice.history.len()).sum();
         self.insert(push.slices.into_iter().map(SliceRecord::from).collect())?;
         self.receipts.insert(actor, push.sequence);
         debug!(actor = actor_name(actor), push = push.sequence, slices = versions.len(), "stored");
@@ -341,6 +339,7 @@ impl Run {
             meter.pushed_at = Instant::now();
         }
         self.unreported_steps = self.unreported_steps.saturating_add(push.env_steps);
+        self.credible_steps += COUNTED_PER_STORED_STEP * steps as u64;
         self.meter.totals.env_steps += push.env_steps as f64;
         for episode_return in push.returns.into_iter().filter(|value| value.is_finite()) {
             self.train_return.push(episode_return);

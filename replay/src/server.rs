@@ -12,6 +12,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info};
 use understudy_common::access::Identity;
+use understudy_common::pulse;
 
 use crate::broadcast::Broadcast;
 use crate::connection::Handler;
@@ -22,7 +23,7 @@ use crate::snapshot::{Folder, SnapshotWriter};
 
 const MAX_CONNECTIONS: usize = 8_192;
 const MAX_SCRAPES: usize = 64;
-const EVENT_QUEUE: usize = 128;
+pub(crate) const EVENT_QUEUE: usize = 128;
 const TICK: Duration = Duration::from_millis(250);
 
 /// A replay server that is bound to its addresses and has locked its folder.
@@ -31,6 +32,8 @@ pub struct Server {
     metrics: Option<Listener>,
     folder: Option<Folder>,
     options: Options,
+    /// Clients get this certificate. Scrapers get only one that the options name.
+    client_tls: Option<Identity>,
 }
 
 /// How a [`Server`] authenticates clients, keeps snapshots and exposes metrics.
@@ -78,7 +81,12 @@ impl Server {
         let listener = bind(address, "--listen")?;
         let metrics = options.metrics.as_deref().map(|at| bind(at, "--metrics")).transpose()?;
         let folder = options.dir.as_deref().map(Folder::lock).transpose()?;
-        Ok(Self { listener, metrics, folder, options })
+        Ok(Self { listener, metrics, folder, client_tls: options.tls.clone(), options })
+    }
+
+    /// Takes clients only over TLS, and leaves the metrics port as the options have it.
+    pub fn with_client_tls(self, identity: Identity) -> Self {
+        Self { client_tls: Some(identity), ..self }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -87,12 +95,13 @@ impl Server {
 
     /// Serves on this thread until `stop` is cancelled or, if the options say so, a run is done.
     pub fn run(self, stop: CancellationToken) -> Result<(), ServerError> {
-        let Self { listener, metrics, mut folder, options } = self;
+        let Self { listener, metrics, mut folder, options, client_tls } = self;
         // The usual soft limit of 1,024 would be the limit on actors.
         if let Err(cause) = rlimit::increase_nofile_limit(2 * MAX_CONNECTIONS as u64) {
             debug!("cannot raise the limit on open files: {cause}");
         }
-        let restored = folder.as_mut().map(|folder| folder.restore(&stop)).transpose()?.flatten();
+        let restored = folder.as_mut().map(|folder| pulse::during(|| folder.restore(&stop)));
+        let restored = restored.transpose()?.flatten();
         if stop.is_cancelled() {
             return Ok(());
         }
@@ -102,12 +111,7 @@ impl Server {
         let writer = folder
             .map(|folder| SnapshotWriter::start(folder, options.snapshot_every, events.clone()))
             .transpose()?;
-        let handler = Handler {
-            token: options.token,
-            tls: options.tls,
-            events,
-            broadcast: broadcast.handle(),
-        };
+        let handler = Handler::new(options.token.as_deref(), client_tls, events, broadcast.clone());
         let dispatcher =
             Dispatcher::new(broadcast, restored, options.exit_when_done.then(|| stop.clone()));
         let dispatcher = thread::Builder::new().name("dispatcher".to_owned()).spawn(move || {
@@ -115,8 +119,8 @@ impl Server {
         })?;
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let served =
-            runtime.block_on(stop.run_until_cancelled(serve(listener, metrics, handler.into())));
+        let serving = serve(listener, metrics, options.tls, handler.into());
+        let served = runtime.block_on(stop.run_until_cancelled(serving));
         // This ends every connection, so nothing is acknowledged that the last snapshot lacks.
         drop(runtime);
         if writer.map(SnapshotWriter::finish).transpose()? == Some(false) {
@@ -131,6 +135,7 @@ impl Server {
 async fn serve(
     listener: Listener,
     metrics: Option<Listener>,
+    metrics_tls: Option<Identity>,
     handler: Arc<Handler>,
 ) -> io::Result<()> {
     let clients = listener.accept(MAX_CONNECTIONS, |stream, incoming| {
@@ -139,19 +144,22 @@ async fn serve(
     });
     let scrapes = async {
         let Some(listener) = metrics else { return pending().await };
-        let scheme = if handler.tls.is_some() { "https" } else { "http" };
+        let scheme = if metrics_tls.is_some() { "https" } else { "http" };
         info!("metrics are at {scheme}://{}/metrics", listener.address);
-        let serve = |stream, incoming| metrics::serve(handler.clone(), stream, incoming);
+        let serve = |stream, incoming| {
+            metrics::serve(handler.clone(), metrics_tls.clone(), stream, incoming)
+        };
         listener.accept(MAX_SCRAPES, serve).await
-    };
-    let ticking = async {
-        while handler.events.send(Event::Tick).await.is_ok() {
-            sleep(TICK).await;
-        }
     };
     tokio::select! {
         ended = clients => ended,
         ended = scrapes => ended,
-        () = ticking => Ok(()),
+        () = send_ticks(&handler.events) => Ok(()),
+    }
+}
+
+pub(crate) async fn send_ticks(events: &mpsc::Sender<Event>) {
+    while events.send(Event::Tick).await.is_ok() {
+        sleep(TICK).await;
     }
 }

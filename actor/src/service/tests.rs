@@ -65,7 +65,7 @@ fn a_crashed_and_a_hung_environment_name_their_actors_and_the_rest_go_on() {
             allowed_modules: Vec::new(),
         };
         let stop = stop.clone();
-        thread::spawn(move || serve(&options, open, &stop))
+        thread::spawn(move || serve(Extras::default(), &options, open, &stop))
     });
 
     let spaces = understudy_envs::EnvSpec::named("CartPole-v1").open(1).unwrap().spaces().clone();

@@ -128,7 +128,7 @@ fn pipeline(program: &Program, hidden: &[usize], seconds: usize) -> Result<(f64,
     // The child stops when its standard input closes, so the pipe is held open until it ends.
     let _stdin = train.stdin.take();
     let output = train.wait_with_output()?;
-    ensure!(output.status.success(), Reported);
+    ensure!(output.status.success(), Reported("the benchmark's run has failed".to_owned()));
     let Trained { env_steps, seconds, eval_return } = serde_json::from_slice(&output.stdout)?;
     Ok((env_steps / seconds, eval_return))
 }

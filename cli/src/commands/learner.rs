@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 use understudy_common::access::Servers;
-use understudy_common::{Figure, RunSpec};
+use understudy_common::{Figure, RunSpec, pulse};
 use understudy_learner::{Counters, Extras, Limits, Options, Outcome, Progress, StopReason};
 
 use crate::arguments::{Common, RunFlags};
@@ -21,10 +21,16 @@ const BAR_LENGTH: u64 = 1_000;
 pub(super) fn run(
     flags: &RunFlags,
     replay: Servers,
+    give_up_after: Option<Duration>,
+    is_own_supervisor: bool,
     common: Common,
     stop: &CancellationToken,
 ) -> Result<()> {
-    let mut plan = Plan::new(flags, IfOccupied::Continue)?;
+    let mut plan = pulse::during(|| Plan::new(flags, IfOccupied::Continue))?;
+    ensure!(
+        !plan.config.reproducible || (common.supervised && !is_own_supervisor),
+        "only `understudy train` can make a run reproducible; use that, or --set reproducible=false"
+    );
     plan.check_memory(Roles::Learner)?;
     let folder = plan.claim_folder()?;
     plan.notes.iter().for_each(|note| info!("{note}"));
@@ -77,8 +83,9 @@ pub(super) fn run(
         bar.set_position((progress.share_done * BAR_LENGTH as f64) as u64);
         bar.set_message(format!("{} steps, {:.0} s{score}", counters.steps(), counters.seconds));
     };
-    let (outcome, selection) =
-        understudy_learner::run_with(Extras { spent, corrections }, folder, options, stop, watch)?;
+    let lockstep_actors = config.reproducible.then_some(config.actors);
+    let extras = Extras { spent, corrections, lockstep_actors, give_up_after };
+    let (outcome, selection) = understudy_learner::run_with(extras, folder, options, stop, watch)?;
     let report = Report { outcome, demo_return, gap_error, selection, out: config.out };
     common.report(&report, &report)
 }

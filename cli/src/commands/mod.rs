@@ -16,6 +16,8 @@ mod score;
 mod status;
 mod train;
 
+use std::ffi::OsString;
+
 use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
@@ -28,46 +30,61 @@ use crate::config::IfOccupied;
 use crate::memory::Roles;
 use crate::plan::Plan;
 use crate::signals::stop_token;
-use crate::{Program, access, health, output};
+use crate::{Program, access, health, output, supervisor};
 
+/// `words` are the arguments as they were given, after the program's name.
 pub(crate) fn run(
     Arguments { command, common }: Arguments,
+    words: &[OsString],
     program: Option<Program>,
 ) -> Result<()> {
     let program = || program.map_or_else(|| std::env::current_exe().map(Program::new), Ok);
     let stop = || stop_token(common.supervised);
+    if command.restarts() && !common.supervised {
+        return supervisor::keep_running(&command, words, &program()?, &stop()?);
+    }
     // `train` only waits for its children, so its heartbeat would say nothing about their health.
     if command.role().is_some_and(|role| role != "train") {
         health::report()?;
     }
     match command {
-        Command::Train { mut run, actors, metrics, seeds } => {
+        Command::Train { mut run, actors, metrics, seeds, reproducible } => {
+            run.set.extend(reproducible.then(|| "reproducible=true".to_owned()));
             run.set.extend(actors.map(|actors| format!("actors={actors}")));
             let launch = train::Launch { program: program()?, metrics, common };
             if seeds.is_empty() { launch.once(&run) } else { launch.for_each_seed(&run, &seeds) }
         }
         Command::Replay(flags) => replay::serve(flags, stop()?),
-        Command::Learner { run, replay, check: true } => {
+        Command::Learner { run, replay, check: true, .. } => {
             replay.servers()?;
             Plan::new(&run, IfOccupied::Continue)?.check_memory(Roles::Learner)
         }
-        Command::Learner { run, replay, check: false } => {
-            learner::run(&run, replay.servers()?, common, &stop()?)
+        Command::Learner { run, replay, give_up_after, restarts, .. } => {
+            learner::run(&run, replay.servers()?, give_up_after, restarts.restart, common, &stop()?)
         }
-        Command::Actor { replay, envs, device, allow_module: allowed_modules } => {
+        Command::Actor {
+            replay,
+            envs,
+            device,
+            allow_module: allowed_modules,
+            give_up_after,
+            rank,
+            ..
+        } => {
             let options = understudy_actor::Options {
                 replay: replay.servers()?,
                 envs,
                 device,
                 allowed_modules,
             };
-            Ok(understudy_actor::run(&options, &stop()?)?)
+            let extras = understudy_actor::Extras { rank, give_up_after };
+            Ok(understudy_actor::run_with(extras, &options, &stop()?)?)
         }
         Command::Status { replay, watch: false } => status::show(&replay.servers()?, common),
         Command::Status { replay, watch: true } => {
             status::watch(&replay.servers()?, common, &stop()?)
         }
-        Command::Token { file, join } => access::create_token(&file, &join),
+        Command::Token(flags) => access::create_token(flags),
         Command::Health => health::check(),
         Command::Eval(flags) => eval::eval(flags, common),
         Command::Report { runs, out, no_gif } => report::run(&runs, out, !no_gif, common),

@@ -5,12 +5,13 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use indicatif::DecimalBytes;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use understudy_common::access::Servers;
 use understudy_common::link::{Event, Links};
 use understudy_common::message::{Reply, Role};
-use understudy_common::status::{ActorRow, Status};
+use understudy_common::status::{ActorRow, LinkStatus, Status};
 
 use crate::arguments::Common;
 
@@ -43,6 +44,9 @@ struct Shard {
 /// Displays a row for each shard and each actor.
 struct Rows<'a>(&'a [Shard]);
 
+/// Displays a link's round trip, and its traffic to and from replay.
+struct Traffic(LinkStatus);
+
 pub(super) fn show(replay: &Servers, common: Common) -> Result<()> {
     let (links, mut shards) = open(replay)?;
     while shards.iter().any(Shard::is_awaited) {
@@ -56,6 +60,10 @@ pub(super) fn show(replay: &Servers, common: Common) -> Result<()> {
     let cluster = Cluster::of(&shards);
     let silent = shards.iter().filter_map(|shard| Some((&shard.address, shard.error.as_ref()?)));
     let mut lines = describe(&cluster.sum);
+    lines.extend(cluster.sum.learner_link.map(|link| format!("learner's link: {}", Traffic(link))));
+    let links = cluster.sum.actor_rows.iter().map(|row| row.link);
+    let farthest = links.max_by_key(|link| link.round_trip_ms.map(|time| (1e3 * time) as u64));
+    lines.extend(farthest.map(|link| format!("farthest actor's link: {}", Traffic(link))));
     lines.extend(silent.map(|(address, cause)| format!("{address} does not answer ({cause})")));
     common.report(&cluster, lines.join("\n"))
 }
@@ -100,8 +108,16 @@ fn listen(links: &Links, shards: &mut [Shard]) -> Result<()> {
 
 fn describe(status: &Status) -> Vec<String> {
     let actors = format!("actors {}", status.actors);
+    let failures = [("the learner", &status.failure), ("an actor", &status.actor_failure)];
+    let failures = failures.into_iter().filter_map(|(role, cause)| {
+        let cause = cause.as_ref()?.lines().next()?.replace(char::is_control, " ");
+        Some(format!("{role} has failed: {cause}"))
+    });
     let (Some(id), Some(env)) = (&status.run_id, &status.env) else {
-        return vec!["no run yet; start a learner".to_owned(), actors];
+        return ["no run yet; start a learner".to_owned(), actors]
+            .into_iter()
+            .chain(failures)
+            .collect();
     };
     let state = match (status.finished, status.learner_connected) {
         (true, _) => "finished",
@@ -109,7 +125,7 @@ fn describe(status: &Status) -> Vec<String> {
         (false, false) => "waiting for its learner",
     };
     let score = status.learner_metrics.get("eval_return");
-    vec![
+    let lines = [
         format!("run {} on {}: {state}", id.escape_debug(), env.escape_debug()),
         actors,
         format!("{} steps ({:.0} steps/s)", status.env_steps, status.env_steps_per_s),
@@ -118,7 +134,8 @@ fn describe(status: &Status) -> Vec<String> {
         format!("weights version {}", status.weights_version),
         format!("{} steps stored ({:.0}% full)", status.stored_steps, 100.0 * status.replay_fill),
         format!("bottleneck: {}", status.bottleneck),
-    ]
+    ];
+    lines.into_iter().chain(failures).collect()
 }
 
 impl<'a> Cluster<'a> {
@@ -155,6 +172,10 @@ impl fmt::Display for Rows<'_> {
                 .iter()
                 .try_for_each(|age| write!(f, " | snapshot {age:.0} s old"))?;
             writeln!(f, "{}", if status.learner_connected { "" } else { " | no learner" })?;
+            status
+                .learner_link
+                .iter()
+                .try_for_each(|&link| writeln!(f, "  learner  {}", Traffic(link)))?;
             for row in &status.actor_rows {
                 let ActorRow { env_steps, env_steps_per_s, weights_version, idle_seconds, .. } =
                     row;
@@ -164,9 +185,20 @@ impl fmt::Display for Rows<'_> {
                     f,
                     "  actor {id} {from:21} {env_steps_per_s:7.0} steps/s {env_steps:11} steps"
                 )?;
-                writeln!(f, "  weights {weights_version:<11} last push {idle_seconds:.1} s ago")?;
+                write!(f, "  weights {weights_version:<11} last push {idle_seconds:.1} s ago")?;
+                writeln!(f, "  {}", Traffic(row.link))?;
             }
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let LinkStatus { round_trip_ms, sent_bytes_per_s, received_bytes_per_s } = self.0;
+        let time = round_trip_ms.map_or("unknown".to_owned(), |time| format!("{time:.1} ms"));
+        let [up, down] =
+            [received_bytes_per_s, sent_bytes_per_s].map(|rate| DecimalBytes(rate as u64));
+        write!(f, "round trip {time}, {up}/s to replay, {down}/s back")
     }
 }

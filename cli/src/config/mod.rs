@@ -58,6 +58,9 @@ pub(crate) struct Config {
     seed: u64,
     /// The number of actor processes that `train` starts.
     pub(crate) actors: usize,
+    /// Whether the same seed, config and number of actors give the same policy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) reproducible: bool,
     /// The run ends after this many steps.
     pub(crate) steps: Option<u64>,
     /// The run ends after this many seconds of training.
@@ -140,7 +143,11 @@ impl Config {
     }
 
     pub(crate) fn device(&self) -> Result<DeviceChoice> {
-        self.device.parse().map_err(anyhow::Error::msg)
+        match self.device.parse().map_err(anyhow::Error::msg)? {
+            // `auto` chooses by timing both devices.
+            DeviceChoice::Auto if self.reproducible => Ok(DeviceChoice::Cpu),
+            device => Ok(device),
+        }
     }
 
     pub(crate) fn env_spec(&self) -> Result<EnvSpec> {
@@ -257,6 +264,10 @@ impl Config {
             self.stop_at_return.is_none_or(f64::is_finite),
             "`stop_at_return` must be a finite number"
         );
+        ensure!(
+            !self.reproducible || self.time.is_none(),
+            "a reproducible run cannot end by `time`, which depends on the load; give --steps instead"
+        );
         ensure!(self.out != Path::new(""), "`out` is empty; give it a folder");
         self.device()?;
         Ok(self.settings.validate()?)
@@ -275,6 +286,7 @@ impl Config {
             device: DeviceChoice::default().to_string(),
             seed: 0,
             actors: 2,
+            reproducible: false,
             steps: None,
             time: None,
             stop_at_return: None,
@@ -307,6 +319,7 @@ impl Config {
             data: DataSettings::template(),
             start_from: Some(PathBuf::new()),
             partner: Some(PathBuf::new()),
+            reproducible: true,
             steps: Some(0),
             time: Some(0.0),
             stop_at_return: Some(0.0),

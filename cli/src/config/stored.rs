@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use toml::Value;
 use understudy_agents::Builder;
 use understudy_learner::RunFolder;
 
 use super::data::DATA;
-use super::keys::CORRECTIONS;
+use super::keys::{CORRECTIONS, DEMOS};
 use super::{IfOccupied, Keys};
 
 const LIMITS: [&str; 3] = ["steps", "time", "stop_at_return"];
@@ -79,6 +79,14 @@ pub(super) fn merge(
     let has_limits = LIMITS.iter().any(|limit| given.get(limit).is_some());
     if has_limits {
         LIMITS.iter().for_each(|limit| keys.remove(limit));
+    }
+    if given.get(DEMOS).is_none()
+        && let Some(gone) = stored.paths(DEMOS).into_iter().find(|path| !path.exists())
+    {
+        bail!(
+            "the demonstrations of the run in {out} are no longer at {}; say where they are with --demos PATH",
+            gone.display()
+        );
     }
     keys.extend(given);
     add_corrections(&stored, &mut keys, !has_limits && folder.has_checkpoint())?;

@@ -46,13 +46,44 @@ fn a_token_file_is_made_once_and_shown_only_in_the_line_that_joins() {
     });
     assert!(first == again && first != other && first.trim().len() == 32);
     assert_eq!(sandbox.path("first").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let actors = sandbox.start("token first --role actor").line(0);
     let line = sandbox.start("token first --join hub:7450").line(0);
-    assert_eq!(
-        line,
-        format!("UNDERSTUDY_TOKEN={} understudy actor --replay hub:7450", first.trim())
-    );
-    sandbox.write("odd", "a b;$(c)");
-    assert_says(&sandbox.start("token odd --join hub:7450").line(0), "TOKEN='a b;$(c)' ");
+    assert_eq!(line, format!("UNDERSTUDY_TOKEN={actors} understudy actor --replay hub:7450"));
+    assert!(!line.contains(first.trim()));
+}
+
+#[test]
+fn the_join_line_alone_trusts_replay_and_each_token_can_do_only_its_part() {
+    let sandbox = Sandbox::new();
+    let [actors, watchers, strangers] =
+        ["ours --role actor", "ours --role watcher", "theirs --role actor"].map(|flags| {
+            format!("UNDERSTUDY_TOKEN={}", sandbox.start(&format!("token {flags}")).line(0))
+        });
+    let full = "UNDERSTUDY_TOKEN_FILE=ours UNDERSTUDY_TLS=true";
+    let mut replay = sandbox.start(&format!("{full} replay --listen 127.0.0.1:0"));
+    let address = replay.line(0).replace("listening on ", "");
+    let join = sandbox.start(&format!("{full} token ours --join {address}")).line(0);
+    let mut actor = sandbox.start(&join.replace(" understudy ", " "));
+    let learner =
+        format!("learner --env CartPole-v1 --out run --steps 4000 --replay {address} --log error");
+    assert_eq!(sandbox.json(&format!("{full} {learner}"))["stopped_by"], "steps");
+    actor.succeeds();
+    let status = format!("status --replay {address}");
+    assert_eq!(sandbox.json(&format!("{watchers} {status} --tls"))["finished"], true);
+
+    let learner = learner.replace("--out run", "--out other");
+    let cases = [
+        (format!("{actors} {learner} --tls"), "an actor's token cannot be the learner"),
+        (format!("{watchers} {learner} --tls"), "a watcher's token can only read"),
+        (format!("{watchers} actor --replay {address} --tls --log error"), "can only read"),
+        (format!("{strangers} {status} --tls"), "that the token is from its cluster"),
+        (format!("{actors} {status}"), "add --tls"),
+        (format!("{actors} replay --listen 127.0.0.1:0"), "give the cluster's own"),
+        ("UNDERSTUDY_TOKEN=sesame replay --listen 127.0.0.1:0 --tls".to_owned(), "20 characters"),
+    ];
+    for (command, cause) in cases {
+        assert_says(&sandbox.refusal(&command), cause);
+    }
 }
 
 #[test]

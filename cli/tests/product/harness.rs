@@ -76,9 +76,13 @@ impl Sandbox {
 
     /// Starts a process whose writes fail where they would take a file past this size.
     pub(crate) fn start_with_file_limit(&self, bytes: usize, line: &str) -> Process {
+        self.start_after(&format!("trap '' XFSZ; ulimit -f {}", bytes / 512), line)
+    }
+
+    /// Starts a process from a shell that has run `setup`.
+    pub(crate) fn start_after(&self, setup: &str, line: &str) -> Process {
         let mut shell = Command::new("sh");
-        let script = format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" \"$@\"", bytes / 512);
-        shell.args(["-c", &script, BINARY]);
+        shell.args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), BINARY]);
         self.spawn(shell, line)
     }
 
@@ -112,9 +116,10 @@ impl Sandbox {
     }
 
     /// Runs `train` until an evaluation reaches `target`. The step limit is one that only a run
-    /// that has failed to learn meets.
+    /// that has failed to learn meets. The run is reproducible, so its result does not depend on luck.
     pub(crate) fn train_to(&self, target: f64, flags: &str) -> Value {
-        let result = self.json(&format!("train {flags} --stop-at-return {target} --steps 2e7"));
+        let limits = format!("--stop-at-return {target} --steps 2e7");
+        let result = self.json(&format!("train {flags} {limits} --reproducible"));
         assert_eq!(result["stopped_by"], "return", "{flags}: {result}");
         result
     }
@@ -170,6 +175,34 @@ impl Sandbox {
 impl Process {
     pub(crate) fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Lists the id and command of each child.
+    pub(crate) fn children(&self) -> Vec<(u32, String)> {
+        let child = |entry: fs::DirEntry| {
+            let status = fs::read_to_string(entry.path().join("status")).ok()?;
+            let arguments = fs::read_to_string(entry.path().join("cmdline")).ok()?;
+            let id = entry.file_name().to_str()?.parse().ok()?;
+            let command = arguments.split('\0').nth(1)?.to_owned();
+            status.contains(&format!("PPid:\t{}\n", self.id())).then_some((id, command))
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(child).collect()
+    }
+
+    /// Waits for a child that runs this command, and returns its id.
+    pub(crate) fn child(&self, command: &str) -> u32 {
+        eventually(|| self.children().into_iter().find(|(_, found)| found == command)).0
+    }
+
+    /// After a moment, freezes a child for another, if one with this command is running by then.
+    pub(crate) fn pause_child(&self, command: &str) {
+        const MOMENT: Duration = Duration::from_millis(100);
+        thread::sleep(MOMENT);
+        if let Some((id, _)) = self.children().into_iter().find(|(_, found)| found == command) {
+            let script =
+                format!("kill -STOP {id}; sleep {}; kill -CONT {id}", MOMENT.as_secs_f64());
+            Command::new("sh").args(["-c", &script]).output().unwrap();
+        }
     }
 
     pub(crate) fn log(&self) -> String {

@@ -3,11 +3,11 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, SystemTime};
 
-use crate::harness::{Sandbox, assert_says, eventually, free_address, number};
+use crate::harness::{Sandbox, assert_says, eventually, free_address, number, signal};
 
-fn get(address: &str, path: &str, token: &str) -> String {
+fn get(address: &str, path: &str, credentials: &str) -> String {
     let mut socket = TcpStream::connect(address).unwrap();
-    write!(socket, "GET {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n\r\n")
+    write!(socket, "GET {path} HTTP/1.1\r\nHost: x\r\nAuthorization: {credentials}\r\n\r\n")
         .unwrap();
     let mut response = String::new();
     socket.read_to_string(&mut response).unwrap();
@@ -20,7 +20,7 @@ fn metrics_are_served_to_holders_of_the_token() {
     let run = "--env CartPole-v1 --out run --time 1000 --metrics 127.0.0.1:0";
     let mut train = sandbox.start(&format!("UNDERSTUDY_TOKEN=sesame train {run}"));
     let address = train.logged("metrics are at http://").replace("/metrics", "");
-    let scrape = || Some(get(&address, "/metrics", "sesame"));
+    let scrape = || Some(get(&address, "/metrics", "Bearer sesame"));
     let is_training = |page: &String| {
         page.contains("{name=\"value_loss\"}") && page.contains("understudy_actors 2")
     };
@@ -28,8 +28,11 @@ fn metrics_are_served_to_holders_of_the_token() {
     for line in ["understudy_learner_connected 1", "{role=\"replay\"}", "# EOF"] {
         assert_says(&page, line);
     }
-    assert_says(&get(&address, "/metrics", "barley"), "401");
-    assert_says(&get(&address, "/", "sesame"), "404");
+    assert_says(&get(&address, "/metrics", "Bearer barley"), "401");
+    assert_says(&get(&address, "/", "Bearer sesame"), "404");
+    sandbox.write("token", "sesame");
+    let watchers = sandbox.start("token token --role watcher").line(0);
+    assert_says(&get(&address, "/metrics", &format!("bearer  {watchers}")), "{role=\"network\"}");
     let rival = format!("train --env CartPole-v1 --out other --metrics {address}");
     assert_says(&sandbox.refusal(&rival), "choose another with --metrics");
     train.terminate();
@@ -80,4 +83,19 @@ fn each_role_is_healthy_while_it_runs_and_not_while_it_is_frozen() {
         drop(process);
         std::fs::remove_file(sandbox.path("pulse")).unwrap();
     }
+}
+
+#[test]
+fn a_learner_is_healthy_while_its_environment_opens() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "slow.py",
+        "import pathlib, time\npathlib.Path('opening').touch()\ntime.sleep(1000)\n",
+    );
+    let run = format!("--env gym:slow:Slow-v0 --out run --replay {}", free_address());
+    let learner = sandbox.start(&format!("UNDERSTUDY_HEALTH_FILE=pulse learner {run}"));
+    eventually(|| sandbox.path("opening").exists().then_some(()));
+    let is_healthy = || sandbox.start("UNDERSTUDY_HEALTH_FILE=pulse health").wait().success();
+    eventually(|| is_healthy().then_some(()));
+    learner.children().iter().for_each(|&(id, _)| signal(id, "KILL"));
 }

@@ -88,6 +88,9 @@ fn an_environment_that_keeps_breaking_ends_the_run_with_its_traceback() {
     let log = train.log();
     assert_says(log.split_once("gives up after 2 restarts").unwrap().1, "toys.py\", line");
     assert_eq!(log.matches("restarts its environments").count(), 2);
+    assert!(!(log + &train.output()).contains("signal"));
+    let metrics = String::from_utf8(sandbox.read("run/metrics.jsonl")).unwrap();
+    assert_says(metrics.lines().last().unwrap(), "gives up after 2 restarts");
 }
 
 #[test]

@@ -10,18 +10,6 @@ fn endless_run(sandbox: &Sandbox) -> (Process, String) {
     (train, address)
 }
 
-/// Lists the id and command of each child of a process.
-fn children(parent: &Process) -> Vec<(u32, String)> {
-    let child = |entry: fs::DirEntry| {
-        let status = fs::read_to_string(entry.path().join("status")).ok()?;
-        let arguments = fs::read_to_string(entry.path().join("cmdline")).ok()?;
-        let id = entry.file_name().to_str()?.parse().ok()?;
-        let command = arguments.split('\0').nth(1)?.to_owned();
-        status.contains(&format!("PPid:\t{}\n", parent.id())).then_some((id, command))
-    };
-    fs::read_dir("/proc").unwrap().flatten().filter_map(child).collect()
-}
-
 /// A process that has exited has no arguments, even before it is reaped.
 fn is_running(id: u32) -> bool {
     fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|arguments| !arguments.is_empty())
@@ -29,10 +17,10 @@ fn is_running(id: u32) -> bool {
 
 #[test]
 fn train_leaves_no_child_behind_and_saves_however_it_is_stopped() {
-    for name in ["TERM", "INT", "KILL"] {
+    for name in ["TERM", "INT", "HUP", "KILL"] {
         let sandbox = Sandbox::new();
         let (mut train, _) = endless_run(&sandbox);
-        let children = children(&train);
+        let children = train.children();
         assert_eq!(children.len(), 5, "{children:?}");
         assert_eq!(train.stop_with(name).success(), name != "KILL");
         eventually(|| children.iter().all(|(id, _)| !is_running(*id)).then_some(()));
@@ -48,10 +36,7 @@ fn train_restarts_each_role_that_is_killed() {
     let sandbox = Sandbox::new();
     let (mut train, address) = endless_run(&sandbox);
     for role in ["actor", "learner", "replay"] {
-        signal(
-            children(&train).into_iter().find(|(_, command)| command == role).unwrap().0,
-            "KILL",
-        );
+        signal(train.child(role), "KILL");
         train.logged(&format!("the {role} has stopped"));
         eventually(|| {
             sandbox.start(&format!("status --replay {address}")).wait().success().then_some(())
@@ -62,5 +47,19 @@ fn train_restarts_each_role_that_is_killed() {
         sandbox.await_updates(&address, 300);
     }
     train.logged("resuming run");
+    train.terminate();
+}
+
+#[test]
+fn a_hangup_is_ignored_under_nohup() {
+    let sandbox = Sandbox::new();
+    let mut train =
+        sandbox.start_after("trap '' HUP", "train --env CartPole-v1 --out run --time 1000");
+    let address = train.logged("replay is at ").split(',').next().unwrap().to_owned();
+    sandbox.await_updates(&address, 1);
+    train.children().iter().for_each(|&(id, _)| signal(id, "HUP"));
+    train.signal("HUP");
+    sandbox.await_updates(&address, 3_000);
+    assert!(!train.log().contains("has stopped"), "{}", train.log());
     train.terminate();
 }

@@ -45,6 +45,13 @@ impl Measured {
         Self { figures, returns: score.episode_returns.clone(), distance }
     }
 
+    pub(crate) fn is_ahead_of(&self, other: &Self, criterion: Criterion) -> bool {
+        match criterion {
+            Criterion::Distance => self.figures.demo_distance < other.figures.demo_distance,
+            Criterion::Return => self.figures.mean_return > other.figures.mean_return,
+        }
+    }
+
     pub(crate) fn can_judge(&self, criterion: Criterion) -> bool {
         match criterion {
             Criterion::Distance => self.distance.is_some(),

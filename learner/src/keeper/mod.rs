@@ -80,6 +80,10 @@ impl Keeper {
         self.kept.as_ref().map(|kept| &*kept.submission)
     }
 
+    pub(crate) fn criterion(&self) -> Criterion {
+        self.selection.chosen_by
+    }
+
     pub(crate) fn selection(&self) -> Selection {
         self.selection
     }

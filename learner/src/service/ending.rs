@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use understudy_common::link::Event;
 use understudy_common::message::{Reply, Request};
@@ -21,17 +20,14 @@ pub(super) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Service {
     /// Evaluates the final weights and any others that wait, so that the choice among them is made.
-    pub(super) fn evaluate_last_policy(
-        &mut self,
-        stop: &CancellationToken,
-    ) -> Result<(), LearnerError> {
+    pub(super) fn evaluate_last_policy(&mut self) -> Result<(), LearnerError> {
         self.submit_evaluation(Occasion::Last)?;
         self.counters.eval_return = None;
         let mut actorless = Duration::ZERO;
         let mut notice = Timer { period: LOG_EVERY, last: Instant::now() };
         let mut answered_at = Instant::now();
         let mut saved = false;
-        while self.evaluator.backlog() > 0 && !stop.is_cancelled() {
+        while self.evaluator.backlog() > 0 && !self.stop.is_cancelled() {
             let before = Instant::now();
             self.listen(IDLE_WAIT)?;
             if self.shards.iter().any(Shard::is_responsive) {
@@ -39,7 +35,8 @@ impl Service {
                 actorless = if has_actors { Duration::ZERO } else { actorless + before.elapsed() };
                 answered_at = Instant::now();
             }
-            if actorless > END_TIMEOUT || answered_at.elapsed() > OUTAGE_TIMEOUT {
+            let is_hopeless = actorless > END_TIMEOUT || answered_at.elapsed() > OUTAGE_TIMEOUT;
+            if is_hopeless && !self.is_in_lockstep() {
                 warn!("no actor is there to evaluate the last policy; `understudy eval` can");
                 break;
             }
@@ -54,13 +51,13 @@ impl Service {
 
     /// Tells every shard that the run is over, so that actors and replay can exit. A failure only
     /// warns, because the run is saved by now.
-    pub(super) fn announce_end(&mut self, outage_timeout: Duration, stop: &CancellationToken) {
+    pub(super) fn announce_end(&mut self, outage_timeout: Duration) {
         let addresses = self.options.replay.addresses.clone();
         let mut told = vec![false; addresses.len()];
         let mut heard = vec![false; addresses.len()];
         let progress = self.progress().for_replay();
         let started = Instant::now();
-        while heard.contains(&false) && !stop.is_cancelled() {
+        while heard.contains(&false) && !self.stop.is_cancelled() {
             pulse::beat();
             if started.elapsed() > if heard.contains(&true) { END_TIMEOUT } else { outage_timeout }
             {

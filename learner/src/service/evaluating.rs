@@ -20,7 +20,10 @@ const OUTLIER_FACTOR: f64 = 100.0;
 impl Service {
     /// Queues the current policy. The one that training starts from is kept from this moment.
     pub(super) fn submit_evaluation(&mut self, occasion: Occasion) -> Result<(), LearnerError> {
-        let Some(trainer) = &self.trainer else { return Ok(()) };
+        self.settle_evaluations()?;
+        let Some(trainer) = self.trainer.as_ref().filter(|_| !self.has_settled_on_target) else {
+            return Ok(());
+        };
         let policy = trainer.policy();
         let weights = self.encode(trainer, &policy)?;
         let submission = Arc::new(Submission { policy, weights, counters: self.counters });
@@ -49,16 +52,27 @@ impl Service {
         let measured = Measured::new(&evaluation.score, distance, submission.counters.env_steps);
         let is_new = !matches!(occasion, Occasion::Confirmation | Occasion::Resumed);
         let reached_target = is_new && self.record(&submission, evaluation.score, &measured);
-        // A policy from the middle of cloning is no candidate, unless the user's target says so.
-        let is_candidate = submission.counters.updates > 0
-            || matches!(occasion, Occasion::Start | Occasion::Resumed);
+        let is_from_cloning = submission.counters.updates == 0
+            && !matches!(occasion, Occasion::Start | Occasion::Resumed);
         if let Some(keeper) = &mut self.keeper {
             if reached_target {
                 keeper.impose(submission, measured);
             } else if occasion == Occasion::Confirmation {
                 keeper.confirm(&submission, measured);
-            } else if is_candidate {
+            } else if is_from_cloning {
+                let best = self.best_while_cloning.as_ref();
+                let criterion = keeper.criterion();
+                if measured.can_judge(criterion)
+                    && best.is_none_or(|(_, best)| measured.is_ahead_of(best, criterion))
+                {
+                    self.best_while_cloning = Some((submission, measured));
+                }
+            } else {
                 keeper.offer(submission, measured, occasion == Occasion::Last);
+                // A clone of few episodes swings as it trains, so its last state may not be its best.
+                if let Some((earlier, measured)) = self.best_while_cloning.take() {
+                    keeper.offer(earlier, measured, false);
+                }
             }
         }
         self.dispatch_evaluation();

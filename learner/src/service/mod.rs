@@ -1,11 +1,13 @@
 //! Runs the training loop: takes batches from replay, publishes weights, and saves checkpoints.
 
+mod cluster;
 mod ending;
 mod evaluating;
+mod lockstep;
 mod saving;
 mod updating;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,22 +15,23 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use understudy_agents::Demonstrated;
 use understudy_common::access::Servers;
-use understudy_common::link::{Event, Links, Outbox};
+use understudy_common::link::{LinkOptions, Links};
 use understudy_common::message::{Reply, Request, Role, VERSIONS_PER_EPOCH, Weights};
-use understudy_common::{History, LOG_EVERY, RunSpec, pulse};
+use understudy_common::{History, LOG_EVERY, RunSpec, Stopwatch, pulse};
 use understudy_model::{Archive, DeviceChoice};
 
 use self::ending::{END_TIMEOUT, OUTAGE_TIMEOUT};
-use self::saving::{CLONING_NOTE, COUNTERS_NOTE};
+use self::saving::{CLONING_NOTE, COUNTERS_NOTE, DEMOS_NOTE, checksum};
 pub use self::updating::STEPS_PER_CLONE_UPDATE;
+use crate::clock::RunningClock;
 use crate::counters::Counters;
 use crate::credits::Credits;
 use crate::evaluator::{Evaluator, Occasion, Submission};
-use crate::keeper::{Criterion, Keeper, Selection};
+use crate::keeper::{Criterion, Keeper, Measured, Selection};
 use crate::metrics_log::{MetricsLog, Record};
 use crate::prefetcher::Prefetcher;
 use crate::report::LatestEvaluation;
-use crate::shards::{Shard, Shards};
+use crate::shards::Shards;
 use crate::trainer::{Setup, Trainer};
 use crate::{Claim, LearnerError, Limits, Outcome, Progress, StopReason};
 
@@ -62,6 +65,11 @@ pub struct Extras {
     pub spent: Duration,
     /// An expert's actions in states that a policy reached.
     pub corrections: Arc<[History]>,
+    /// The number of actors, if the run is to be reproducible. It then needs one replay server,
+    /// and an actor of each rank.
+    pub lockstep_actors: Option<usize>,
+    /// How long the learner may wait without a server or actors before it fails.
+    pub give_up_after: Option<Duration>,
 }
 
 /// Trains from the folder's checkpoint, or from the start, until a limit or `stop`.
@@ -76,29 +84,32 @@ pub fn run(
 
 /// Trains as [`run`] does. A run that keeps its best policy also says how that compares.
 pub fn run_with(
-    Extras { spent, corrections }: Extras,
+    extras: Extras,
     folder: Claim,
     options: Options,
     stop: &CancellationToken,
     watch: impl FnMut(&Progress),
 ) -> Result<(Outcome, Option<Selection>), LearnerError> {
-    let mut learner = Service::start(folder, options, corrections)?;
-    learner.counters.seconds += spent.as_secs_f64();
+    let mut learner = pulse::during(|| Service::start(folder, options, extras, stop))?;
     let (stopped_by, timeout) = match learner.options.limits.reached_by(&learner.counters) {
         Some(reason) => {
             info!("this run has already finished, at {reason}; raise its limits to extend it");
             (reason, END_TIMEOUT)
         }
-        None => match learner.train(stop, watch) {
-            Err(LearnerError::Link(error)) => {
+        None => match learner.train(watch) {
+            Err(
+                error @ (LearnerError::Link(_)
+                | LearnerError::Deserted { .. }
+                | LearnerError::OutOfStep(_)),
+            ) => {
                 learner.save()?;
-                return Err(error.into());
+                return Err(error);
             }
             ended => (ended?, OUTAGE_TIMEOUT),
         },
     };
     if stopped_by != StopReason::Signal {
-        learner.announce_end(timeout, stop);
+        learner.announce_end(timeout);
     }
     Ok((Outcome { ledger: learner.counters, stopped_by }, learner.selection()))
 }
@@ -109,7 +120,15 @@ struct Service {
     folder: Claim,
     epoch: u64,
     setup: Setup,
+    stop: CancellationToken,
     links: Links,
+    /// This stopwatch runs while there is nothing to train on.
+    waiting: Stopwatch,
+    /// A reproducible run keeps replies here until it needs them.
+    unread_replies: VecDeque<Reply>,
+    /// The time spent without a server or actors since the last steps arrived.
+    deserted: Duration,
+    give_up_after: Option<Duration>,
     shards: Shards,
     credits: Credits,
     prefetcher: Prefetcher,
@@ -123,7 +142,12 @@ struct Service {
     latest_evaluation: Option<LatestEvaluation>,
     /// The run's time at this learner's first update of the clone.
     cloning_began: Option<f64>,
+    /// The policy from the middle of cloning that came closest, until the clone has been evaluated.
+    best_while_cloning: Option<(Arc<Submission>, Measured)>,
     has_saved: bool,
+    demos_checksum: u32,
+    /// The run's updates when this learner started.
+    resumed_updates: u64,
     counters: Counters,
     metrics_log: MetricsLog,
     /// The latest mean of each of the trainer's metrics.
@@ -132,6 +156,8 @@ struct Service {
     best: Option<Arc<Submission>>,
     /// The policy that reached the target return.
     target: Option<Arc<Submission>>,
+    /// Whether a reproducible run had that policy when it last waited for its evaluations.
+    has_settled_on_target: bool,
     /// The earliest time to measure the held-out loss again.
     held_out_due: Instant,
     /// The weights that actors get during the warm-up. They carry the partner, if there is one.
@@ -148,29 +174,45 @@ impl Service {
     fn start(
         mut folder: Claim,
         mut options: Options,
-        corrections: Arc<[History]>,
+        Extras { spent, corrections, lockstep_actors, give_up_after }: Extras,
+        stop: &CancellationToken,
     ) -> Result<Self, LearnerError> {
         folder.id().clone_into(&mut options.spec.id);
         let spec = &options.spec;
         let builder = understudy_agents::builder(spec.algo).map_err(LearnerError::Algorithm)?;
         let compute = builder.open_training_device(options.device, spec)?;
         let setup = Setup::new(spec, options.demos.clone(), &compute)?;
-        let setup = Setup { corrections, ..setup };
+        let mut setup = Setup { corrections, ..setup };
+        setup.table.lockstep_actors = lockstep_actors;
+        let demos_checksum = checksum(&options.demos);
         let resumed =
             folder.load_checkpoint(|checkpoint| -> Result<_, Box<dyn std::error::Error>> {
                 let counters: Counters =
                     serde_json::from_str(&checkpoint.note::<String>(COUNTERS_NOTE)?)?;
+                if checkpoint.note(DEMOS_NOTE).is_ok_and(|before: u32| before != demos_checksum) {
+                    warn!(
+                        "the demonstrations differ from those that this run has trained on so far; \
+                         it goes on with the new ones, and with its old normaliser"
+                    );
+                }
                 let is_cloning = checkpoint.note::<bool>(CLONING_NOTE).is_ok();
                 let setup = if is_cloning { setup.for_cloning()? } else { setup.clone() };
                 Ok((Trainer::resume(&setup, checkpoint)?, counters))
             })?;
         let is_resumed = resumed.is_some();
         let (mut trainer, counters) = resumed.unzip();
-        let counters = counters.unwrap_or_default();
+        let mut counters = counters.unwrap_or_default();
+        counters.seconds += spent.as_secs_f64();
+        if let Some(steps) = options.limits.steps.filter(|_| counters.updates > 0) {
+            // Replay may be empty again, and its warm-up must leave steps to train on.
+            let half = steps.saturating_sub(counters.steps()) / 2;
+            let warm_up = &mut setup.table.storage.warmup_steps;
+            *warm_up = (half as usize).clamp(1, *warm_up);
+        }
         match trainer {
             Some(_) => info!(
                 "resuming run {} at {} steps and {} updates",
-                spec.id,
+                spec.id.escape_debug(),
                 counters.steps(),
                 counters.updates
             ),
@@ -194,8 +236,15 @@ impl Service {
             options.partner.take().map(|partner| folder.save_partner(&partner)).transpose()?;
         let shards = options.replay.addresses.len();
         let prefetcher = Prefetcher::new(spec, &setup.table, shards);
+        let link =
+            LinkOptions { sends_all_weights: lockstep_actors.is_some(), ..LinkOptions::default() };
         let mut service = Self {
-            links: Links::open(&options.replay, Role::Learner)?,
+            stop: stop.clone(),
+            links: Links::open_with(&options.replay, Role::Learner, &link)?,
+            waiting: link.waiting,
+            unread_replies: VecDeque::new(),
+            deserted: Duration::ZERO,
+            give_up_after,
             shards: Shards::new(shards),
             credits: Credits::new(shards, prefetcher.updates_per_draw()),
             prefetcher,
@@ -208,11 +257,15 @@ impl Service {
             demonstrated: measures.then(|| Demonstrated::new(spec, &options.demos)),
             latest_evaluation: None,
             cloning_began: None,
+            best_while_cloning: None,
             has_saved: false,
+            demos_checksum,
+            resumed_updates: counters.updates,
             metrics_log: MetricsLog::open(&folder, counters.steps())?,
             means: BTreeMap::new(),
             best: None,
             target: None,
+            has_settled_on_target: false,
             held_out_due: Instant::now(),
             first_weights: Weights {
                 partner: partner.unwrap_or_default().into(),
@@ -225,7 +278,17 @@ impl Service {
             trainer,
             counters,
         };
+        if service.is_in_lockstep() {
+            let table = &service.setup.table;
+            let drained = (table.batch_windows * table.stride) as f64;
+            service.evaluator.ignore_time(if table.is_queue() {
+                drained
+            } else {
+                table.steps_per_update
+            });
+        }
         if is_resumed {
+            service.repair_policies()?;
             service.resume_kept_policy();
         } else if start.is_some() {
             service.submit_evaluation(Occasion::Start)?;
@@ -233,34 +296,32 @@ impl Service {
         Ok(service)
     }
 
-    fn train(
-        &mut self,
-        stop: &CancellationToken,
-        mut watch: impl FnMut(&Progress),
-    ) -> Result<StopReason, LearnerError> {
+    fn train(&mut self, mut watch: impl FnMut(&Progress)) -> Result<StopReason, LearnerError> {
         self.folder.save_config(&self.options.config)?;
-        let mut counted_at = Instant::now();
+        let clock = RunningClock::start();
         let checkpoint_every =
             Duration::from_secs_f64(self.options.spec.settings.learner.checkpoint_seconds);
         let [mut progress, mut metrics, mut log, mut checkpoint] =
             [PROGRESS_EVERY, METRICS_EVERY, LOG_EVERY, checkpoint_every]
-                .map(|period| Timer { period, last: counted_at });
+                .map(|period| Timer { period, last: Instant::now() });
         let mut has_news = false;
         let stopped_by = loop {
             let updated = self.update()?;
+            self.waiting.set_running(!updated);
             has_news |=
                 updated && self.trainer.as_ref().is_some_and(|trainer| trainer.updates() > 0);
             self.listen(if updated { Duration::ZERO } else { IDLE_WAIT })?;
-            let now = Instant::now();
             // Waiting for a cluster that is not there must not use up a time limit.
             if updated
                 || self.shards.iter().any(|shard| shard.is_responsive() && shard.has_actors())
             {
-                self.counters.seconds += (now - counted_at).as_secs_f64();
+                self.counters.seconds += clock.lap().as_secs_f64();
+            } else {
+                self.count_deserted(clock.lap())?;
             }
-            counted_at = now;
-            let reason = self.options.limits.reached_by(&self.counters);
-            if let Some(reason) = reason.or(stop.is_cancelled().then_some(StopReason::Signal)) {
+            let reason = self.reached_limit(updated)?;
+            if let Some(reason) = reason.or(self.stop.is_cancelled().then_some(StopReason::Signal))
+            {
                 break reason;
             }
             if metrics.is_due() {
@@ -281,8 +342,9 @@ impl Service {
                 }
             }
         };
+        self.waiting.set_running(false);
         if matches!(stopped_by, StopReason::Steps | StopReason::Time) {
-            self.evaluate_last_policy(stop)?;
+            self.evaluate_last_policy()?;
         }
         if let Some(kept) = self.selection().and_then(|selection| selection.kept) {
             // The run's result is that of the policy that commands will use.
@@ -298,74 +360,6 @@ impl Service {
             selection: self.selection(),
         });
         Ok(stopped_by)
-    }
-
-    /// Handles the events that have arrived, waiting up to `wait` for the first.
-    fn listen(&mut self, mut wait: Duration) -> Result<(), LearnerError> {
-        pulse::beat();
-        self.dispatch_evaluation();
-        while let Some((shard, event)) = self.links.next(std::mem::take(&mut wait))? {
-            match event {
-                Event::Connected(outbox) => {
-                    self.announce(shard, outbox, false);
-                    // Actors take no step until they have weights.
-                    if !self.is_cloning() {
-                        self.shards[shard].send(Request::Publish(self.acting_weights()?));
-                    }
-                }
-                Event::Lost(_) | Event::Failed(_) => {
-                    self.shards[shard] = Shard::default();
-                    self.credits.forget(shard);
-                    self.prefetcher.forget(shard);
-                    self.evaluator.forget(shard);
-                }
-                Event::Reply(reply) => self.receive(shard, reply),
-            }
-        }
-        Ok(())
-    }
-
-    fn receive(&mut self, shard: usize, reply: Reply) {
-        self.shards[shard].mark_heard();
-        match reply {
-            Reply::Batches { tag, batches } => self.prefetcher.receive(shard, tag, batches),
-            Reply::Supply(supply) => {
-                self.credits.receive(shard, supply.updates);
-                self.counters.env_steps = self.counters.env_steps.saturating_add(supply.env_steps);
-                self.shards[shard].supply = supply;
-            }
-            Reply::Status(status) => self.shards[shard].status = Some(*status),
-            Reply::Evaluated(evaluation) => self.complete_evaluation(evaluation),
-            _ => {}
-        }
-    }
-
-    fn announce(&mut self, shard: usize, outbox: Outbox, closing: bool) {
-        let mut spec = self.options.spec.clone();
-        spec.settings.table = Some(self.setup.table.clone());
-        outbox.send(Request::Announce { spec: spec.into(), epoch: self.epoch, closing });
-        self.shards[shard] = Shard::connected(outbox);
-    }
-
-    fn publish(&self) -> Result<(), LearnerError> {
-        self.shards.broadcast(&Request::Publish(self.acting_weights()?));
-        Ok(())
-    }
-
-    fn acting_weights(&self) -> Result<Weights, LearnerError> {
-        match &self.trainer {
-            Some(trainer) => self.encode(trainer, &trainer.acting_weights()),
-            None => Ok(self.first_weights.clone()),
-        }
-    }
-
-    fn encode(&self, trainer: &Trainer, archive: &Archive) -> Result<Weights, LearnerError> {
-        Ok(Weights {
-            version: self.epoch * VERSIONS_PER_EPOCH + trainer.updates(),
-            env_steps: self.counters.env_steps,
-            tensors: archive.to_bytes().map_err(|cause| trainer.diverged(cause))?.into(),
-            partner: self.first_weights.partner.clone(),
-        })
     }
 
     fn measure_held_out_loss(&mut self) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 use understudy_common::message::Weights;
+use understudy_common::{History, RunSpec};
 
 use super::Service;
 use crate::evaluator::{Occasion, Submission};
@@ -13,6 +14,8 @@ use crate::{Counters, FolderError, Which};
 pub(super) const COUNTERS_NOTE: &str = "ledger";
 /// A checkpoint has this note while the run is still cloning.
 pub(super) const CLONING_NOTE: &str = "cloning";
+/// The name under which a checkpoint stores the [`checksum`] of its demonstrations.
+pub(super) const DEMOS_NOTE: &str = "demonstrations";
 /// The name under which the kept policy stores its [`Selection`](crate::Selection).
 const SELECTION_NOTE: &str = "selection";
 
@@ -24,9 +27,10 @@ impl Service {
             warn!("the warm-up is not complete, so there is no policy to save");
             return Ok(());
         };
-        let spec = &self.options.spec;
+        let spec = &self.stored_spec();
         let mut checkpoint = trainer.checkpoint();
         checkpoint.set_note(COUNTERS_NOTE, serde_json::json!(self.counters));
+        checkpoint.set_note(DEMOS_NOTE, self.demos_checksum);
         if self.is_cloning() {
             checkpoint.set_note(CLONING_NOTE, true);
         }
@@ -58,6 +62,20 @@ impl Service {
         Ok(())
     }
 
+    /// A reproducible run's files leave out its id, which is random.
+    fn stored_spec(&self) -> RunSpec {
+        let spec = self.options.spec.clone();
+        if self.is_in_lockstep() { RunSpec { id: String::new(), ..spec } } else { spec }
+    }
+
+    /// Rebuilds the latest policy from the checkpoint if its file is damaged or gone. Commands fall
+    /// back on it if the kept one is.
+    pub(super) fn repair_policies(&self) -> Result<(), FolderError> {
+        let is_whole = self.folder.set_aside_damaged_policies()?;
+        let Some(trainer) = self.trainer.as_ref().filter(|_| !is_whole) else { return Ok(()) };
+        self.folder.save_policy(Which::Latest, &self.stored_spec(), trainer.policy())
+    }
+
     /// Hands the keeper the policy that an earlier learner kept. It is evaluated again, because the
     /// episodes, the environment or the demonstrations may have changed since.
     pub(super) fn resume_kept_policy(&mut self) {
@@ -84,4 +102,11 @@ impl Service {
             Err(error) => warn!("{error}; the run will keep the best of its policies from here on"),
         }
     }
+}
+
+/// Tells one set of demonstrations from another, wherever and however they are stored.
+pub(super) fn checksum(demos: &[History]) -> u32 {
+    let columns =
+        demos.iter().flat_map(|episode| episode.observations.iter().chain(&episode.actions));
+    columns.fold(0, |sum, column| crc32c::crc32c_append(sum, column.as_bytes()))
 }

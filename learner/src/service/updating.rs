@@ -23,7 +23,7 @@ impl Service {
     }
 
     /// Does what the batches in hand allow, and returns whether that was anything.
-    pub(super) fn update(&mut self) -> Result<bool, LearnerError> {
+    pub(super) fn try_update(&mut self) -> Result<bool, LearnerError> {
         if self.is_cloning() {
             return self.update_clone().map(|()| true);
         }

@@ -78,7 +78,8 @@ impl Archive {
         let notes = Some(
             self.notes.clone().into_iter().chain([(CHECKSUM.into(), self.checksum())]).collect(),
         );
-        views.and_then(|views| safetensors::serialize(views, notes)).map_err(ArchiveError::Format)
+        let bytes = views.and_then(|views| safetensors::serialize(views, notes));
+        bytes.and_then(sort_header).map_err(ArchiveError::Format)
     }
 
     pub fn set_note(&mut self, name: &str, value: impl ToString) {
@@ -144,6 +145,16 @@ impl Archive {
     }
 }
 
+/// The library writes notes in the order of a hash map, and equal archives should be equal files.
+fn sort_header(mut bytes: Vec<u8>) -> Result<Vec<u8>, SafeTensorError> {
+    let (length, rest) = bytes.split_first_chunk_mut().ok_or(SafeTensorError::HeaderTooSmall)?;
+    let header = &mut rest[..u64::from_le_bytes(*length) as usize];
+    let mut entries: serde_json::Value = serde_json::from_slice(header)?;
+    entries.sort_all_objects();
+    serde_json::to_writer(header, &entries)?;
+    Ok(bytes)
+}
+
 fn unusable(cause: impl ToString) -> ArchiveError {
     ArchiveError::Spec(cause.to_string())
 }
@@ -159,6 +170,7 @@ mod tests {
         archive.set_note("updates", 7);
         let bytes = archive.to_bytes().unwrap();
         assert_eq!(Archive::from_bytes(&bytes).unwrap(), archive);
+        assert!((0..20).all(|_| archive.to_bytes().unwrap() == bytes));
         assert!((0..bytes.len()).all(|length| Archive::from_bytes(&bytes[..length]).is_err()));
         for place in 0..bytes.len() {
             let mut changed = bytes.clone();

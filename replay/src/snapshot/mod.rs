@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use understudy_common::RunSpec;
 
+#[cfg(test)]
+pub(crate) use self::save::Source;
 pub(crate) use self::writer::SnapshotWriter;
 use crate::ServerError;
 use crate::receipts::Receipts;
@@ -24,6 +26,8 @@ const FORMAT_VERSION: u32 = 2;
 const MANIFEST: &str = "replay.snapshot";
 const LOCK: &str = "replay.lock";
 const SEGMENT_SUFFIX: &str = ".slices";
+/// An empty file with this ending stands for a listed segment that was given up for its room.
+const EVICTED_SUFFIX: &str = ".evicted";
 
 /// A snapshot folder, locked so that no other server uses it.
 pub(crate) struct Folder {
@@ -32,6 +36,9 @@ pub(crate) struct Folder {
     segments: Vec<Segment>,
     /// The incarnation of the table whose slices those segments hold.
     table: u64,
+    /// A test fills the disk by limiting the folder to this many bytes.
+    #[cfg(test)]
+    pub(crate) quota: u64,
     _lock: File,
 }
 
@@ -66,7 +73,14 @@ impl Folder {
                     io::Error::other("another server is using it; give each its own --dir")
                 }
             })?;
-            Ok(Self { path: path.to_owned(), segments: Vec::new(), table: 0, _lock: lock })
+            Ok(Self {
+                path: path.to_owned(),
+                segments: Vec::new(),
+                table: 0,
+                #[cfg(test)]
+                quota: u64::MAX,
+                _lock: lock,
+            })
         };
         lock().map_err(|cause| ServerError::Folder(path.to_owned(), cause))
     }
@@ -75,10 +89,18 @@ impl Folder {
         self.path.join(format!("{id:016x}{SEGMENT_SUFFIX}"))
     }
 
-    /// Finds segments that the manifest does not list, and manifests that a kill left unfinished.
+    fn evicted_path(&self, id: u64) -> PathBuf {
+        self.path.join(format!("{id:016x}{EVICTED_SUFFIX}"))
+    }
+
+    /// Finds the files of segments that the manifest does not list, and manifests that a kill left
+    /// unfinished.
     fn strays(&self) -> io::Result<Vec<PathBuf>> {
         let listed: HashSet<u64> = self.segments.iter().map(|segment| segment.id).collect();
-        let is_stray = |name: &str| match name.strip_suffix(SEGMENT_SUFFIX) {
+        let is_stray = |name: &str| match name
+            .strip_suffix(SEGMENT_SUFFIX)
+            .or(name.strip_suffix(EVICTED_SUFFIX))
+        {
             Some(id) if id.len() == 16 => {
                 u64::from_str_radix(id, 16).is_ok_and(|id| !listed.contains(&id))
             }

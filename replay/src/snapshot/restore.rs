@@ -2,14 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read};
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use serde::Deserialize;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::record::{self, damaged};
-use super::{FORMAT_VERSION, Folder, Header, MANIFEST};
+use super::{FORMAT_VERSION, Folder, Header, MANIFEST, Segment};
 use crate::ServerError;
 use crate::run::Run;
 use crate::store::{Chunk, Priorities, SliceRecord};
@@ -50,15 +51,20 @@ impl Folder {
                  upgrade understudy"
             )));
         }
-        let Header { spec, receipts, serials, segments, .. } = first.decode()?;
+        let Header { spec, receipts, mut serials, segments, .. } = first.decode()?;
         spec.settings.validate().map_err(damaged)?;
         if segments.iter().any(|segment| segment.serials.start > MAX_SERIAL)
             || serials.start > MAX_SERIAL
         {
             return Err(damaged("it counts more slices than there can be"));
         }
+        let is_given_up = |segment: &Segment| self.evicted_path(segment.id).exists();
+        let given_up = segments.iter().rposition(is_given_up).map_or(0, |last| last + 1);
+        if let Some(last) = segments[..given_up].last() {
+            serials.start = serials.start.max(last.serials.end.min(MAX_SERIAL));
+        }
         let mut run = Run::new(spec, serials.start);
-        for segment in &segments {
+        for segment in &segments[given_up..] {
             let mut file = File::open(self.segment_path(segment.id))?.take(segment.bytes);
             let mut serial = segment.serials.start;
             while file.limit() > 0 {

@@ -1,11 +1,11 @@
 //! Writes a snapshot while the table goes on changing.
 
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
-use std::time::Instant;
 
 use atomic_write_file::AtomicWriteFile;
+use tokio::time::Instant;
 use tracing::debug;
 
 use super::{FORMAT_VERSION, Folder, Header, MANIFEST, Segment, record};
@@ -16,7 +16,7 @@ use crate::store::{Chunk, Priorities, Store};
 const SEGMENT_BYTES: u64 = 16 << 20;
 
 /// A way to reach the run, which another thread owns.
-pub(super) trait Source {
+pub(crate) trait Source {
     /// Calls `visit` on the run, or returns `None` if there is no run.
     fn visit<T: Send + 'static>(
         &mut self,
@@ -26,15 +26,22 @@ pub(super) trait Source {
 
 impl Folder {
     /// The snapshot holds every slice stored before this call, unless it is evicted meanwhile.
-    /// After an error, the one before is still whole.
-    pub(super) fn save(&mut self, source: &mut impl Source) -> io::Result<()> {
+    /// After an error, the one before still holds all of its slices that the table does.
+    pub(crate) fn save(&mut self, source: &mut impl Source) -> io::Result<()> {
         let began = Instant::now();
         let Some((table, header)) = source.visit(|run| (run.store.incarnation(), header(run)))
         else {
             return Ok(());
         };
         let slices = header.serials.end;
+        let first_held = if self.table == table { header.serials.start } else { u64::MAX };
         let written = self.write(source, table, header);
+        let is_full = |cause: &io::Error| {
+            matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+        };
+        if written.as_ref().is_err_and(is_full) {
+            self.give_up_segments_before(first_held)?;
+        }
         let swept = self.sweep();
         if written? {
             debug!(slices, "saved a snapshot");
@@ -47,6 +54,20 @@ impl Folder {
         swept
     }
 
+    /// Frees the segments whose slices have all been evicted. A new manifest would, but there may
+    /// never be room for one until they are gone.
+    fn give_up_segments_before(&self, serial: u64) -> io::Result<()> {
+        for segment in self.segments.iter().filter(|segment| segment.serials.end <= serial) {
+            let evicted = self.evicted_path(segment.id);
+            if !evicted.exists() {
+                fs::rename(self.segment_path(segment.id), &evicted)?;
+                File::open(&self.path)?.sync_all()?;
+            }
+            File::create(evicted)?;
+        }
+        Ok(())
+    }
+
     /// Writes the segments and the manifest. It returns `false` if another run replaced the table.
     fn write(
         &mut self,
@@ -55,7 +76,8 @@ impl Folder {
         mut header: Header,
     ) -> io::Result<bool> {
         if self.table == table {
-            header.segments.clone_from(&self.segments);
+            let is_held = |segment: &&Segment| segment.serials.end > header.serials.start;
+            header.segments = self.segments.iter().filter(is_held).cloned().collect();
         }
         let saved = header.segments.last().map_or(0, |segment| segment.serials.end);
         let mut wanted = saved.max(header.serials.start)..header.serials.end;
@@ -78,6 +100,8 @@ impl Folder {
             let segment = header.segments.last_mut().expect("there is a segment by now");
             let file = open.insert(self.open_end(segment)?);
             segment.bytes += record::write(file, &chunk.contents)?;
+            #[cfg(test)]
+            self.check_quota()?;
             segment.serials.end = chunk.serials.end;
         }
         open.iter().try_for_each(File::sync_data)?;
@@ -97,10 +121,19 @@ impl Folder {
             }
         }
         record::write(&mut manifest, &Chunk::<Priorities>::default())?;
+        #[cfg(test)]
+        self.check_quota()?;
         manifest.commit()?;
         self.segments = header.segments;
         self.table = table;
         Ok(true)
+    }
+
+    #[cfg(test)]
+    fn check_quota(&self) -> io::Result<()> {
+        let sizes = fs::read_dir(&self.path)?.map(|entry| Ok(entry?.metadata()?.len()));
+        let used = sizes.sum::<io::Result<u64>>()?;
+        if used > self.quota { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     fn open_end(&self, segment: &Segment) -> io::Result<File> {

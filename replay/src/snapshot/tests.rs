@@ -6,7 +6,6 @@ use understudy_common::{
     Algorithm, Column, History, HistorySlice, Random, Space, Spaces, random_stream,
 };
 
-use super::save::Source;
 use super::*;
 use crate::run::Run;
 
@@ -160,6 +159,34 @@ fn a_failed_save_leaves_the_last_snapshot_and_the_next_one_catches_up() {
     folder.save(&mut busy).unwrap();
     drop(folder);
     assert!(contents(&restore(directory.path()).1.unwrap()) == contents(&busy.run));
+}
+
+/// The table takes 8 MB, so the disk has no room for an old snapshot beside a new one.
+#[test]
+fn snapshots_resume_after_the_disk_was_full_for_a_turnover_and_a_crash_meanwhile_is_safe() {
+    for crashes in [false, true] {
+        let directory = TempDir::new().unwrap();
+        let mut busy = Busy::new(1, 1_000, 2_000);
+        let mut folder = restore(directory.path()).0;
+        busy.insert(200);
+        folder.save(&mut busy).unwrap();
+        folder.quota = 0;
+        busy.insert(200);
+        assert_eq!(folder.save(&mut busy).unwrap_err().kind(), io::ErrorKind::StorageFull);
+        if crashes {
+            drop(folder);
+            let restored;
+            (folder, restored) = restore(directory.path());
+            busy.run = restored.unwrap();
+            assert_eq!(busy.run.store.serials(), 200..200);
+            busy.insert(200);
+        }
+        folder.quota = 12 << 20;
+        folder.save(&mut busy).unwrap();
+        drop(folder);
+        assert_eq!(restore(directory.path()).1.unwrap().store.serials(), busy.run.store.serials());
+        assert_eq!(files(directory.path()).len(), 2);
+    }
 }
 
 #[test]

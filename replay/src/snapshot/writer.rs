@@ -39,8 +39,8 @@ impl SnapshotWriter {
                 let result = folder.save(&mut dispatcher);
                 match (&result, failing) {
                     (Err(cause), false) => warn!(
-                        "cannot save a snapshot in {} ({cause}); the last one is whole, and \
-                         serving goes on",
+                        "cannot save a snapshot in {} ({cause}); the last one can still be \
+                         restored, and serving goes on",
                         folder.path.display()
                     ),
                     (Ok(()), true) => info!("snapshots are being saved again"),

@@ -2,7 +2,7 @@
 
 use understudy_common::message::{Draw, Errors, Progress, Push, Reply, Request};
 use understudy_common::status::Bottleneck;
-use understudy_common::{History, Window};
+use understudy_common::{History, MAX_IN_FLIGHT, Window};
 
 use crate::harness::{Replay, draw, progress, push, spec, wait_for, weights};
 
@@ -151,7 +151,7 @@ fn invalid_requests_of_a_learner_are_refused_with_their_cause() {
         (Request::Sample(Draw { size: 0, ..valid }), 1, "at least one"),
         (Request::Sample(Draw { size: usize::MAX, ..valid }), 1, "would not fit"),
         (Request::Sample(Draw { window: Window { context: 0, steps: 4 }, ..valid }), 1, "3 steps"),
-        (Request::Sample(valid), 25, "draws are waiting"),
+        (Request::Sample(valid), 257, "draws are waiting"),
         (Request::Prioritize(Errors { ids: vec![0], ..Errors::default() }), 1, "one error for"),
         (Request::Push(Push::default()), 1, "role"),
         (Request::Progress(Progress { metrics, ..Progress::default() }), 1, "a-z"),
@@ -173,4 +173,34 @@ fn a_draw_for_endless_batches_gets_what_fits() {
     let endless = Draw { size: 10_000, batches: usize::MAX, ..draw(&spec, 0) };
     learner.send(Request::Sample(endless));
     assert!((1..100).contains(&learner.batches().1.len()));
+}
+
+#[test]
+fn an_actor_cannot_end_a_run_by_its_count_of_steps() {
+    let replay = Replay::start();
+    let spec = spec();
+    let learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
+    actor.store(Push { env_steps: 1_000_000, ..push(&spec, 0, 5) });
+    assert_eq!(
+        wait_for!(learner, Reply::Supply(supply) if supply.env_steps > 0 => supply.env_steps),
+        20
+    );
+    actor.send(Request::Push(Push { env_steps: 1 << 63, ..push(&spec, 1, 5) }));
+    assert!(actor.refusal().contains("more than an actor can take"));
+}
+
+#[test]
+fn an_actor_may_fill_its_window_but_not_push_without_end() {
+    let replay = Replay::start();
+    let spec = spec();
+    let _learner = replay.learner(&spec, 1);
+    let actor = replay.actor(1);
+    actor.store(push(&spec, 0, 60));
+    let send = |sequence| actor.send(Request::Push(push(&spec, sequence as u64, 1)));
+    (1..=MAX_IN_FLIGHT).for_each(send);
+    send(0);
+    assert_eq!(actor.stored(), 0);
+    (MAX_IN_FLIGHT + 1..=MAX_IN_FLIGHT + 3).for_each(send);
+    assert!(actor.refusal().contains("too many pushes"));
 }

@@ -41,6 +41,9 @@ pub(super) fn of(group: &Group) -> Vec<Finding> {
 }
 
 fn unfinished(run: &LoggedRun) -> Option<String> {
+    if let Some(cause) = &run.failure {
+        return Some(format!("It failed: {cause}"));
+    }
     let text = match &run.end {
         None => {
             "It has not ended: it is still training, or it failed or was killed. `train --resume` continues it."

@@ -28,6 +28,8 @@ pub(super) struct LoggedRun {
     pub(super) seconds: f64,
     /// This is `None` while the learner runs, or if it was killed.
     pub(super) end: Option<End>,
+    /// The error that ended the run, if one did.
+    pub(super) failure: Option<String>,
 }
 
 /// The line that a learner writes when it stops.
@@ -117,10 +119,15 @@ impl LoggedRun {
                 self.steps = steps;
                 self.seconds = seconds;
                 self.end = None;
+                self.failure = None;
                 if let Some(name) = text("bottleneck") {
                     *self.bottlenecks.entry(name.to_owned()).or_default() += 1;
                 }
                 (&mut self.progress, seconds)
+            }
+            Some("failure") => {
+                self.failure = text("cause").map(str::to_owned);
+                return;
             }
             Some("end") => {
                 self.end = serde_json::from_value(fields.into()).ok();

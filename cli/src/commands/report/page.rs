@@ -165,6 +165,7 @@ fn throughput(groups: &[Group]) -> Markup {
     let advice = |bottleneck: &str| match bottleneck {
         "actors" => "More actors would speed it up.",
         "learner" => "More actors would not speed it up.",
+        "network" => "A nearer or wider link to replay would speed it up.",
         "replay" => "Another replay server would speed it up.",
         _ => "",
     };

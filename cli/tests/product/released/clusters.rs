@@ -1,7 +1,7 @@
 //! A cluster can be upgraded one machine at a time. The released binary is not optimised, so these
 //! runs are tiny.
 
-use crate::harness::{Process, Sandbox, number};
+use crate::harness::{Process, Sandbox, eventually, number};
 
 /// This starts either the current binary or the released one.
 type Start = fn(&Sandbox, &str) -> Process;
@@ -36,14 +36,22 @@ fn our_actor_serves_a_released_replay_and_learner() {
     train(Sandbox::start_released, Sandbox::start, &format!("{CLONED} --steps 1280"));
 }
 
-/// Trains with replay and the learner from one binary, and the only actor from the other.
+/// Trains with replay and the learner from one binary, and the only actor from the other. All show
+/// the one token.
 fn train(start_server: Start, start_actor: Start, run: &str) {
     let sandbox = Sandbox::new();
+    let with_token = |start: Start| {
+        move |sandbox: &Sandbox, line: &str| {
+            start(sandbox, &format!("UNDERSTUDY_TOKEN=sesame {line}"))
+        }
+    };
+    let [start_server, start_actor] = [start_server, start_actor].map(with_token);
     let mut replay = start_server(&sandbox, "replay --listen 127.0.0.1:0");
     let address = replay.line(0).replace("listening on ", "");
     let mut actor = start_actor(&sandbox, &format!("actor --replay {address}"));
     // Cloning needs no actor, so it would not wait for a slow one.
-    sandbox.status_when(&address, |status| status["actors"] == 1);
+    let status = || start_actor(&sandbox, &format!("status --replay {address} --json")).result();
+    eventually(|| (status()["actors"] == 1).then_some(()));
     let flags = format!("--out run --set evaluation.episodes=2 --replay {address} --json");
     let mut learner = start_server(&sandbox, &format!("learner {run} {flags}"));
     actor.succeeds();
@@ -55,6 +63,5 @@ fn train(start_server: Start, start_actor: Start, run: &str) {
     let played = number(&start_server(&sandbox, "eval run --best --json").result()["mean_return"]);
     assert!((played - reported).abs() < 0.02 * reported.abs(), "{run}: {played} against {result}");
 
-    let status = start_actor(&sandbox, &format!("status --replay {address} --json")).result();
-    assert_eq!(status["updates"], result["updates"], "{run}");
+    assert_eq!(status()["updates"], result["updates"], "{run}");
 }

@@ -1,5 +1,8 @@
 //! Defines the command line. `docs/cli.md` describes it with examples.
 
+mod bench;
+mod cluster;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,12 +10,14 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use tracing::level_filters::LevelFilter;
-use understudy_common::access::Address;
 use understudy_common::settings::{MAX_ENVS, MAX_EPISODES};
 use understudy_learner::Which;
 use understudy_model::DeviceChoice;
 
-const DEFAULT_ADDRESS: &str = "127.0.0.1:7450";
+pub(crate) use self::bench::Bench;
+pub(crate) use self::cluster::{ClientFlags, ServerFlags, TokenFlags, TokenRole};
+use self::cluster::{RestartFlag, interval};
+
 /// A recording is held in memory until it is written.
 const MAX_RECORDED_EPISODES: usize = 50_000;
 
@@ -78,6 +83,9 @@ pub(crate) enum Command {
         /// Train once with each of these seeds, in the folders seed-N within --out
         #[arg(long, value_name = "N,N", value_delimiter = ',', conflicts_with = "seed")]
         seeds: Vec<u32>,
+        /// Give the same policy, byte for byte, for the same seed, config and number of actors
+        #[arg(long)]
+        reproducible: bool,
     },
     /// Store what actors push and serve it to the learner
     Replay(ServerFlags),
@@ -90,6 +98,11 @@ pub(crate) enum Command {
         /// Only check the config, demonstrations and device, writing and contacting nothing
         #[arg(long)]
         check: bool,
+        /// Fail after waiting this long without a server or without actors [default: never]
+        #[arg(long, value_name = "SECONDS", value_parser = interval)]
+        give_up_after: Option<Duration>,
+        #[command(flatten)]
+        restarts: RestartFlag,
     },
     /// Collect experience for a replay server until its run ends
     Actor {
@@ -104,6 +117,14 @@ pub(crate) enum Command {
         /// Let a run's environment import this Python module
         #[arg(long, value_name = "MODULE", value_delimiter = ',')]
         allow_module: Vec<String>,
+        /// Fail after this long without a server [default: never]
+        #[arg(long, value_name = "SECONDS", value_parser = interval)]
+        give_up_after: Option<Duration>,
+        #[command(flatten)]
+        restarts: RestartFlag,
+        /// This actor's place among those that `train --reproducible` starts
+        #[arg(long, hide = true)]
+        rank: Option<usize>,
     },
     /// Show a cluster's throughput and bottleneck
     Status {
@@ -114,12 +135,7 @@ pub(crate) enum Command {
         watch: bool,
     },
     /// Create a file with a random token, unless it exists
-    Token {
-        file: PathBuf,
-        /// Print the line, token included, that joins an actor to replay at this address
-        #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
-        join: Vec<Address>,
-    },
+    Token(TokenFlags),
     /// Succeed if a role has lately touched the file in UNDERSTUDY_HEALTH_FILE
     Health,
     /// Play a run's policy and report its returns and successes
@@ -220,7 +236,7 @@ pub struct RunFlags {
     /// auto, cpu or wgpu [default: auto]
     #[arg(long)]
     pub device: Option<String>,
-    /// Fixes initial weights and random streams, but not the timing between processes [default: 0]
+    /// Fixes initial weights and random streams, and with --reproducible the whole run [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<String>,
     /// End after this many environment steps in all or, for bc, demonstration steps
@@ -254,41 +270,6 @@ pub(crate) struct DemosFlags {
     /// Write the episodes that are kept to this NPZ file
     #[arg(long, value_name = "FILE")]
     pub(crate) out: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub(crate) struct ServerFlags {
-    /// Port 0 takes a free one. Beyond loopback, UNDERSTUDY_TOKEN must be set
-    #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT")]
-    pub(crate) listen: String,
-    /// Exit when a run finishes, instead of waiting for the next
-    #[arg(long)]
-    pub(crate) exit_when_done: bool,
-    /// Keep snapshots in this folder, and start from the one that it holds
-    #[arg(long)]
-    pub(crate) dir: Option<PathBuf>,
-    /// The time between snapshots
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = interval, requires = "dir")]
-    pub(crate) snapshot_seconds: Duration,
-    /// Serve Prometheus metrics here
-    #[arg(long, value_name = "HOST:PORT")]
-    pub(crate) metrics: Option<String>,
-    /// Take only TLS connections, showing this PEM certificate chain
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    pub(crate) tls_cert: Option<PathBuf>,
-    /// The certificate's PEM key
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    pub(crate) tls_key: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub(crate) struct ClientFlags {
-    /// The replay server, or several with commas between. Their secret goes in UNDERSTUDY_TOKEN
-    #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "HOST:PORT", value_delimiter = ',')]
-    pub(crate) replay: Vec<Address>,
-    /// Use TLS, and trust servers whose certificates come from this PEM file's authorities
-    #[arg(long, value_name = "FILE")]
-    pub(crate) tls_ca: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -398,76 +379,6 @@ pub(crate) enum BuiltInPolicy {
     Random,
 }
 
-#[derive(Subcommand)]
-pub(crate) enum Bench {
-    /// Inserts, then prioritized samples with priority updates, over loopback TCP
-    Replay {
-        /// Steps in an item
-        #[arg(long, value_name = "K", default_value_t = 1, value_parser = up_to(1_000))]
-        window: usize,
-        /// How long to time each of the two
-        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
-        seconds: usize,
-    },
-    /// The learner's update, on CartPole's shapes or, for sac and ddpg, Pendulum's
-    Update {
-        #[arg(long, value_name = "NAME", default_value = "dqn")]
-        algo: String,
-        /// The width of the hidden layers
-        #[arg(long, value_name = "H", default_value_t = 64)]
-        hidden: usize,
-        #[arg(long, value_name = "B", default_value_t = 128)]
-        batch: usize,
-        /// How many hidden layers
-        #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
-        layers: usize,
-        /// Observe 4 x 84 x 84 bytes, through convolutions with these filters
-        #[arg(long, value_name = "F,F", value_delimiter = ',')]
-        pixels: Vec<usize>,
-        /// Include the discriminator's training and rewards
-        #[arg(long)]
-        imitate: bool,
-        /// auto, cpu, wgpu, or cpu-plain for Burn without the fused kernels
-        #[arg(long, default_value_t)]
-        device: DeviceChoice,
-        /// How long to time it
-        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
-        seconds: usize,
-    },
-    /// MuZero's search, on CartPole's shapes
-    Search {
-        /// The width of the hidden layers and of the state
-        #[arg(long, value_name = "H", default_value_t = 64)]
-        hidden: usize,
-        /// Roots searched at once
-        #[arg(long, value_name = "B", default_value_t = 64, value_parser = up_to(MAX_ENVS))]
-        batch: usize,
-        #[arg(long, value_name = "S", default_value_t = 32)]
-        simulations: usize,
-        /// Time pUCT instead of Gumbel search
-        #[arg(long)]
-        puct: bool,
-        /// auto, cpu or wgpu
-        #[arg(long, default_value_t)]
-        device: DeviceChoice,
-        /// How long to time it
-        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
-        seconds: usize,
-    },
-    /// A whole cluster on this machine: vtrace on CartPole, with every step trained on once
-    Pipeline {
-        /// The width of the hidden layers
-        #[arg(long, value_name = "H", default_value_t = 64)]
-        hidden: usize,
-        /// How many hidden layers
-        #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
-        layers: usize,
-        /// How long to time it
-        #[arg(long, default_value_t = 10, value_parser = up_to(3_600))]
-        seconds: usize,
-    },
-}
-
 impl Common {
     /// The output of a run that a program has started through the library.
     pub(crate) const QUIET: Self =
@@ -485,16 +396,20 @@ impl Command {
             _ => None,
         }
     }
+
+    pub(crate) fn restarts(&self) -> bool {
+        match self {
+            Self::Replay(ServerFlags { restarts, .. })
+            | Self::Learner { restarts, check: false, .. }
+            | Self::Actor { restarts, .. } => restarts.restart,
+            _ => false,
+        }
+    }
 }
 
 fn algorithm_help() -> String {
     let names = Vec::from_iter(understudy_agents::ALGORITHMS.iter().map(|builder| builder.name()));
     format!("One of {} [default: one that suits the environment]", names.join(", "))
-}
-
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.01..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected seconds from 0.01 to 86400")
 }
 
 fn up_to(most: usize) -> RangedU64ValueParser<usize> {

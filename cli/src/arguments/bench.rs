@@ -1,0 +1,77 @@
+//! Defines the parts that `bench` can measure.
+
+use clap::Subcommand;
+use understudy_common::settings::MAX_ENVS;
+use understudy_model::DeviceChoice;
+
+use super::up_to;
+
+#[derive(Subcommand)]
+pub(crate) enum Bench {
+    /// Inserts, then prioritized samples with priority updates, over loopback TCP
+    Replay {
+        /// Steps in an item
+        #[arg(long, value_name = "K", default_value_t = 1, value_parser = up_to(1_000))]
+        window: usize,
+        /// How long to time each of the two
+        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+    /// The learner's update, on CartPole's shapes or, for sac and ddpg, Pendulum's
+    Update {
+        #[arg(long, value_name = "NAME", default_value = "dqn")]
+        algo: String,
+        /// The width of the hidden layers
+        #[arg(long, value_name = "H", default_value_t = 64)]
+        hidden: usize,
+        #[arg(long, value_name = "B", default_value_t = 128)]
+        batch: usize,
+        /// How many hidden layers
+        #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
+        layers: usize,
+        /// Observe 4 x 84 x 84 bytes, through convolutions with these filters
+        #[arg(long, value_name = "F,F", value_delimiter = ',')]
+        pixels: Vec<usize>,
+        /// Include the discriminator's training and rewards
+        #[arg(long)]
+        imitate: bool,
+        /// auto, cpu, wgpu, or cpu-plain for Burn without the fused kernels
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+        /// How long to time it
+        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+    /// MuZero's search, on CartPole's shapes
+    Search {
+        /// The width of the hidden layers and of the state
+        #[arg(long, value_name = "H", default_value_t = 64)]
+        hidden: usize,
+        /// Roots searched at once
+        #[arg(long, value_name = "B", default_value_t = 64, value_parser = up_to(MAX_ENVS))]
+        batch: usize,
+        #[arg(long, value_name = "S", default_value_t = 32)]
+        simulations: usize,
+        /// Time pUCT instead of Gumbel search
+        #[arg(long)]
+        puct: bool,
+        /// auto, cpu or wgpu
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+        /// How long to time it
+        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+    /// A whole cluster on this machine: vtrace on CartPole, with every step trained on once
+    Pipeline {
+        /// The width of the hidden layers
+        #[arg(long, value_name = "H", default_value_t = 64)]
+        hidden: usize,
+        /// How many hidden layers
+        #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
+        layers: usize,
+        /// How long to time it
+        #[arg(long, default_value_t = 10, value_parser = up_to(3_600))]
+        seconds: usize,
+    },
+}
