@@ -23,7 +23,8 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends libvulkan1 ${GPU_PACKAGES} \
     && rm -rf /var/lib/apt/lists/*
 # A new volume takes the owner and mode of the folder that it covers. The learner may be any user.
-RUN install -d -o 10001 -g 10001 /replay /secrets && install -d -m 1777 /runs
+RUN install -d -o 10001 -g 10001 /replay /secrets /tokens/actor /tokens/watcher \
+    && install -d -m 1777 /runs
 COPY --from=binary /understudy /usr/local/bin/
 COPY --chmod=755 deploy/image/ /usr/local/bin/
 COPY examples/ /config/

@@ -14,12 +14,14 @@ x-container: &container
     options: { max-size: 10m, max-file: "3" }
   environment: &environment
     UNDERSTUDY_TOKEN_FILE: /secrets/token
+    # It is on with or without the open override, so that a command which omits that still agrees.
+    UNDERSTUDY_TLS: ${UNDERSTUDY_TLS:-true}
     UNDERSTUDY_LOG: ${UNDERSTUDY_LOG:-info}
     UNDERSTUDY_LOG_FORMAT: ${UNDERSTUDY_LOG_FORMAT:-text}
 
 x-role: &role
-  # Every role exits 0 when the run ends, and then stays down.
-  restart: on-failure
+  # Each role has --restart instead, which tells a crash from a failure that no restart mends.
+  restart: "no"
   healthcheck:
     test: [CMD, understudy, health]
     interval: 5s
@@ -54,9 +56,8 @@ services:
     build:
       context: .
       args: [RUST_IMAGE, BASE_IMAGE, BINARY_IMAGE]
-    # Prometheus and the learner may be other users. Only these services mount the volume.
-    entrypoint: [sh, -c, understudy token /secrets/token && chmod 444 /secrets/token]
-    volumes: [secrets:/secrets]
+    entrypoint: [make-tokens]
+    volumes: [secrets:/secrets, actor-token:/tokens/actor, watcher-token:/tokens/watcher]
 
   # A bad config fails `up` here, before there is anything to restart or to wait for ever.
   check:
@@ -67,23 +68,36 @@ services:
 
   replay:
     <<: [*role, *container]
-    command: replay --listen 0.0.0.0:7450 --metrics 0.0.0.0:9450 --dir /replay --exit-when-done
+    command: >-
+      replay --restart --listen 0.0.0.0:7450 --metrics 0.0.0.0:9450 --dir /replay --exit-when-done
     volumes: [secrets:/secrets:ro, replay:/replay]
     depends_on:
       check: { condition: service_completed_successfully }
 
   actor:
     <<: [*role, *container]
-    command: actor --replay replay:7450 ${UNDERSTUDY_ACTOR_FLAGS:-}
-    volumes: [secrets:/secrets:ro]
+    command: >-
+      actor --restart --replay replay:7450 --give-up-after ${UNDERSTUDY_GIVE_UP_AFTER:-600}
+      ${UNDERSTUDY_ACTOR_FLAGS:-}
+    volumes: [actor-token:/secrets:ro]
     deploy: { replicas: 2 }
     depends_on: [replay]
 
   learner:
     <<: [*learner, *role, *container]
-    entrypoint: [learn, --replay, "replay:7450"]
+    entrypoint: learn --restart --replay replay:7450 --give-up-after ${UNDERSTUDY_GIVE_UP_AFTER:-600}
     # Last, because it ends a finished run at once, and a later actor would find no server.
     depends_on: [actor]
+
+  # docker compose run --rm -T results | tar -xf -
+  results:
+    <<: [*once, *container]
+    profiles: [results]
+    user: ${UNDERSTUDY_USER:-10001:10001}
+    entrypoint: tar -cf - -C / --transform s/^runs/results/ --owner 0 --group 0 --mode go-w runs
+    volumes: ["${UNDERSTUDY_RUNS:-runs}:/runs:ro"]
+    # Docker would otherwise write the whole archive to its log as well.
+    logging: { driver: none }
 
   prometheus:
     profiles: [monitoring]
@@ -92,7 +106,7 @@ services:
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
     volumes:
       - ./deploy/monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
-      - secrets:/secrets:ro
+      - watcher-token:/secrets:ro
       - prometheus:/prometheus
     depends_on:
       token: { condition: service_completed_successfully }
@@ -116,6 +130,8 @@ services:
 
 volumes:
   secrets:
+  actor-token:
+  watcher-token:
   replay:
   runs:
   prometheus:

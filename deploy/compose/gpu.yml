@@ -30,6 +30,9 @@ services:
     entrypoint: [learn, --check, --set, device=wgpu]
   learner:
     <<: *gpu
-    entrypoint: [learn, --replay, "replay:7450", --set, device=wgpu]
+    entrypoint: >-
+      learn --restart --replay replay:7450 --give-up-after ${UNDERSTUDY_GIVE_UP_AFTER:-600}
+      --set device=wgpu
   replay: *image
   actor: *image
+  results: *image

@@ -1,4 +1,4 @@
-# Lets actors on other machines reach replay.
+# Lets actors on other machines reach replay, over TLS unless UNDERSTUDY_TLS=false.
 # docker compose -f docker-compose.yml -f deploy/compose/open.yml up
 services:
   replay:

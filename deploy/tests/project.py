@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 
-from support import ROOT, docker, run, wait_for
+from support import ROOT, docker, run, wait_for, without_settings
 
 ROLES = ["replay", "learner", "actor"]
 
@@ -24,16 +24,11 @@ class Project:
         print(self.compose("logs", "--tail=40", check=False).stdout)
         self.compose("--profile=monitoring", "down", "--volumes", "--timeout=0")
 
-    def compose(self, *words, check=True):
-        # A developer's own variables and .env file must not steer the tests.
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("UNDERSTUDY_", "COMPOSE_"))
-        }
+    def compose(self, *words, check=True, **options):
         flags = [f"--project-name={self.name}", f"--env-file={os.devnull}"]
         flags += [f"--file={file}" for file in self.files]
-        return run("docker", "compose", *flags, *words, check=check, env=inherited | self.variables)
+        env = without_settings() | self.variables
+        return run("docker", "compose", *flags, *words, check=check, env=env, **options)
 
     def model(self):
         """The files, merged and filled in."""
@@ -65,5 +60,8 @@ class Project:
         assert set(ends.values()) == {(0, 0)}, ends
 
     def copy_runs(self, folder):
-        self.compose("cp", "learner:/runs/.", folder)
-        return folder
+        """Fetches the results as the manual does."""
+        folder.mkdir()
+        archive = self.compose("run", "--rm", "-T", "results", text=False).stdout
+        run("tar", "-xf", "-", input=archive, text=False, cwd=folder)
+        return folder / "results"

@@ -7,7 +7,7 @@ import tempfile
 from support import BINARY, docker, run, tool
 
 # What the Dockerfile, the image's scripts and the tests call.
-PROGRAMS = ["sh", "basename", "cat", "chmod", "install", "rm", "sleep", "tr"]
+PROGRAMS = ["sh", "basename", "cat", "chmod", "env", "install", "mv", "rm", "sleep", "tar", "tr"]
 
 
 def debian(tag):
@@ -18,6 +18,12 @@ def debian(tag):
 
 def binary(tag):
     _import(tag, {"understudy": BINARY}, [])
+
+
+def pause(tag):
+    """Holds a pod's namespaces open."""
+    program = tool("sleep")
+    _import(tag, {"sleep": program} | _libraries(program), [], 'ENTRYPOINT ["/sleep", "infinity"]')
 
 
 def prometheus(tag):

@@ -6,15 +6,31 @@ import shutil
 from contextlib import contextmanager
 
 from project import ROLES, Project
-from support import BINARY, ROOT, docker, run, wait_for
+from support import BINARY, ROOT, damage_checkpoints, docker, events, run, wait_for
 
 # 95% of the way from a random policy's return to the demonstrations'.
 TARGET = -209
 
 
 def last_end(folder):
-    lines = (folder / "metrics.jsonl").read_text().splitlines()
-    return [line for line in map(json.loads, lines) if line["event"] == "end"][-1]
+    return events(folder, "end")[-1]
+
+
+def exit_codes(project, role):
+    containers = project.containers(role)
+    assert {container["State"]["Status"] for container in containers} == {"exited"}
+    return {container["State"]["ExitCode"] for container in containers}
+
+
+def last_error(project, role):
+    log = project.compose("logs", "--no-log-prefix", role).stdout
+    return [line for line in log.splitlines() if line.startswith("error:")][-1]
+
+
+def kill_child(container):
+    """Kills the process that does the role's work, as the kernel does when memory runs out."""
+    parent = str(container["State"]["Pid"])
+    run("pkill", "-KILL", "--parent", parent)
 
 
 def run_id(folder):
@@ -65,6 +81,10 @@ def test_the_example_learns_while_actors_come_and_go_and_replay_moves(images, tm
         (undisturbed,) = project.containers("learner")
         assert undisturbed["State"]["StartedAt"] == learner["State"]["StartedAt"]
 
+        kill_child(project.containers("actor")[0])
+        kill_child(learner)
+        wait_until_all_push(project, 3)
+
         old_address = replay_address(project)
         project.compose("rm", "--stop", "--force", "replay")
         with address_taken(project):
@@ -90,6 +110,7 @@ def test_the_example_learns_while_actors_come_and_go_and_replay_moves(images, tm
         project.compose("up", "--detach", "--no-deps", "learner")
         project.wait_for_clean_exit()
         assert token not in project.compose("logs").stdout + json.dumps(project.containers())
+        project.compose("down")
         folder = project.copy_runs(tmp_path / "runs") / "examples-pendulum"
 
     end = last_end(folder)
@@ -146,3 +167,32 @@ def test_a_bad_config_fails_up_and_starts_nothing(images):
         assert failed.returncode != 0
         assert "learner.discuont" in failed.stdout + failed.stderr
         assert {role["State"]["Status"] for role in project.containers(*ROLES)} == {"created"}
+
+
+def test_damaged_checkpoints_end_up_with_the_cause(images, tmp_path):
+    own = {"UNDERSTUDY_RUNS": str(tmp_path), "UNDERSTUDY_USER": f"{os.getuid()}:{os.getgid()}"}
+    flags = "--out run --set imitation.cloning_weight=0 --steps"
+    with Project(**images, **own, UNDERSTUDY_FLAGS=f"{flags} 2000") as project:
+        project.compose("up")
+        damage_checkpoints(tmp_path / "run")
+        project.variables["UNDERSTUDY_FLAGS"] = f"{flags} 4000"
+        # The second time, replay has no snapshot and so has never heard of the run.
+        for _ in range(2):
+            output = project.compose("up", check=False).stderr
+            cause = last_error(project, "learner")
+            assert "checkpoint" in cause
+            assert cause in output
+            assert [exit_codes(project, role) for role in ROLES] == [{0}, {1}, {0}]
+            project.compose("down", "--volumes")
+
+
+def test_actors_that_must_fail_end_up_with_the_cause(images):
+    # The image has no Vulkan driver.
+    failing = {"UNDERSTUDY_ACTOR_FLAGS": "--device wgpu", "UNDERSTUDY_GIVE_UP_AFTER": "10"}
+    with Project(
+        **images, **failing, UNDERSTUDY_FLAGS="--set imitation.cloning_weight=0"
+    ) as project:
+        output = project.compose("up", check=False).stderr
+        assert last_error(project, "actor") in output
+        assert "wgpu" in last_error(project, "learner")
+        assert [exit_codes(project, role) for role in ROLES] == [{0}, {1}, {1}]
