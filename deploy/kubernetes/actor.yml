@@ -19,9 +19,11 @@ spec:
       containers:
         - name: actor
           image: understudy
-          args: [actor, --replay, "replay-0.replay:7450,replay-1.replay:7450"]
+          args: [actor, --restart, --replay, "replay-0.replay:7450,replay-1.replay:7450"]
+          envFrom: [{ configMapRef: { name: understudy } }]
           env:
             - { name: UNDERSTUDY_TOKEN_FILE, value: /secrets/token }
+          terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests: { cpu: "1", memory: 128Mi }
           securityContext:
@@ -40,5 +42,5 @@ spec:
             - { name: token, mountPath: /secrets, readOnly: true }
             - { name: tmp, mountPath: /tmp }
       volumes:
-        - { name: token, secret: { secretName: understudy-token } }
+        - { name: token, secret: { secretName: understudy-actor-token } }
         - { name: tmp, emptyDir: {} }

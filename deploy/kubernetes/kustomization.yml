@@ -2,6 +2,10 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: understudy
 resources: [replay.yml, actor.yml, learner.yml]
+configMapGenerator:
+  # Every role gets these variables.
+  - name: understudy
+    literals: [UNDERSTUDY_TLS=true]
 images:
   # Name an image that the nodes can pull.
   - name: understudy

@@ -20,6 +20,9 @@ spec:
       # Evictions do not count as failures.
       - action: Ignore
         onPodConditions: [{ type: DisruptionTarget, status: "True" }]
+      # No restart mends these: a failed run, and a malformed command line.
+      - action: FailJob
+        onExitCodes: { containerName: learner, operator: In, values: [1, 2] }
   template:
     metadata:
       labels: { app: understudy, role: learner }
@@ -38,9 +41,14 @@ spec:
             - learner
             - /config/pendulum.toml
             - --out=/runs/pendulum
+            - --restart
+            # The other pods may have to wait for new nodes and for the image.
+            - --give-up-after=1800
             - --replay=replay-0.replay:7450,replay-1.replay:7450
+          envFrom: [{ configMapRef: { name: understudy } }]
           env:
             - { name: UNDERSTUDY_TOKEN_FILE, value: /secrets/token }
+          terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests: { cpu: "1", memory: 1Gi }
           securityContext:

@@ -37,8 +37,10 @@ spec:
           ports:
             - { name: replay, containerPort: 7450 }
             - { name: metrics, containerPort: 9450 }
+          envFrom: [{ configMapRef: { name: understudy } }]
           env:
             - { name: UNDERSTUDY_TOKEN_FILE, value: /secrets/token }
+          terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests: { cpu: "1", memory: 3Gi }
           securityContext:

@@ -1,5 +1,5 @@
 # docker stack deploy -c deploy/swarm/stack.yml understudy
-# Needs the secret and the node labels of docs/deploy.md. Shards and actors outlast a run.
+# Needs the secrets and the node labels of docs/deploy.md. Shards and actors outlast a run.
 version: "3.8"
 
 x-container: &container
@@ -7,6 +7,7 @@ x-container: &container
   secrets: [understudy-token]
   environment:
     UNDERSTUDY_TOKEN_FILE: /run/secrets/understudy-token
+    UNDERSTUDY_TLS: ${UNDERSTUDY_TLS:-true}
   cap_drop: [ALL]
   logging:
     driver: json-file
@@ -36,24 +37,30 @@ services:
 
   learner:
     <<: *container
-    entrypoint: [until-done, understudy, learner, --replay, "replay-0:7450,replay-1:7450"]
+    entrypoint: >-
+      until-done understudy learner --restart --replay replay-0:7450,replay-1:7450
+      --give-up-after ${UNDERSTUDY_GIVE_UP_AFTER:-600}
     command: ${UNDERSTUDY_FLAGS:-/config/pendulum.toml --out pendulum}
     volumes: [runs:/runs]
     deploy:
       endpoint_mode: dnsrr
-      restart_policy: { condition: on-failure }
+      # Swarm cannot tell a stopped container from a failed run, so it tries both a few times.
+      restart_policy: { condition: on-failure, max_attempts: 3 }
       placement:
         constraints: [node.labels.understudy.learner == true]
 
   actor:
     <<: *container
-    command: actor --replay replay-0:7450,replay-1:7450
+    command: actor --restart --replay replay-0:7450,replay-1:7450 ${UNDERSTUDY_ACTOR_FLAGS:-}
+    secrets: [{ source: understudy-actor-token, target: understudy-token }]
     deploy:
       endpoint_mode: dnsrr
       replicas: 8
 
 secrets:
   understudy-token:
+    external: true
+  understudy-actor-token:
     external: true
 
 volumes:

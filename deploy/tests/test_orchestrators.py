@@ -1,19 +1,25 @@
 """The Swarm stack and the Kubernetes manifests, without their engines."""
 
-import os
-
 import kubernetes_validate
 import pytest
 import yaml
-from support import BINARY, ROOT, docker, run, wait_for
+from support import BINARY, ROOT, docker, run, wait_for, without_settings
 
 KUBERNETES = ROOT / "deploy/kubernetes"
+KUSTOMIZATION = yaml.safe_load((KUBERNETES / "kustomization.yml").read_text())
 
 
 @pytest.fixture(scope="module")
 def manifests():
-    names = yaml.safe_load((KUBERNETES / "kustomization.yml").read_text())["resources"]
+    names = KUSTOMIZATION["resources"]
     return [item for name in names for item in yaml.safe_load_all((KUBERNETES / name).read_text())]
+
+
+@pytest.fixture(scope="module")
+def services():
+    env = without_settings() | {"UNDERSTUDY_IMAGE": "understudy"}
+    stack = docker("stack", "config", "-c", ROOT / "deploy/swarm/stack.yml", env=env)
+    return yaml.safe_load(stack)["services"]
 
 
 def assert_accepted(words):
@@ -39,10 +45,25 @@ def test_manifests_call_the_binary_rightly_and_name_every_shard(manifests):
         assert kind == "StatefulSet" or container["args"][-1].removeprefix("--replay=") == shards
 
 
-def test_the_stack_parses_and_names_every_shard():
-    file = ROOT / "deploy/swarm/stack.yml"
-    env = os.environ | {"UNDERSTUDY_IMAGE": "understudy", "UNDERSTUDY_FLAGS": ""}
-    services = yaml.safe_load(docker("stack", "config", "-c", file, env=env))["services"]
+def test_manifests_use_tls_and_keep_the_full_token_from_actors(manifests):
+    (settings,) = KUSTOMIZATION["configMapGenerator"]
+    assert "UNDERSTUDY_TLS=true" in settings["literals"]
+    specs = {item["kind"]: item["spec"] for item in manifests}
+    for kind, token in [("StatefulSet", "token"), ("Job", "token"), ("Deployment", "actor-token")]:
+        pod = specs[kind]["template"]["spec"]
+        assert pod["containers"][0]["envFrom"] == [{"configMapRef": {"name": settings["name"]}}]
+        secrets = [each["secret"]["secretName"] for each in pod["volumes"] if "secret" in each]
+        assert secrets == [f"understudy-{token}"]
+
+
+def test_the_stack_uses_tls_and_keeps_the_full_token_from_actors(services):
+    for name, service in services.items():
+        assert service["environment"]["UNDERSTUDY_TLS"] == "true"
+        (secret,) = service["secrets"]
+        assert (secret["source"] == "understudy-token") == (name != "actor")
+
+
+def test_the_stack_calls_the_binary_rightly_and_names_every_shard(services):
     shards = ",".join(f"{name}:7450" for name in services if name.startswith("replay"))
     for name, service in services.items():
         words = service.get("entrypoint", []) + service["command"]
