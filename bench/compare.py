@@ -63,24 +63,27 @@ def peer(flags: str, field: str, prefix: str = "") -> Measure:
     return lambda seed: float(last_line(line, seed)[field])
 
 
-def imitation_seconds(flags: str, seed: int) -> float:
-    result = last_line(f"peers/run imitation {flags} --seed {{seed}}", seed)
+def peer_seconds(flags: str, seed: int) -> float:
+    result = last_line(f"peers/run {flags} --seed {{seed}}", seed)
     return float(result["train_s"]) if result["reached"] else Capped(result["train_s"])
+
+
+def seconds_to_return(flags: list[str], target: float, seed: int) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        flags = [*flags, f"--stop-at-return={target}", f"--seed={seed}", f"--out={out}"]
+        start = time.perf_counter()
+        printed = subprocess.check_output(["understudy", "train", *flags, "--json", "--log=error"])
+        seconds = time.perf_counter() - start
+    if json.loads(printed)["eval_return"] < target:
+        sys.exit(f"{flags} did not reach its target")
+    return seconds
 
 
 def seconds_to_score(env: str, cloning: int, seed: int) -> float:
     scores = json.loads((DEMOS / "scores.json").read_text())[env]
     target = scores["random"] + SCORE * (scores["expert"] - scores["random"])
-    flags = [f"--env={env}", f"--demos={DEMOS / env}.npz", f"--stop-at-return={target}"]
-    flags += [f"--set=imitation.cloning_weight={cloning}", "--time=60"]
-    with tempfile.TemporaryDirectory() as out:
-        command = ["understudy", "train", *flags, f"--seed={seed}", f"--out={out}", "--json"]
-        start = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, check=True)
-        seconds = time.perf_counter() - start
-    if json.loads(done.stdout)["eval_return"] < target:
-        sys.exit(f"seed {seed} did not reach the score on {env}")
-    return seconds
+    flags = [f"--env={env}", f"--demos={DEMOS / env}.npz", "--time=60"]
+    return seconds_to_return([*flags, f"--set=imitation.cloning_weight={cloning}"], target, seed)
 
 
 def tree_mib(pid: int) -> float:
@@ -105,7 +108,7 @@ def peak_mib(seed: int) -> float:
 
 
 def gail(env: str, flags: str) -> list[Row]:
-    theirs = partial(imitation_seconds, f"--env {env} {flags}")
+    theirs = partial(peer_seconds, f"imitation --env {env} {flags}")
     return [
         Row(
             f"Seconds to a score of {SCORE}, {env}, {name}, against imitation",
@@ -159,6 +162,14 @@ GROUPS: dict[str, list[Row]] = {
     "acrobot": gail("Acrobot-v1", "--preset cli --eval-rounds 2 --cap 30"),
     "small-sac": sac(64, 100, 10_000),
     "large-sac": sac(256, 256, 1_000),
+    "half-cheetah": [
+        Row(
+            "Seconds to a return of 5,000 on HalfCheetah, against SBX's SAC",
+            partial(seconds_to_return, ["--env=gym:HalfCheetah-v5", "--time=900"], 5_000),
+            partial(peer_seconds, "sbx SAC"),
+            less_is_better=True,
+        )
+    ],
     "cloning": [updates("Cloning", "bc", "jax cloning", "--hidden 256 --layers 3 --batch 256")],
     "pixels": [
         updates("DQN", "dqn", "sb3", f"{network} --layers 1 --batch 32")

@@ -56,6 +56,11 @@ pub enum ActorError {
          --give-up-after"
     )]
     NoServer { seconds: f64, cause: String },
+    #[error(
+        "an environment broke, so this run can no longer be reproduced; start it again, or go on \
+         with --resume: {0}"
+    )]
+    OutOfStep(EnvError),
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
     #[error("actor {actor} has crashed in its {work}")]

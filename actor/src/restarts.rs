@@ -24,6 +24,8 @@ pub(crate) struct Restarts<Work> {
     work: Option<Work>,
     failures: usize,
     failed_at: Instant,
+    /// A rollout that starts again plays other episodes, which a reproducible run cannot allow.
+    pub(crate) is_in_lockstep: bool,
 }
 
 impl<Work> Restarts<Work> {
@@ -35,6 +37,7 @@ impl<Work> Restarts<Work> {
             work: None,
             failures: 0,
             failed_at: Instant::now(),
+            is_in_lockstep: false,
         }
     }
 
@@ -72,6 +75,9 @@ impl<Work> Restarts<Work> {
     fn count_failure(&mut self, cause: EnvError) -> Result<(), ActorError> {
         if !cause.is_transient() {
             return Err(cause.into());
+        }
+        if self.is_in_lockstep {
+            return Err(ActorError::OutOfStep(cause));
         }
         let earlier = if self.failed_at.elapsed() < FAILURE_MEMORY { self.failures } else { 0 };
         self.failures = earlier + 1;

@@ -7,6 +7,7 @@ use rand::seq::SliceRandom;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 use understudy_common::access::Servers;
+use understudy_common::control::Failure;
 use understudy_common::link::{self, Event, Link, LinkError, LinkOptions, Outbox};
 use understudy_common::message::{Reply, Request, Role, actor_name};
 use understudy_common::{LOG_EVERY, PushWindow, RunSpec, pulse};
@@ -37,7 +38,7 @@ pub struct Options {
 /// What an actor may be given beside its [`Options`], whose fields the first release has fixed.
 #[derive(Clone, Copy, Default)]
 pub struct Extras {
-    /// Its place among the actors of a reproducible run, which has it only evaluate otherwise.
+    /// Its place among the actors of a reproducible run, which gives it no work otherwise.
     pub rank: Option<usize>,
     /// How long it may be without a server before it fails.
     pub give_up_after: Option<Duration>,
@@ -62,8 +63,24 @@ fn serve(
     open: Open,
     stop: &CancellationToken,
 ) -> Result<(), ActorError> {
-    options.device.check()?;
     let id = rand::random();
+    work(id, extras, options, open, stop).inspect_err(|error| {
+        let lacks_server = matches!(error, ActorError::Link(_) | ActorError::NoServer { .. });
+        if !lacks_server && !error.is_transient() {
+            let failure = Failure { cause: error.to_string(), run_id: None };
+            link::report_failure(&options.replay, Role::Actor { id }, &failure, REPORT_LIMIT);
+        }
+    })
+}
+
+fn work(
+    id: u64,
+    extras: Extras,
+    options: &Options,
+    open: Open,
+    stop: &CancellationToken,
+) -> Result<(), ActorError> {
+    options.device.check()?;
     // Replicas share one command line, so each takes a shard at random.
     let mut servers = options.replay.clone();
     servers.addresses.shuffle(&mut rand::rng());
@@ -85,14 +102,7 @@ fn serve(
         finished: false,
     };
     while !actor.finished && !stop.is_cancelled() {
-        if let Err(error) = actor.poll(&link) {
-            drop(link);
-            if actor.outage.is_none() && !matches!(error, ActorError::Link(_)) {
-                let cause = error.to_string();
-                link::report_failure(&options.replay, Role::Actor { id }, &cause, REPORT_LIMIT);
-            }
-            return Err(error);
-        }
+        actor.poll(&link)?;
         if let Some(((since, cause), limit)) = actor.outage.as_ref().zip(extras.give_up_after)
             && since.elapsed() >= limit
         {

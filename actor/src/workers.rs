@@ -89,6 +89,7 @@ impl Workers {
         let rank = link.rank.filter(|_| is_in_lockstep);
         let waiting = link.waiting.clone();
         let mut rollouts = Restarts::new(actor, spec.clone(), open);
+        rollouts.is_in_lockstep = is_in_lockstep;
         let collecting = spawn(ROLLOUT, move |activity| {
             let Ok(first) = permitted.recv() else { return };
             // The version keeps a resumed run from playing the same episodes again.

@@ -128,6 +128,10 @@ impl dyn Builder {
         spec: &RunSpec,
         rows: usize,
     ) -> Result<Compute, DeviceError> {
-        Compute::for_work(choice, rows * self.multiply_adds(spec))
+        let compute = Compute::for_work(choice, rows * self.multiply_adds(spec))?;
+        let hidden = spec.settings.network.hidden.iter().copied();
+        let widest = hidden.fold(spec.spaces.observation.features(), usize::max);
+        let parameters = PolicyModel::config(spec, GaussianNoise::BeforeTanh).parameter_count();
+        compute.check_fits(parameters.max(rows * widest)).map(|()| compute)
     }
 }

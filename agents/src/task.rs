@@ -106,7 +106,8 @@ pub fn clone_spec(spec: &RunSpec, demos: &[History]) -> RunSpec {
     }
     let stats = DemoStats { steps: demos.iter().map(History::len).sum(), ..DemoStats::ANY };
     let task = Task::new(&spec.spaces, Some(stats));
-    let learner = default_settings(&Cloning, &task, &spec.settings).learner;
+    let mut learner = default_settings(&Cloning, &task, &spec.settings).learner;
+    learner.image_shift = spec.settings.learner.image_shift;
     let settings = Settings { learner, imitation: None, table: None, ..spec.settings.clone() };
     let settings = Settings { replay: ReplaySettings::default(), ..settings };
     RunSpec { algo: Algorithm::Bc, settings, ..spec.clone() }

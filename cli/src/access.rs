@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tempfile::NamedTempFile;
+use tracing::warn;
 use understudy_common::access::{Servers, Trust};
 use understudy_common::token::{FEWEST_TLS_TOKEN_BYTES, Rights, is_derived};
 
@@ -85,6 +86,13 @@ pub(crate) fn create_token(TokenFlags { file, join, role, derived }: TokenFlags)
         _ => Rights::Actor,
     };
     check_is_full(&token)?;
+    if derived.tls {
+        for_tls(Some(&token))?;
+    } else if token.len() < FEWEST_TLS_TOKEN_BYTES {
+        warn!(
+            "the cluster's token is so short that whoever gets this one could guess it; make a new one"
+        );
+    }
     let token = rights.token(&token);
     let Some((first, others)) = join.split_first() else { return print(token) };
     let mut addresses = first.to_string();

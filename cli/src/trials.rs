@@ -46,7 +46,7 @@ type Playing = JoinHandle<Result<Distance, EnvError>>;
 
 /// Returns the config to train with. If trials fail or run out of time, the best so far stands,
 /// which is at first the first candidate.
-pub(crate) fn choose(plan: &Plan, folder: &Claim, stop: &CancellationToken) -> Config {
+pub(crate) fn choose(plan: &Plan, folder: &Claim, stop: &CancellationToken) -> Result<Config> {
     let time = plan.config.time.map_or(LONGEST, |time| Duration::from_secs_f64(time / 3.0));
     let trials = Trials {
         plan,
@@ -57,12 +57,16 @@ pub(crate) fn choose(plan: &Plan, folder: &Claim, stop: &CancellationToken) -> C
     };
     let mut distances = Vec::new();
     if let Err(cause) = trials.run(&mut distances) {
+        anyhow::ensure!(
+            !plan.config.reproducible || stop.is_cancelled(),
+            "a trial failed, and a reproducible run cannot go on without it: {cause}"
+        );
         warn!("the trials ended early: {cause}");
     }
     let winner = (1..distances.len()).fold(0, |best, next| {
         if distances[next].is_clearly_below(&distances[best]) { next } else { best }
     });
-    plan.trials[winner].config.clone()
+    Ok(plan.trials[winner].config.clone())
 }
 
 impl Trials<'_> {

@@ -18,8 +18,15 @@ pub enum Control {
     Ping(Load),
     /// Answers the oldest ping that has no answer yet.
     Pong,
-    /// The client's process is ending with this error.
-    Failed(String),
+    Failed(Failure),
+}
+
+/// The error that a client's process is ending with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: String,
+    /// A learner names its run, if it has got so far as to have one.
+    pub run_id: Option<String>,
 }
 
 /// Two shares of a second at one end of a connection.

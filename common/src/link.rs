@@ -14,6 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::client::Client;
 use crate::Stopwatch;
 use crate::access::{Address, Servers, Stream};
+use crate::control::Failure;
 use crate::frame::FrameError;
 use crate::message::{Reply, Request, Role};
 use crate::monitor::Monitor;
@@ -140,14 +141,14 @@ impl Links {
 }
 
 /// Tells each server that can be reached within `limit` that this role is ending with an error.
-pub fn report_failure(servers: &Servers, role: Role, cause: &str, limit: Duration) {
+pub fn report_failure(servers: &Servers, role: Role, failure: &Failure, limit: Duration) {
     let Ok(runtime) = runtime() else { return };
     let mut reports = tokio::task::JoinSet::new();
     for address in servers.addresses.clone() {
         let options = LinkOptions::default();
         let client = Client { dial: dial_tcp, servers: servers.clone(), role, options };
-        let cause = cause.to_owned();
-        let report = async move { client.report_failure(&address, &cause).await };
+        let failure = failure.clone();
+        let report = async move { client.report_failure(&address, failure).await };
         reports.spawn_on(report, runtime.handle());
     }
     let _ = runtime.block_on(async { tokio::time::timeout(limit, reports.join_all()).await });

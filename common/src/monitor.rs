@@ -20,6 +20,8 @@ const FULL: f64 = 0.6;
 const FAR: Duration = Duration::from_millis(5);
 /// A queue has built up once a ping is this much older than the round trip.
 const QUEUE_LIMIT: Duration = Duration::from_millis(50);
+/// Weights still go this often then, because the queue may be in the other direction.
+const SPACING_BEHIND_A_QUEUE: Duration = Duration::from_secs(2);
 /// Weights are followed by a ping, which times their transfer, at most this often.
 const TIME_WEIGHTS_EVERY: Duration = Duration::from_millis(20);
 /// Weights are spaced by this many times their transfer, so they take half of a link at most.
@@ -141,7 +143,7 @@ impl Monitor {
     }
 
     pub fn allows_weights(&self) -> bool {
-        self.state().weights_due_at().is_some_and(|due| due <= Instant::now())
+        self.state().weights_due_at() <= Instant::now()
     }
 
     pub(crate) fn peer_reads_control(&self) -> bool {
@@ -214,12 +216,7 @@ impl Monitor {
     /// When the writer next has a ping or, if it holds any, weights to send.
     pub(crate) fn next_due_at(&self, holds_weights: bool) -> Option<Instant> {
         let state = self.state();
-        state
-            .weights_due_at()
-            .filter(|_| holds_weights)
-            .into_iter()
-            .chain(state.ping_due_at())
-            .min()
+        holds_weights.then(|| state.weights_due_at()).into_iter().chain(state.ping_due_at()).min()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -286,16 +283,15 @@ impl State {
         })
     }
 
-    /// Returns `None` while a queue has built up, which only a pong can show to be gone.
-    fn weights_due_at(&self) -> Option<Instant> {
-        let oldest = self.unanswered.front().zip(self.round_trip());
-        if oldest.is_some_and(|(ping, round_trip)| ping.at.elapsed() > round_trip + QUEUE_LIMIT) {
-            return None;
-        }
+    fn weights_due_at(&self) -> Instant {
         let mut transfers = self.transfers;
         transfers.sort();
-        let spacing = WEIGHTS_SPACING * transfers[READINGS / 2];
-        Some(self.weights_sent_at.map_or(self.answered_at, |then| then + spacing))
+        let mut spacing = WEIGHTS_SPACING * transfers[READINGS / 2];
+        let oldest = self.unanswered.front().zip(self.round_trip());
+        if oldest.is_some_and(|(ping, round_trip)| ping.at.elapsed() > round_trip + QUEUE_LIMIT) {
+            spacing = spacing.max(SPACING_BEHIND_A_QUEUE);
+        }
+        self.weights_sent_at.map_or(self.answered_at, |then| then + spacing)
     }
 }
 
@@ -328,6 +324,17 @@ mod tests {
             ping_taking(&monitor, 900).await;
         }
         assert_eq!((monitor.round_trip().as_millis(), monitor.state().is_full()), (100, true));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn weights_go_on_while_pongs_are_held_up() {
+        let monitor = Monitor::new(true, Stopwatch::default());
+        ping_taking(&monitor, 100).await;
+        monitor.record_weights(Instant::now());
+        advance(SPACING_BEHIND_A_QUEUE / 2).await;
+        assert!(!monitor.allows_weights());
+        advance(SPACING_BEHIND_A_QUEUE / 2).await;
+        assert!(monitor.allows_weights());
     }
 
     /// New weights are ready every 10 ms, and each takes the link 200 ms.

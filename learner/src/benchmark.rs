@@ -8,7 +8,7 @@ use understudy_agents::reward;
 use understudy_common::{
     Batch, Column, DType, Done, History, Random, RunSpec, Window, random_stream,
 };
-use understudy_model::Compute;
+use understudy_model::{Compute, read_back_count};
 
 use crate::LearnerError;
 use crate::trainer::{Setup, Trainer};
@@ -16,24 +16,43 @@ use crate::trainer::{Setup, Trainer};
 const EPISODE_STEPS: usize = 200;
 const BATCHES: usize = 16;
 /// The first updates are not timed, because wgpu compiles each kernel on its first use.
-const FIRST_UPDATES: usize = 4;
+const FIRST_UPDATES: usize = 10;
 
-/// Returns the updates per second, each timed from a sampled batch to its new errors.
+/// What updates cost, each from a sampled batch to its new errors.
+pub struct UpdateCosts {
+    pub updates_per_s: f64,
+    pub read_backs_per_update: f64,
+}
+
+/// Returns the updates per second.
 pub fn benchmark(
     spec: &RunSpec,
     compute: &Compute,
     duration: Duration,
 ) -> Result<f64, LearnerError> {
+    Ok(measure_updates(spec, compute, |_, time| time >= duration)?.updates_per_s)
+}
+
+/// Measures updates until `is_enough` says so of their number and their time.
+pub fn measure_updates(
+    spec: &RunSpec,
+    compute: &Compute,
+    is_enough: impl Fn(u64, Duration) -> bool,
+) -> Result<UpdateCosts, LearnerError> {
     let data = Synthetic::new(spec, compute)?;
     let mut trainer = data.trainer();
     (0..FIRST_UPDATES).try_for_each(|_| data.update(&mut trainer))?;
+    let earlier_read_backs = read_back_count();
     let start = Instant::now();
-    let mut updates = 0.0;
-    while start.elapsed() < duration {
+    let mut updates = 0;
+    while !is_enough(updates, start.elapsed()) {
         data.update(&mut trainer)?;
-        updates += 1.0;
+        updates += 1;
     }
-    Ok(updates / start.elapsed().as_secs_f64())
+    Ok(UpdateCosts {
+        updates_per_s: updates as f64 / start.elapsed().as_secs_f64(),
+        read_backs_per_update: (read_back_count() - earlier_read_backs) as f64 / updates as f64,
+    })
 }
 
 /// Random demonstrations and batches in a run's shapes, which stand in for replay.

@@ -95,6 +95,18 @@ impl RunFolder {
         [CHECKPOINT, PREVIOUS_CHECKPOINT].iter().any(|name| self.0.join(name).exists())
     }
 
+    /// The id of the run, if the folder holds one that can be read.
+    pub fn run_id(&self) -> Option<String> {
+        self.identity().ok().map(|identity| identity.id)
+    }
+
+    fn identity(&self) -> Result<Identity, FolderError> {
+        let path = self.0.join(IDENTITY);
+        let text = fs::read(&path).map_err(reading(&path))?;
+        let identity: Identity = serde_json::from_slice(&text).map_err(reading(&path))?;
+        check_version(&path, identity.format_version).map(|()| identity)
+    }
+
     /// When the newest checkpoint was saved, if there is one.
     pub fn checkpointed_at(&self) -> Option<SystemTime> {
         fs::metadata(self.0.join(CHECKPOINT)).and_then(|file| file.modified()).ok()
@@ -175,14 +187,8 @@ impl RunFolder {
                 fs::remove_file(entry.path()).map_err(writing(&entry.path()))?;
             }
         }
-        let mut identity =
-            Identity { format_version: FORMAT_VERSION, id: fresh_id.to_owned(), epoch: 0 };
-        if self.holds_run() {
-            let path = self.0.join(IDENTITY);
-            identity = serde_json::from_slice(&fs::read(&path).map_err(reading(&path))?)
-                .map_err(reading(&path))?;
-            check_version(&path, identity.format_version)?;
-        }
+        let fresh = Identity { format_version: FORMAT_VERSION, id: fresh_id.to_owned(), epoch: 0 };
+        let identity = if self.holds_run() { self.identity()? } else { fresh };
         Ok(Claim { folder: self, identity, _lock: lock })
     }
 }

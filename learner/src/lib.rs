@@ -19,7 +19,7 @@ mod shards;
 mod tensorboard;
 mod trainer;
 
-pub use benchmark::benchmark;
+pub use benchmark::{UpdateCosts, benchmark, measure_updates};
 pub use counters::{Counters, Limits, Outcome, StopReason};
 pub use folder::{Claim, FolderError, RunFolder, Which};
 pub use keeper::{Criterion, Figures, Selection};

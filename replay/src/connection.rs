@@ -170,7 +170,7 @@ impl Handler {
         let max_bytes = if role == Role::Observer { SMALL_FRAME_BYTES } else { MAX_FRAME_BYTES };
         let cause = loop {
             let event = match reader.read_any(max_bytes).await {
-                Ok(Frame::Control(Control::Failed(cause))) => Event::Failed(id, cause),
+                Ok(Frame::Control(Control::Failed(failure))) => Event::Failed(id, failure),
                 Ok(Frame::Message(Request::Heartbeat) | Frame::Control(_)) => continue,
                 Ok(Frame::Message(request)) => Event::Request(id, request),
                 Err(cause) => break cause,

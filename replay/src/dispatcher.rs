@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
-use understudy_common::control::MAX_CAUSE_CHARS;
+use understudy_common::control::{Failure, MAX_CAUSE_CHARS};
 use understudy_common::frame::{self, FrameError};
 use understudy_common::message::{Reply, Request, Role};
 use understudy_common::settings::within;
@@ -49,8 +49,7 @@ pub(crate) enum Event {
     Joined(PeerId, Peer),
     Request(PeerId, Request),
     Left(PeerId, FrameError),
-    /// The client is ending with this error.
-    Failed(PeerId, String),
+    Failed(PeerId, Failure),
     Tick,
     /// A short closure that another thread of this server needs run on the dispatcher's state.
     Call(Box<dyn FnOnce(&mut Dispatcher) + Send>),
@@ -111,7 +110,7 @@ impl Dispatcher {
                 self.refuse(id, &cause.into());
             }
             Event::Left(id, cause) => self.leave(id, &cause),
-            Event::Failed(id, cause) => self.record_failure(id, &cause, now),
+            Event::Failed(id, failure) => self.record_failure(id, &failure, now),
             Event::Tick => self.tick(now),
             Event::Call(call) => call(self),
         }
@@ -168,6 +167,9 @@ impl Dispatcher {
             Role::Observer => self.send_status(id, &self.full_status(now)),
             Role::Actor { .. } | Role::Learner => info!("{role} joined"),
         }
+        if matches!(role, Role::Actor { .. }) && self.peers.actor_count() == 1 {
+            self.inform_learner(now);
+        }
         self.enrol_actors();
     }
 
@@ -182,14 +184,18 @@ impl Dispatcher {
         }
     }
 
-    /// A learner's failure ends the run, unless another learner is at work on it.
-    fn record_failure(&mut self, id: PeerId, cause: &str, now: Instant) {
+    /// A learner's failure ends the run, unless that is another learner's.
+    fn record_failure(&mut self, id: PeerId, failure: &Failure, now: Instant) {
         let Some(role @ (Role::Actor { .. } | Role::Learner)) = self.disconnect(id) else { return };
-        let cause: String = cause.chars().take(MAX_CAUSE_CHARS).collect();
+        let cause: String = failure.cause.chars().take(MAX_CAUSE_CHARS).collect();
         warn!("{role} has failed: {}", cause.lines().next().unwrap_or_default());
+        let is_anothers = |run: &Run| {
+            let is_under_way = run.epoch > 0 && run.finished_at.is_none();
+            run.learner.is_some() || (is_under_way && failure.run_id.as_ref() != Some(&run.spec.id))
+        };
         if role != Role::Learner {
             self.actor_failure = Some(cause);
-        } else if self.learner().is_none() {
+        } else if !self.run.as_ref().is_some_and(is_anothers) {
             self.failure = Some((cause, now));
             self.finish(now);
         }
@@ -297,6 +303,7 @@ impl Dispatcher {
             run.attach_learner(id, spec, epoch);
         }
         self.failure = None;
+        self.inform_learner(Instant::now());
         Ok(())
     }
 

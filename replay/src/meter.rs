@@ -29,6 +29,8 @@ pub(crate) struct Totals {
 /// Measures the steps stored from one actor's connection.
 pub(crate) struct ActorMeter {
     pub(crate) env_steps: u64,
+    /// The steps that it has claimed and that have not been counted for the run yet.
+    pub(crate) deferred_steps: u64,
     pub(crate) weights_version: u64,
     pub(crate) pushed_at: Instant,
     /// The step count at two recent moments. Every actor has a meter, so it keeps no more.
@@ -60,7 +62,13 @@ impl Meter {
 
 impl ActorMeter {
     pub(crate) fn new(now: Instant) -> Self {
-        Self { env_steps: 0, weights_version: 0, pushed_at: now, readings: [(now, 0); 2] }
+        Self {
+            env_steps: 0,
+            deferred_steps: 0,
+            weights_version: 0,
+            pushed_at: now,
+            readings: [(now, 0); 2],
+        }
     }
 
     pub(crate) fn take_reading(&mut self, now: Instant) {

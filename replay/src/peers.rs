@@ -110,6 +110,11 @@ impl Peers {
         self.actors.get(&actor).copied()
     }
 
+    pub(crate) fn first_ranked_actor(&self) -> Option<(u64, PeerId)> {
+        let mut actors = self.actors.iter().map(|(&actor, &id)| (actor, id));
+        actors.find(|(_, id)| self.all[id].rank == Some(0))
+    }
+
     /// Picks actors round robin, to spread evaluations among them.
     pub(crate) fn choose_actor(&mut self) -> Option<(u64, PeerId)> {
         let mut later = self.actors.range(self.last_chosen.wrapping_add(1)..);

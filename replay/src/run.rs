@@ -3,6 +3,7 @@
 mod status;
 
 use std::collections::VecDeque;
+use std::mem;
 
 use tokio::time::Instant;
 use tracing::debug;
@@ -29,8 +30,8 @@ const MAX_WAITING_DRAWS: usize = 4 * MAX_IN_FLIGHT;
 const MAX_METRICS: usize = 64;
 /// An actor that hears of its run again may send this many pushes beyond its window.
 const SPARE_PUSHES: usize = 2;
-/// The learner hears of at most this many steps for each that is stored, so that an actor cannot
-/// end a run by its count alone. An honest count is ahead only by unfinished slices.
+/// A push counts for at most this many steps for each that it stores, so that an actor cannot end a
+/// run by its count alone. An honest count is ahead only by unfinished slices, and catches up.
 const COUNTED_PER_STORED_STEP: u64 = 4;
 /// A reply holds no more batches than fit in this, but always one.
 const REPLY_BYTES: usize = 4 << 20;
@@ -56,8 +57,6 @@ pub(crate) struct Run {
     draws: VecDeque<Draw>,
     /// Steps pushed that the learner has not been told of.
     unreported_steps: u64,
-    /// The further steps that it may be told of, given those stored.
-    credible_steps: u64,
     progress: Progress,
     /// Until a learner's first report, its count may jump without any work being done.
     progress_reported: bool,
@@ -98,7 +97,6 @@ impl Run {
             pushes: VecDeque::new(),
             draws: VecDeque::new(),
             unreported_steps: 0,
-            credible_steps: 0,
             progress: Progress::default(),
             progress_reported: false,
             meter: Meter::new(Instant::now()),
@@ -235,7 +233,7 @@ impl Run {
         }
         let place = self.draws.iter().position(|draw| self.store.batches_ready(draw) > 0)?;
         // A FIFO queue grants no updates, so new steps are reported ahead of its batches.
-        if self.table.is_queue() && self.reportable_steps() > 0 {
+        if self.table.is_queue() && self.unreported_steps > 0 {
             return Some((learner, Ok(Reply::Supply(self.take_supply()))));
         }
         let draw = self.draws.remove(place)?;
@@ -243,10 +241,8 @@ impl Run {
     }
 
     pub(crate) fn take_supply(&mut self) -> Supply {
-        let env_steps = self.reportable_steps();
-        self.unreported_steps -= env_steps;
-        self.credible_steps -= env_steps;
-        let supply = Supply { env_steps, ..Supply::default() };
+        let supply =
+            Supply { env_steps: mem::take(&mut self.unreported_steps), ..Supply::default() };
         if !self.limiter.is_warm() {
             return supply;
         }
@@ -300,10 +296,6 @@ impl Run {
         Ok(())
     }
 
-    fn reportable_steps(&self) -> u64 {
-        self.unreported_steps.min(self.credible_steps)
-    }
-
     fn allows_insert(&self) -> bool {
         if self.table.is_queue() {
             !self.limiter.is_warm() || !self.store.is_queue_full(self.table.batch_windows)
@@ -328,7 +320,7 @@ impl Run {
             }
         }
         let versions: Vec<u64> = push.slices.iter().map(|slice| slice.weights_version).collect();
-        let steps: usize = push.slices.iter().map(|slice| slice.history.len()).sum();
+        let steps: usize = push.slices.iter().map(|slice| slice.sampleable.len()).sum();
         self.insert(push.slices.into_iter().map(SliceRecord::from).collect())?;
         self.receipts.insert(actor, push.sequence);
         debug!(actor = actor_name(actor), push = push.sequence, slices = versions.len(), "stored");
@@ -337,9 +329,11 @@ impl Run {
             meter.env_steps = meter.env_steps.saturating_add(push.env_steps);
             meter.weights_version = versions.iter().copied().min().unwrap_or_default();
             meter.pushed_at = Instant::now();
+            let claimed = meter.deferred_steps.saturating_add(push.env_steps);
+            let counted = claimed.min(COUNTED_PER_STORED_STEP * steps as u64);
+            meter.deferred_steps = claimed - counted;
+            self.unreported_steps += counted;
         }
-        self.unreported_steps = self.unreported_steps.saturating_add(push.env_steps);
-        self.credible_steps += COUNTED_PER_STORED_STEP * steps as u64;
         self.meter.totals.env_steps += push.env_steps as f64;
         for episode_return in push.returns.into_iter().filter(|value| value.is_finite()) {
             self.train_return.push(episode_return);

@@ -1,9 +1,9 @@
 //! The Q-learning update.
 
+use burn::tensor::Tensor;
 use understudy_common::Random;
 use understudy_model::{
-    Adam, Archive, ArchiveError, LegalValues, Mlp, Module, POLICY, PolicyModel, Transitions,
-    read_back,
+    Adam, Archive, ArchiveError, Mlp, Module, POLICY, PolicyModel, Transitions, read_back,
 };
 
 use super::Backup;
@@ -40,18 +40,18 @@ impl QLearner {
         self.target = network;
     }
 
-    fn next_values(&self, batch: &Transitions) -> Vec<f32> {
+    fn next_values(&self, batch: &Transitions) -> Tensor<2> {
         let next_q = |network: &Mlp| network.forward(batch.next_observations.clone());
+        let target = next_q(&self.target);
         match self.backup {
             Backup::Double => {
-                let both = [&self.target, self.online.module()].map(next_q);
-                let [target, online] = LegalValues::together(both, &batch.next_masks);
-                let rows = target.rows().zip(online.rows());
-                rows.map(|(target, online)| target.value(online.best())).collect()
+                target.gather(1, batch.next_masked(next_q(self.online.module())).argmax(1))
             }
             Backup::Soft { temperature } => {
-                let target = LegalValues::new(next_q(&self.target), &batch.next_masks);
-                target.rows().map(|row| row.soft_value(temperature)).collect()
+                let legal = batch.next_masked(target);
+                let highest = legal.clone().max_dim(1);
+                let exponentials = ((legal - highest.clone()) / temperature).exp();
+                highest + exponentials.sum_dim(1).log() * temperature
             }
         }
     }
@@ -65,7 +65,7 @@ impl Learner for QLearner {
         }
         let error_limit = batch.error_limit;
         let batch = &batch.transitions();
-        let targets = batch.targets(self.target.compute().column(self.next_values(batch)));
+        let targets = batch.targets(self.next_values(batch));
         let (loss, errors) = self.online.step(|network| {
             let values = network.forward(batch.observations.clone());
             let errors = targets - (values.clone() * batch.actions.clone()).sum_dim(1);

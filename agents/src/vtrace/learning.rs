@@ -12,11 +12,14 @@ use crate::learning::cloning::{demonstrated_mean, with_cloning};
 use crate::{Learner, LearnerSetup, TrainingBatch, Update};
 
 const VALUE_SCALE: &str = "value_scale";
+const LOSSES: [&str; 3] = ["policy_loss", "value_loss", "entropy"];
 const HAS_LIKELIHOOD: &str = "a head without a likelihood is refused before the run starts";
 
 pub(super) struct VtraceLearner {
     networks: Adam<ActorCritic>,
     scale: ValueScale,
+    /// The last pass's [`LOSSES`]. They are read with the next pass's values, to save a wait.
+    unread_losses: Option<Tensor<2>>,
 }
 
 /// The policy and the value network learn together, as they may share a torso.
@@ -37,19 +40,24 @@ impl VtraceLearner {
         let value = PolicyModel::value_config(setup.spec).init(random, setup.compute);
         let networks = Adam::new(ActorCritic { policy, value }, settings.learner.learning_rate)
             .with_max_gradient_norm(settings.vtrace.max_gradient_norm);
-        Ok(Self { networks, scale: ValueScale::default() })
+        Ok(Self { networks, scale: ValueScale::default(), unread_losses: None })
     }
 
     /// Takes one optimiser step on the batch.
     fn pass(&mut self, batch: TrainingBatch, sequences: &Sequences, random: &mut Random) -> Update {
         let compute = batch.compute;
         let settings = &batch.spec.settings.vtrace;
-        let (figures, targets, values) = self.networks.step(|networks| {
+        let mut metrics = Vec::new();
+        let (targets, values) = self.networks.step(|networks| {
             let features = networks.policy.features(&sequences.inputs);
             let policy = networks.policy.distribution(&sequences.inputs, &features);
             let log_probs = policy.log_probs(&sequences.actions).expect(HAS_LIKELIHOOD);
             let scaled_values = networks.value.forward(features.values);
-            let ([values, own], []) = read_back([scaled_values.clone(), log_probs.clone()], []);
+            let has_losses = self.unread_losses.is_some();
+            let losses = self.unread_losses.take().unwrap_or_else(|| compute.column(vec![0.0]));
+            let ([values, own, losses], []) =
+                read_back([scaled_values.clone(), log_probs.clone(), losses], []);
+            metrics.extend(LOSSES.into_iter().zip(losses).filter(|_| has_losses));
             let values = self.scale.undo(values);
             let targets = Targets::new(batch, sequences, &values, &own, settings.lambda as f32);
             self.scale.follow(&targets);
@@ -70,22 +78,18 @@ impl VtraceLearner {
             let scaled_targets = compute.column(self.scale.apply(&targets.values));
             let value_loss = mean((scaled_values - scaled_targets).square());
 
-            let figures = [&policy_loss, &value_loss, &entropy].map(Tensor::clone);
+            let losses =
+                [&policy_loss, &value_loss, &entropy].map(|each| each.clone().without_autodiff());
+            self.unread_losses = Some(Tensor::stack(losses.into(), 0));
             let loss = policy_loss + value_loss * settings.value_weight
                 - entropy * settings.entropy_weight;
             let loss = with_cloning(loss, batch.spec.settings.cloning_weight(), || {
                 let losses = policy.cloning_loss(&sequences.actions, random).main;
                 demonstrated_mean(losses, sequences, batch)
             });
-            (loss, (figures, targets, values))
+            (loss, (targets, values))
         });
-        let ([], [policy_loss, value_loss, entropy]) = read_back([], figures);
-        let metrics = vec![
-            ("policy_loss", policy_loss),
-            ("value_loss", value_loss),
-            ("entropy", entropy),
-            ("log_ratio", targets.mean_log_ratio()),
-        ];
+        metrics.push(("log_ratio", targets.mean_log_ratio()));
         let starts = sequences.rows[..batch.first_demo].iter().map(|rows| rows[0]);
         let errors = starts.map(|row| targets.values[row] - values[row]).collect();
         Update { errors, metrics, ..Update::default() }

@@ -41,6 +41,9 @@ pub(crate) enum Bench {
         /// How long to time it
         #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
         seconds: usize,
+        /// Time this many updates instead, after the ten that are never timed
+        #[arg(long, value_name = "N", conflicts_with = "seconds")]
+        updates: Option<u64>,
     },
     /// MuZero's search, on CartPole's shapes
     Search {

@@ -10,6 +10,7 @@ use understudy_agents::{Builder, default_spec, find};
 use understudy_common::settings::SearchKind;
 use understudy_common::{RunSpec, Space};
 use understudy_envs::EnvSpec;
+use understudy_learner::UpdateCosts;
 use understudy_replay::Rates;
 
 use crate::Program;
@@ -24,7 +25,17 @@ pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> 
             let json = json!({ "window": window, "inserts_per_s": inserts_per_s, "samples_per_s": samples_per_s });
             common.report(&json, format_args!("{inserts_per_s:.0} inserts/s and {samples_per_s:.0} samples/s of {window}-step items"))
         }
-        Bench::Update { algo, hidden, batch, layers, pixels, imitate, device, seconds } => {
+        Bench::Update {
+            algo,
+            hidden,
+            batch,
+            layers,
+            pixels,
+            imitate,
+            device,
+            seconds,
+            updates,
+        } => {
             let builder = find(&algo).map_err(anyhow::Error::msg)?;
             let algo = builder.name();
             let mut spec = spec(builder, hidden, imitate)?;
@@ -36,12 +47,18 @@ pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> 
             spec.settings.learner.batch_size = batch;
             spec.settings.validate()?;
             let compute = builder.open_training_device(device, &spec)?;
-            let updates_per_s = understudy_learner::benchmark(
-                &spec,
-                &compute,
-                Duration::from_secs(seconds as u64),
-            )?;
-            let json = json!({ "algo": algo, "hidden": hidden, "batch": batch, "updates_per_s": updates_per_s });
+            let is_enough = |made, time: Duration| {
+                updates.map_or(time.as_secs() >= seconds as u64, |wanted| made >= wanted)
+            };
+            let UpdateCosts { updates_per_s, read_backs_per_update } =
+                understudy_learner::measure_updates(&spec, &compute, is_enough)?;
+            let json = json!({
+                "algo": algo,
+                "hidden": hidden,
+                "batch": batch,
+                "updates_per_s": updates_per_s,
+                "read_backs_per_update": read_backs_per_update,
+            });
             common.report(
                 &json,
                 format_args!(

@@ -39,7 +39,7 @@ pub(super) fn run(
         // Until the trials have chosen, only the given keys are stored, so a resume repeats them.
         folder.begin(&plan.given.to_stored()?)?;
         let started = Instant::now();
-        plan.config = trials::choose(&plan, &folder, stop);
+        plan.config = trials::choose(&plan, &folder, stop)?;
         spent = started.elapsed();
         if stop.is_cancelled() {
             let outcome = Outcome { ledger: Counters::default(), stopped_by: StopReason::Signal };

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
+use understudy_common::control::Failure;
 use understudy_common::{link, message};
 use understudy_learner::RunFolder;
 
@@ -20,8 +21,8 @@ use crate::{DeviceChoice, Plan, Program, Report};
 
 /// A learner or a server has longer to stop than other children, because it has files to write.
 const SAVING_GRACE: Duration = Duration::from_secs(60);
-/// A learner that has failed spends this long at most on telling replay.
-const REPORT_LIMIT: Duration = Duration::from_secs(15);
+/// A learner that has failed spends this long at most on telling replay, which may be restoring.
+const REPORT_LIMIT: Duration = Duration::from_secs(60);
 
 /// Runs a cluster of `program`'s processes until `stop`, or until the learner has ended.
 pub(crate) fn supervise(
@@ -35,11 +36,13 @@ pub(crate) fn supervise(
     // The learner claims the folder and reads the demonstrations again, so neither is held here.
     plan.claim_folder()?;
     let folder = RunFolder::new(&plan.config.out);
+    let logged_bytes = || folder.metrics().metadata().map_or(0, |file| file.len());
+    let logged_before = logged_bytes();
     let ended =
         Cluster::start(plan, program, metrics, common).and_then(|cluster| cluster.run(stop));
     // The learner was stopped as if by a signal, and its last record says so.
     if let Err(error) = &ended
-        && folder.metrics().exists()
+        && logged_bytes() > logged_before
     {
         let _ = folder.claim("").and_then(|claim| claim.record_failure(&error.to_string()));
     }
@@ -54,16 +57,13 @@ pub(crate) fn keep_running(
     program: &Program,
     stop: &CancellationToken,
 ) -> Result<()> {
-    let (restarts, servers) = match command {
+    let (folder, servers) = match command {
         Command::Learner { run, replay, .. } => {
-            let folder = run.out_folder().map(RunFolder::new);
-            (
-                folder.map_or(Restarts::WhileLasting, Restarts::WhileSaving),
-                Some(replay.clone().servers()?),
-            )
+            (run.out_folder().ok().map(RunFolder::new), Some(replay.clone().servers()?))
         }
-        _ => (Restarts::WhileLasting, None),
+        _ => (None, None),
     };
+    let restarts = folder.clone().map_or(Restarts::WhileLasting, Restarts::WhileSaving);
     let name = command.role().unwrap_or_default();
     let mut role = Role::start(name, words.to_vec(), program, restarts, Output::Shown)?;
     let mut watch = || {
@@ -77,12 +77,9 @@ pub(crate) fn keep_running(
         if let Some(servers) = servers.filter(|_| !stop.is_cancelled()) {
             // Replay must first see the child's connection close, or it takes the run to be alive.
             sleep(RESTART_PAUSE);
-            link::report_failure(
-                &servers,
-                message::Role::Learner,
-                &error.to_string(),
-                REPORT_LIMIT,
-            );
+            let run_id = folder.and_then(|folder| folder.run_id());
+            let failure = Failure { cause: error.to_string(), run_id };
+            link::report_failure(&servers, message::Role::Learner, &failure, REPORT_LIMIT);
         }
     })
 }

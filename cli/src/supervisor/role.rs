@@ -34,7 +34,7 @@ pub(crate) struct Reported(pub(crate) String);
 
 /// The last line of a supervised role that has failed.
 #[derive(Serialize, Deserialize)]
-struct Failure {
+struct ErrorLine {
     error: Reported,
 }
 
@@ -76,7 +76,7 @@ struct Process {
 
 /// Hands this process's error to its supervisor.
 pub(crate) fn pass_on(error: &anyhow::Error) {
-    let _ = print(serde_json::json!(Failure { error: Reported(error.to_string()) }));
+    let _ = print(serde_json::json!(ErrorLine { error: Reported(error.to_string()) }));
 }
 
 impl<'a> Role<'a> {
@@ -94,7 +94,7 @@ impl<'a> Role<'a> {
     /// Waits for the child to print a line.
     pub(super) fn next_line(&mut self) -> Result<String> {
         let line = self.process.lines.recv().unwrap_or_default();
-        serde_json::from_str(&line).map_or(Ok(line), |Failure { error }| Err(error.into()))
+        serde_json::from_str(&line).map_or(Ok(line), |ErrorLine { error }| Err(error.into()))
     }
 
     pub(super) fn has_succeeded(&mut self) -> Result<bool> {
@@ -124,7 +124,7 @@ impl<'a> Role<'a> {
         self.crashes = if has_progressed { 0 } else { self.crashes + 1 };
         if self.crashes >= MAX_CRASHES {
             let cause = match serde_json::from_str(&self.last_line()) {
-                Ok(Failure { error }) => error.0,
+                Ok(ErrorLine { error }) => error.0,
                 Err(_) => "if it ran out of memory, give it more, or lower network.hidden, \
                            learner.batch_size or replay.capacity_bytes"
                     .to_owned(),
@@ -144,7 +144,7 @@ impl<'a> Role<'a> {
         let line = self.last_line();
         match serde_json::from_str(&line) {
             _ if status.success() => Ok(line),
-            Ok(Failure { error }) => Err(error.into()),
+            Ok(ErrorLine { error }) => Err(error.into()),
             Err(_) => bail!(
                 "the {} did not stop cleanly ({status}); --resume continues from the last checkpoint",
                 self.name
@@ -199,7 +199,7 @@ impl Process {
         let (sender, lines) = channel();
         thread::Builder::new().name(name.to_owned()).spawn(move || {
             for line in printed.lines().map_while(Result::ok) {
-                if output == Output::Shown && serde_json::from_str::<Failure>(&line).is_err() {
+                if output == Output::Shown && serde_json::from_str::<ErrorLine>(&line).is_err() {
                     let _ = print(&line);
                 }
                 let _ = sender.send(line);

@@ -32,7 +32,8 @@ fn actor_and_learner_train_on_wgpu_and_the_cpu_plays_the_result() {
 fn memory_stays_flat_on_wgpu() {
     let sandbox = Sandbox::new();
     let (_replay, address) = sandbox.replay("");
-    let run = "--env CartPole-v1 --demos demos/CartPole-v1.npz --out run --time 1000 --set evaluation.episodes=1";
+    let run = "--env CartPole-v1 --demos demos/CartPole-v1.npz --out run --time 1000 --set evaluation.episodes=1 \
+               --set imitation.clone_updates=20";
     let roles = [format!("learner {run}"), "actor".to_owned()];
     let processes =
         roles.map(|role| sandbox.start(&format!("{role} --device wgpu --replay {address}")));
@@ -51,6 +52,40 @@ fn memory_stays_flat_on_wgpu() {
         assert!(readings.windows(2).filter(is_flat).count() >= 4, "{readings:?}");
         assert!(readings[7][role] < 1.25 * readings[0][role], "{readings:?}");
     }
+}
+
+/// Burn's runtime logs each kernel that it compiles. V-trace's batches differ in their real steps.
+#[cfg(feature = "wgpu")]
+#[test]
+fn an_update_on_wgpu_waits_once_and_the_first_ten_compile_every_kernel() {
+    let sandbox = Sandbox::new();
+    for algo in ["sac", "dqn", "soft-q", "vtrace"] {
+        let [(first_kernels, _), (all_kernels, costs)] = [0, 20].map(|updates| {
+            let log = format!("{algo}-{updates}.log");
+            let flags = format!("--algo {algo} --device wgpu --batch 32 --updates {updates}");
+            let costs = sandbox.json(&format!("CUBECL_DEBUG_LOG={log} bench update {flags}"));
+            let log = String::from_utf8(sandbox.read(&log)).unwrap();
+            (log.matches("[START_KERNEL_COMPILATION]").count(), costs)
+        });
+        assert!(
+            first_kernels > 10 && all_kernels == first_kernels,
+            "{algo}: {first_kernels}, then {all_kernels}"
+        );
+        assert_eq!(costs["read_backs_per_update"], 1.0, "{algo}");
+    }
+}
+
+#[cfg(feature = "wgpu")]
+#[test]
+fn an_unknown_adapter_and_a_tensor_past_the_buffer_limit_are_refused() {
+    let sandbox = Sandbox::new();
+    let bench = "bench update --device wgpu --updates 1";
+    assert_says(
+        &sandbox.refusal(&format!("UNDERSTUDY_ADAPTER=abacus {bench}")),
+        "the adapters are 0: ",
+    );
+    let huge = format!("UNDERSTUDY_ADAPTER=0 {bench} --pixels 8 --batch 65536 --log error");
+    assert_says(&sandbox.refusal(&huge), "largest buffer");
 }
 
 #[test]

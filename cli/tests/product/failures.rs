@@ -54,6 +54,10 @@ fn a_second_learner_that_fails_leaves_the_first_at_work() {
         .status_when(&address, |status| status["weights_version"].as_u64() > Some(2_000_000_000));
     first.terminate();
     assert_says(&first.output(), "--resume continues it");
+
+    sandbox.status_when(&address, |status| status["learner_connected"] == false);
+    sandbox.refusal(&format!("learner --env Misspelt --out other --replay {address} --restart"));
+    assert_eq!(sandbox.status_when(&address, |_| true)["finished"], false);
 }
 
 #[test]

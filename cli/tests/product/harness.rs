@@ -194,15 +194,19 @@ impl Process {
         eventually(|| self.children().into_iter().find(|(_, found)| found == command)).0
     }
 
-    /// After a moment, freezes a child for another, if one with this command is running by then.
-    pub(crate) fn pause_child(&self, command: &str) {
-        const MOMENT: Duration = Duration::from_millis(100);
-        thread::sleep(MOMENT);
-        if let Some((id, _)) = self.children().into_iter().find(|(_, found)| found == command) {
-            let script =
-                format!("kill -STOP {id}; sleep {}; kill -CONT {id}", MOMENT.as_secs_f64());
-            Command::new("sh").args(["-c", &script]).output().unwrap();
+    /// Freezes each child in turn for a moment, until the process ends. Returns how often it did.
+    pub(crate) fn disturb_children(&mut self) -> usize {
+        let mut pauses = 0;
+        while self.ended().is_none() {
+            for (id, _) in self.children() {
+                let script = format!("kill -STOP {id} && sleep 0.02 && kill -CONT {id}");
+                pauses += usize::from(
+                    Command::new("sh").args(["-c", &script]).output().unwrap().status.success(),
+                );
+            }
+            thread::sleep(Duration::from_millis(10));
         }
+        pauses
     }
 
     pub(crate) fn log(&self) -> String {

@@ -94,6 +94,15 @@ fn an_environment_that_keeps_breaking_ends_the_run_with_its_traceback() {
 }
 
 #[test]
+fn a_reproducible_run_ends_rather_than_restart_an_environment() {
+    let sandbox = with_toys();
+    let flags = "--out run --reproducible --set env_kwargs.fault=raise";
+    let mut train = sandbox.start(&format!("train --env gym:toys:Faulty-v0 {flags}"));
+    assert_eq!(train.wait().code(), Some(1));
+    assert_says(&train.log(), "can no longer be reproduced");
+}
+
+#[test]
 fn an_actor_imports_only_a_module_that_it_was_allowed() {
     let sandbox = with_toys();
     let (_replay, address) = sandbox.replay("");

@@ -25,9 +25,7 @@ fn a_seed_gives_the_same_files_however_the_roles_are_timed_and_another_seed_does
         let command = |name: &str| format!("train {run} --reproducible --out {name}-{index}");
         sandbox.start(&command("first")).succeeds();
         let mut disturbed = sandbox.start(&command("again"));
-        for role in ["actor", "replay", "learner", "actor"] {
-            disturbed.pause_child(role);
-        }
+        assert!(disturbed.disturb_children() > 0, "{run}");
         disturbed.succeeds();
         let [first, again] =
             ["first", "again"].map(|name| policies(&sandbox, &format!("{name}-{index}")));

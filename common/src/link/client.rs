@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use super::{Event, LinkError, LinkOptions, Outbox, QUEUE};
 use crate::access::{Address, Servers, Stream};
-use crate::control::{Control, Frame, MAX_CAUSE_CHARS};
+use crate::control::{Control, Failure, Frame, MAX_CAUSE_CHARS};
 use crate::frame::{self, FrameError, FrameReader, MAX_FRAME_BYTES};
 use crate::message::{Greeting, Hello, PROTOCOL_VERSION, Reply, Request, Role};
 use crate::monitor::Monitor;
@@ -103,14 +103,14 @@ impl<F: Future<Output = io::Result<Box<dyn Stream>>>> Client<F> {
     }
 
     /// Dials until the server has heard of the failure, or has shown that it cannot.
-    pub(super) async fn report_failure(&self, address: &Address, cause: &str) {
-        let cause: String = cause.chars().take(MAX_CAUSE_CHARS).collect();
+    pub(super) async fn report_failure(&self, address: &Address, mut failure: Failure) {
+        failure.cause = failure.cause.chars().take(MAX_CAUSE_CHARS).collect();
         let attempt = async || {
             let Connection { mut reader, mut output, monitor } = self.connect(address).await?;
             // A server that reads control frames sends one straight after its welcome.
             reader.read_any::<Reply>(MAX_FRAME_BYTES).await?;
             if monitor.peer_reads_control() {
-                output.write_all(&Control::Failed(cause.clone()).encode()).await?;
+                output.write_all(&Control::Failed(failure.clone()).encode()).await?;
                 output.flush().await?;
                 while reader.read_any::<Reply>(MAX_FRAME_BYTES).await.is_ok() {}
             }

@@ -36,6 +36,8 @@ crate::section! {
         critic_warmup: u64 = 0;
         /// The step size of a policy that has a critic, as a share of `learning_rate`.
         policy_rate_share: f64 = 1.0, within 0.0..=100.0;
+        /// The most pixels by which a window's pictures are moved at random, each way, for training.
+        image_shift: usize = 0, within 0..=64;
     }
 }
 

@@ -15,6 +15,13 @@ use crate::trainer::Trainer;
 /// Actors that have failed get this long at most to come back, if the learner is to give up at all.
 const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
+/// The time spent without a server or actors since the last steps arrived.
+#[derive(Default)]
+pub(super) struct Desertion {
+    total: Duration,
+    since_failure: Duration,
+}
+
 impl Service {
     /// Handles the events that have arrived, waiting up to `wait` for the first.
     pub(super) fn listen(&mut self, mut wait: Duration) -> Result<(), LearnerError> {
@@ -63,7 +70,7 @@ impl Service {
                 self.counters.env_steps = self.counters.env_steps.saturating_add(supply.env_steps);
                 self.shards[shard].supply = supply;
                 if supply.env_steps > 0 {
-                    self.deserted = Duration::ZERO;
+                    self.desertion = Desertion::default();
                 }
             }
             Reply::Status(status) => self.shards[shard].status = Some(*status),
@@ -106,21 +113,24 @@ impl Service {
 
     /// Counts time without a server or actors, and fails once that has gone on for too long.
     pub(super) fn count_deserted(&mut self, time: Duration) -> Result<(), LearnerError> {
-        self.deserted += time;
-        let Some(mut limit) = self.give_up_after else { return Ok(()) };
-        let cause = match self.shards.status().actor_failure {
-            Some(cause) => {
-                limit = limit.min(PATIENCE_AFTER_FAILURE);
-                format!("the actors have failed: {cause}")
-            }
+        let Some(limit) = self.give_up_after else { return Ok(()) };
+        let actor_failure = self.shards.status().actor_failure;
+        let Desertion { total, since_failure } = &mut self.desertion;
+        *total += time;
+        *since_failure =
+            if actor_failure.is_some() { *since_failure + time } else { Duration::ZERO };
+        if *total < limit && *since_failure < PATIENCE_AFTER_FAILURE {
+            return Ok(());
+        }
+        let seconds = total.as_secs_f64();
+        let cause = match actor_failure {
+            // Indented, the lines of a peer's traceback cannot pass for this log's own.
+            Some(cause) => format!("the actors have failed: {}", cause.replace('\n', "\n  ")),
             None if self.shards.iter().any(Shard::is_responsive) => {
                 "no actor is at work; start some, or raise --give-up-after".to_owned()
             }
             None => "no replay server answers; check --replay, or raise --give-up-after".to_owned(),
         };
-        if self.deserted < limit {
-            return Ok(());
-        }
-        Err(LearnerError::Deserted { seconds: limit.as_secs_f64(), cause })
+        Err(LearnerError::Deserted { seconds, cause })
     }
 }

@@ -20,6 +20,7 @@ use understudy_common::message::{Reply, Request, Role, VERSIONS_PER_EPOCH, Weigh
 use understudy_common::{History, LOG_EVERY, RunSpec, Stopwatch, pulse};
 use understudy_model::{Archive, DeviceChoice};
 
+use self::cluster::Desertion;
 use self::ending::{END_TIMEOUT, OUTAGE_TIMEOUT};
 use self::saving::{CLONING_NOTE, COUNTERS_NOTE, DEMOS_NOTE, checksum};
 pub use self::updating::STEPS_PER_CLONE_UPDATE;
@@ -126,8 +127,7 @@ struct Service {
     waiting: Stopwatch,
     /// A reproducible run keeps replies here until it needs them.
     unread_replies: VecDeque<Reply>,
-    /// The time spent without a server or actors since the last steps arrived.
-    deserted: Duration,
+    desertion: Desertion,
     give_up_after: Option<Duration>,
     shards: Shards,
     credits: Credits,
@@ -243,7 +243,7 @@ impl Service {
             links: Links::open_with(&options.replay, Role::Learner, &link)?,
             waiting: link.waiting,
             unread_replies: VecDeque::new(),
-            deserted: Duration::ZERO,
+            desertion: Desertion::default(),
             give_up_after,
             shards: Shards::new(shards),
             credits: Credits::new(shards, prefetcher.updates_per_draw()),

@@ -9,7 +9,7 @@ use understudy_agents::reward::{self, RewardStage};
 use understudy_agents::{Builder, DemoSampler, Learner, LearnerSetup, TrainingBatch, clone_spec};
 use understudy_common::{Algorithm, Batch, History, NStep, RunSpec, TableSpec, random_stream};
 use understudy_model::{
-    Archive, ArchiveError, Compute, Coverage, Encoder, Module, POLICY, Parameters,
+    Archive, ArchiveError, Compute, Coverage, Encoder, Module, POLICY, Parameters, shift_images,
 };
 
 use self::outliers::{LEAST_ERROR_LIMIT, error_limit, wild_value};
@@ -209,6 +209,7 @@ impl Trainer {
             n_step.absorbing_reward = stage.reward().relabel(&mut batch);
             metrics.push(("absorbing_reward", n_step.absorbing_reward));
         }
+        shift_images(&mut batch, &spec.spaces.observation, settings.image_shift, random);
         let encoder = &self.encoder;
         let is_warm_up = self.updates < self.warm_up;
         let update = self.learner.update(

@@ -1,4 +1,5 @@
-//! A batch of windows as sequences, packed so that no padded step is computed on.
+//! A batch of windows as sequences, packed so that no padded step is computed on. For a GPU, a
+//! short window repeats its last observation instead, so that every batch has one shape.
 
 use std::cmp::Reverse;
 
@@ -35,26 +36,34 @@ impl Sequences {
         let length = |window: usize| {
             lead(window) + batch.lengths[window] as usize + usize::from(window < first_demo)
         };
+        let padded_length = |window: usize| match compute.wants_fixed_shapes() {
+            true if window < first_demo => batch.window.steps + 1,
+            true if width == 0 => batch.window.steps,
+            true => batch.window.span(),
+            false => length(window),
+        };
         let mut order: Vec<usize> = (0..batch.len()).collect();
-        order.sort_by_key(|&window| Reverse(length(window)));
+        order.sort_by_key(|&window| Reverse(padded_length(window)));
 
         let mut seen = Vec::new();
         let mut steps = Vec::new();
         let mut called = Vec::new();
         let mut counts = Vec::new();
         let mut rows = vec![Vec::new(); batch.len()];
-        for time in 0..order.first().map_or(0, |&longest| length(longest)) {
-            let going = &order[..order.partition_point(|&window| length(window) > time)];
+        for time in 0..order.first().map_or(0, |&longest| padded_length(longest)) {
+            let going = &order[..order.partition_point(|&window| padded_length(window) > time)];
             counts.push(going.len());
             for &window in going {
-                if time >= lead(window) {
+                if (lead(window)..length(window)).contains(&time) {
                     rows[window].push(seen.len());
                 }
-                seen.push(batch.observation_row(window, time) - lead(window));
-                let step = batch.step_row(window, time) - lead(window);
+                let real_time = time.min(length(window) - 1);
+                seen.push(batch.observation_row(window, real_time) - lead(window));
+                let step = batch.step_row(window, real_time) - lead(window);
                 steps.push(step.min(batch.step_row(window, batch.lengths[window] as usize - 1)));
                 if time > 0 && !spec.spaces.functions.is_empty() {
-                    called.push(batch.rows.actions[0].values::<i32>()[step - 1] as usize);
+                    let before = step - usize::from(real_time > 0);
+                    called.push(batch.rows.actions[0].values::<i32>()[before] as usize);
                 }
             }
         }

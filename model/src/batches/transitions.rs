@@ -90,6 +90,19 @@ impl Transitions {
         logits + self.compute.mask(self.masks.values(), shape)
     }
 
+    /// Lowers the values of the actions that are illegal at `next_observations`. Only the mask
+    /// after an episode's last step can allow nothing, and it counts as allowing everything.
+    pub fn next_masked(&self, values: Tensor<2>) -> Tensor<2> {
+        if self.next_masks.is_absent() {
+            return values;
+        }
+        let shape = values.dims();
+        let mut flags = self.next_masks.values::<u8>().to_vec();
+        let rows = flags.chunks_exact_mut(shape[1]);
+        rows.filter(|row| row.iter().all(|&flag| flag == 0)).for_each(|row| row.fill(1));
+        values + self.compute.mask(&flags, shape)
+    }
+
     /// Returns the `cloned` rows of a tensor.
     pub fn cloned_rows(&self, all: Tensor<2>) -> Tensor<2> {
         all.narrow(0, self.cloned.start, self.cloned.len())

@@ -1,19 +1,21 @@
 //! Where networks run, and how numbers get there and back.
 
+mod adapter;
 #[cfg(test)]
 mod agreement;
 pub(crate) mod fused;
 mod trial;
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use burn::tensor::{Device, Int, Tensor, TensorData, Transaction};
 use tracing::{info, warn};
 use understudy_common::Column;
 use understudy_kernels::{Arch, parallel};
 
+use self::adapter::{Adapter, find_adapter, find_gpu};
 pub(crate) use self::fused::apply;
 
 /// Multiply-adds in one forward pass below which `auto` does not look for a GPU. The CPU does this
@@ -23,6 +25,8 @@ const GPU_WORTHY_WORK: usize = 50_000_000;
 /// The logit of an illegal choice is finite, so that a probability of 0 times its logarithm is 0.
 pub(crate) const MASKED: f32 = -1e9;
 
+static READ_BACKS: AtomicU64 = AtomicU64::new(0);
+
 /// A device, and the kernels and cores that networks may use on it.
 #[derive(Clone, Debug)]
 pub struct Compute {
@@ -31,6 +35,8 @@ pub struct Compute {
     pub(crate) kernels: Option<Arch>,
     /// The number of cores that an update, a large network or a search may use.
     pub(crate) cores: usize,
+    /// The most bytes that one tensor may have, if the device is a GPU.
+    largest_gpu_buffer: Option<u64>,
 }
 
 /// The device that the user asked for.
@@ -54,19 +60,28 @@ pub enum DeviceError {
     NoAdapter,
     #[error("this binary was built without the `wgpu` feature; use --device cpu")]
     NotBuilt,
-}
-
-/// A GPU that wgpu found, or a software imitation of one.
-struct Adapter {
-    device: Device,
-    name: String,
-    software: bool,
+    #[error(
+        "UNDERSTUDY_ADAPTER is `{wanted}`, but the adapters are {found}; give one's number, or part of its name"
+    )]
+    UnknownAdapter { wanted: String, found: String },
+    #[error(
+        "this run needs a tensor of {} MiB, and the GPU's largest buffer has {} MiB; lower \
+         learner.batch_size or network.hidden, or use --device cpu",
+        needed >> 20,
+        largest >> 20
+    )]
+    BufferTooSmall { needed: u64, largest: u64 },
 }
 
 impl Compute {
     /// Returns one core of the CPU, with the fused kernels.
     pub fn cpu() -> Self {
-        Self { device: Device::flex(), kernels: Some(Arch::new()), cores: 1 }
+        Self {
+            device: Device::flex(),
+            kernels: Some(Arch::new()),
+            cores: 1,
+            largest_gpu_buffer: None,
+        }
     }
 
     /// Lets the fused kernels use every core. Actors do not call this, as each core has one
@@ -93,7 +108,7 @@ impl Compute {
             DeviceChoice::Auto if multiply_adds < GPU_WORTHY_WORK => {
                 (Self::cpu(), ", as the networks are small")
             }
-            DeviceChoice::Auto => match find_gpu() {
+            DeviceChoice::Auto => match find_gpu()? {
                 Some(gpu) if trial::beats_the_cpu(&gpu.compute(), multiply_adds) => {
                     return Ok(Self::on_adapter(gpu));
                 }
@@ -115,6 +130,22 @@ impl Compute {
             info!("computing on wgpu with {name}");
         }
         adapter.compute()
+    }
+
+    /// Fails if a tensor of this many numbers would not fit in one of the device's buffers.
+    pub fn check_fits(&self, numbers: usize) -> Result<(), DeviceError> {
+        let needed = (numbers as u64).saturating_mul(size_of::<f32>() as u64);
+        match self.largest_gpu_buffer {
+            Some(largest) if needed > largest => {
+                Err(DeviceError::BufferTooSmall { needed, largest })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A GPU compiles kernels anew for some shapes, so padding costs it less than a varying size.
+    pub(crate) fn wants_fixed_shapes(&self) -> bool {
+        self.largest_gpu_buffer.is_some()
     }
 
     /// Runs two jobs, at once if another core is free. `second` should be the shorter.
@@ -158,8 +189,14 @@ impl Compute {
     }
 }
 
+/// The number of times that this process has read tensors back, each of which waits for a GPU.
+pub fn read_back_count() -> u64 {
+    READ_BACKS.load(Ordering::Relaxed)
+}
+
 /// Reads a tensor back, row by row.
 pub fn to_vec<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
+    READ_BACKS.fetch_add(1, Ordering::Relaxed);
     tensor.without_autodiff().try_into_vec_as().expect("the device was lost")
 }
 
@@ -168,6 +205,7 @@ pub fn read_back<const M: usize, const N: usize>(
     matrices: [Tensor<2>; M],
     numbers: [Tensor<1>; N],
 ) -> ([Vec<f32>; M], [f32; N]) {
+    READ_BACKS.fetch_add(1, Ordering::Relaxed);
     let all = matrices
         .into_iter()
         .fold(Transaction::default(), |all, one| all.register(one.without_autodiff()));
@@ -189,45 +227,6 @@ impl DeviceChoice {
         (Self::CpuPlain, "cpu-plain"),
         (Self::Wgpu, "wgpu"),
     ];
-}
-
-impl Adapter {
-    fn compute(&self) -> Compute {
-        Compute { device: self.device.clone(), kernels: None, cores: 1 }
-    }
-}
-
-/// Linux shows every GPU as a device file. Without one, no driver is loaded, as some print errors.
-fn find_gpu() -> Option<Adapter> {
-    let files = ["/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"];
-    let may_have_one =
-        !cfg!(target_os = "linux") || files.iter().any(|file| Path::new(file).exists());
-    may_have_one.then(find_adapter)?.ok().filter(|adapter| !adapter.software)
-}
-
-/// Burn panics on a thread of its own when there is no adapter, so this asks wgpu first.
-#[cfg(feature = "wgpu")]
-fn find_adapter() -> Result<Adapter, DeviceError> {
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-        backends: wgpu::Backends::PRIMARY,
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
-    });
-    let options = wgpu::RequestAdapterOptions {
-        power_preference: wgpu::PowerPreference::HighPerformance,
-        ..Default::default()
-    };
-    let adapter = pollster::block_on(instance.request_adapter(&options));
-    let info = adapter.map_err(|_| DeviceError::NoAdapter)?.get_info();
-    Ok(Adapter {
-        device: Device::wgpu(burn::tensor::DeviceKind::DefaultDevice),
-        name: info.name,
-        software: info.device_type == wgpu::DeviceType::Cpu,
-    })
-}
-
-#[cfg(not(feature = "wgpu"))]
-fn find_adapter() -> Result<Adapter, DeviceError> {
-    Err(DeviceError::NotBuilt)
 }
 
 impl FromStr for DeviceChoice {

@@ -2,10 +2,12 @@
 //! so a discriminator cannot tell demonstrations from experience by their scaling.
 
 mod moments;
+mod shifts;
 
 use understudy_common::{Argument, Branch, Column, DType, RunSpec, Space, UnitList};
 
 use self::moments::{standardize, widen_unbounded};
+pub use self::shifts::{has_images, shift_images};
 use crate::heads::ActionScale;
 use crate::{Archive, ArchiveError};
 

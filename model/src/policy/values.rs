@@ -3,7 +3,7 @@
 use burn::tensor::Tensor;
 use understudy_common::Column;
 
-use crate::{argmax, read_back};
+use crate::{argmax, to_vec};
 
 /// A row of values for each observation, with minus infinity for the illegal actions.
 pub struct LegalValues(Column);
@@ -16,17 +16,8 @@ impl LegalValues {
     /// Reads `[rows, actions]` back. Only the mask after an episode's last step can allow nothing, and it
     /// counts as allowing everything.
     pub fn new(values: Tensor<2>, masks: &Column) -> Self {
-        let [legal] = Self::together([values], masks);
-        legal
-    }
-
-    /// Reads several tensors of one shape back at once.
-    pub fn together<const N: usize>(values: [Tensor<2>; N], masks: &Column) -> [Self; N] {
-        let choices = values[0].dims()[1];
-        read_back(values, []).0.map(|values| Self::masked(values, choices, masks))
-    }
-
-    fn masked(mut values: Vec<f32>, choices: usize, masks: &Column) -> Self {
+        let choices = values.dims()[1];
+        let mut values = to_vec(values);
         if !masks.is_absent() {
             let rows =
                 values.chunks_exact_mut(choices).zip(masks.values::<u8>().chunks_exact(choices));

@@ -42,9 +42,15 @@ impl PendingEvaluation {
 }
 
 impl Dispatcher {
+    /// A reproducible run always asks the same actor, as another might score differently.
     pub(super) fn assign_evaluation(&mut self) {
+        let is_in_lockstep = self.lockstep().is_some();
         if let Some(pending) = self.evaluation.as_mut().filter(|pending| pending.actor.is_none())
-            && let Some((actor, connection)) = self.peers.choose_actor()
+            && let Some((actor, connection)) = if is_in_lockstep {
+                self.peers.first_ranked_actor()
+            } else {
+                self.peers.choose_actor()
+            }
         {
             pending.actor = Some(connection);
             pending.asked.insert(actor);
@@ -62,7 +68,8 @@ impl Dispatcher {
     }
 
     pub(super) fn release_overdue_evaluation(&mut self, now: Instant) {
-        if let Some(pending) = &mut self.evaluation
+        if self.lockstep().is_none()
+            && let Some(pending) = &mut self.evaluation
             && now - pending.requested_at >= pending.reassign_after
             && self.peers.actor_count() > 1
         {

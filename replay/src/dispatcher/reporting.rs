@@ -46,6 +46,13 @@ impl Dispatcher {
         }
     }
 
+    /// Sends the learner a status ahead of the next tick, which could find it behind large batches.
+    pub(super) fn inform_learner(&mut self, now: Instant) {
+        if let Some(learner) = self.learner() {
+            self.send_status(learner, &self.status(now));
+        }
+    }
+
     pub(super) fn send_status(&mut self, id: PeerId, status: &Status) {
         let mut status = Box::new(status.clone());
         let is_released_client = self.peers.get(id).is_some_and(|peer| !peer.reads_control);

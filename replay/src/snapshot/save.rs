@@ -36,13 +36,13 @@ impl Folder {
         let slices = header.serials.end;
         let first_held = if self.table == table { header.serials.start } else { u64::MAX };
         let written = self.write(source, table, header);
+        let swept = self.sweep();
         let is_full = |cause: &io::Error| {
             matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
         };
         if written.as_ref().is_err_and(is_full) {
             self.give_up_segments_before(first_held)?;
         }
-        let swept = self.sweep();
         if written? {
             debug!(slices, "saved a snapshot");
             source.visit(move |run| {

@@ -181,12 +181,15 @@ fn an_actor_cannot_end_a_run_by_its_count_of_steps() {
     let spec = spec();
     let learner = replay.learner(&spec, 1);
     let actor = replay.actor(1);
-    actor.store(Push { env_steps: 1_000_000, ..push(&spec, 0, 5) });
-    assert_eq!(
-        wait_for!(learner, Reply::Supply(supply) if supply.env_steps > 0 => supply.env_steps),
-        20
-    );
-    actor.send(Request::Push(Push { env_steps: 1 << 63, ..push(&spec, 1, 5) }));
+    replay.actor(2).store(push(&spec, 0, 10));
+    actor.store(Push { env_steps: 1_000_000, slices: Vec::new(), ..push(&spec, 0, 5) });
+    actor.store(Push { env_steps: 1_000_000, ..push(&spec, 1, 5) });
+    let mut told = 0;
+    while told < 30 {
+        told += wait_for!(learner, Reply::Supply(supply) => supply.env_steps);
+    }
+    assert_eq!((told, wait_for!(learner, Reply::Supply(supply) => supply.env_steps)), (30, 0));
+    actor.send(Request::Push(Push { env_steps: 1 << 63, ..push(&spec, 2, 5) }));
     assert!(actor.refusal().contains("more than an actor can take"));
 }
 
