@@ -62,6 +62,7 @@ class Project:
     def copy_runs(self, folder):
         """Fetches the results as the manual does."""
         folder.mkdir()
-        archive = self.compose("run", "--rm", "-T", "results", text=False).stdout
+        # The pipe ignores this exit code, which is 1 if a live run changes a file meanwhile.
+        archive = self.compose("run", "--rm", "-T", "results", text=False, check=False).stdout
         run("tar", "-xf", "-", input=archive, text=False, cwd=folder)
         return folder / "results"
