@@ -29,4 +29,5 @@ jobs:
             ~/.cache/understudy/released
             ~/.cargo/registry
           key: ${{ runner.os }}-rust-1.95-${{ hashFiles('Cargo.lock', 'test') }}
-      - run: .ci/run
+      # The Slurm tests make network namespaces, which takes root.
+      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
