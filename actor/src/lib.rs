@@ -14,7 +14,7 @@ mod trained_policy;
 mod watchdog;
 mod workers;
 
-pub use benchmark::benchmark_search;
+pub use benchmark::{benchmark_acting, benchmark_search};
 pub use episodes::{
     copies_for, evaluate, evaluate_and_sample, parallel_episodes, play_back, record,
 };

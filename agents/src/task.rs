@@ -218,6 +218,7 @@ fn use_imitation_defaults(
             use_bounded_reward(&asked, &mut imitation);
         }
         settings.network = clone.network;
+        settings.learner.image_shift = clone.learner.image_shift;
         settings.bc = clone.bc;
         settings.bc.held_out = 0.0;
     }

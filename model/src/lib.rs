@@ -15,7 +15,7 @@ mod weights;
 pub use batches::{Sequences, Transitions};
 pub use device::{Compute, DeviceChoice, DeviceError, read_back, read_back_count, to_vec};
 pub use discriminator::{DiscriminatorModel, Examples};
-pub use encoder::{Coverage, Encoder, has_images, shift_images};
+pub use encoder::{Coverage, Encoder, has_large_picture, shift_images};
 pub use heads::{
     ActionDistribution, ActionSampler, Choice, CloningLoss, Gaussian, GaussianNoise, Sample, argmax,
 };

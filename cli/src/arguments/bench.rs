@@ -1,6 +1,6 @@
 //! Defines the parts that `bench` can measure.
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use understudy_common::settings::MAX_ENVS;
 use understudy_model::DeviceChoice;
 
@@ -19,19 +19,8 @@ pub(crate) enum Bench {
     },
     /// The learner's update, on CartPole's shapes or, for sac and ddpg, Pendulum's
     Update {
-        #[arg(long, value_name = "NAME", default_value = "dqn")]
-        algo: String,
-        /// The width of the hidden layers
-        #[arg(long, value_name = "H", default_value_t = 64)]
-        hidden: usize,
-        #[arg(long, value_name = "B", default_value_t = 128)]
-        batch: usize,
-        /// How many hidden layers
-        #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
-        layers: usize,
-        /// Observe 4 x 84 x 84 bytes, through convolutions with these filters
-        #[arg(long, value_name = "F,F", value_delimiter = ',')]
-        pixels: Vec<usize>,
+        #[command(flatten)]
+        shapes: Shapes,
         /// Include the discriminator's training and rewards
         #[arg(long)]
         imitate: bool,
@@ -44,6 +33,17 @@ pub(crate) enum Bench {
         /// Time this many updates instead, after the ten that are never timed
         #[arg(long, value_name = "N", conflicts_with = "seconds")]
         updates: Option<u64>,
+    },
+    /// An actor's choice of actions for a batch of observations, on the same shapes
+    Act {
+        #[command(flatten)]
+        shapes: Shapes,
+        /// auto, cpu or wgpu
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+        /// How long to time it
+        #[arg(long, default_value_t = 3, value_parser = up_to(3_600))]
+        seconds: usize,
     },
     /// MuZero's search, on CartPole's shapes
     Search {
@@ -77,4 +77,21 @@ pub(crate) enum Bench {
         #[arg(long, default_value_t = 10, value_parser = up_to(3_600))]
         seconds: usize,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct Shapes {
+    #[arg(long, value_name = "NAME", default_value = "dqn")]
+    pub(crate) algo: String,
+    /// The width of the hidden layers
+    #[arg(long, value_name = "H", default_value_t = 64)]
+    pub(crate) hidden: usize,
+    #[arg(long, value_name = "B", default_value_t = 128)]
+    pub(crate) batch: usize,
+    /// How many hidden layers
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = up_to(16))]
+    pub(crate) layers: usize,
+    /// Observe 4 x 84 x 84 bytes, through convolutions with these filters
+    #[arg(long, value_name = "F,F", value_delimiter = ',')]
+    pub(crate) pixels: Vec<usize>,
 }

@@ -14,7 +14,7 @@ use understudy_common::settings::{MAX_ENVS, MAX_EPISODES};
 use understudy_learner::Which;
 use understudy_model::DeviceChoice;
 
-pub(crate) use self::bench::Bench;
+pub(crate) use self::bench::{Bench, Shapes};
 pub(crate) use self::cluster::{ClientFlags, ServerFlags, TokenFlags, TokenRole};
 use self::cluster::{RestartFlag, interval};
 

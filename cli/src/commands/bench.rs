@@ -14,7 +14,7 @@ use understudy_learner::UpdateCosts;
 use understudy_replay::Rates;
 
 use crate::Program;
-use crate::arguments::{Bench, Common};
+use crate::arguments::{Bench, Common, Shapes};
 use crate::supervisor::Reported;
 
 pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> {
@@ -25,27 +25,10 @@ pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> 
             let json = json!({ "window": window, "inserts_per_s": inserts_per_s, "samples_per_s": samples_per_s });
             common.report(&json, format_args!("{inserts_per_s:.0} inserts/s and {samples_per_s:.0} samples/s of {window}-step items"))
         }
-        Bench::Update {
-            algo,
-            hidden,
-            batch,
-            layers,
-            pixels,
-            imitate,
-            device,
-            seconds,
-            updates,
-        } => {
-            let builder = find(&algo).map_err(anyhow::Error::msg)?;
+        Bench::Update { shapes, imitate, device, seconds, updates } => {
+            let Shapes { hidden, batch, .. } = shapes;
+            let (builder, spec) = shaped_spec(shapes, imitate)?;
             let algo = builder.name();
-            let mut spec = spec(builder, hidden, imitate)?;
-            if !pixels.is_empty() {
-                spec.spaces.observation = Space::bytes(&[4, 84, 84], 255);
-                spec.settings.network.filters = pixels;
-            }
-            spec.settings.network.hidden = vec![hidden; layers];
-            spec.settings.learner.batch_size = batch;
-            spec.settings.validate()?;
             let compute = builder.open_training_device(device, &spec)?;
             let is_enough = |made, time: Duration| {
                 updates.map_or(time.as_secs() >= seconds as u64, |wanted| made >= wanted)
@@ -64,6 +47,21 @@ pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> 
                 format_args!(
                     "{updates_per_s:.0} updates/s of {algo} at width {hidden} and batch {batch}"
                 ),
+            )
+        }
+        Bench::Act { shapes, device, seconds } => {
+            let Shapes { hidden, batch, .. } = shapes;
+            let (builder, spec) = shaped_spec(shapes, false)?;
+            let algo = builder.name();
+            ensure!(builder.shape_keys().is_empty(), "{algo} acts by search; use `bench search`");
+            let compute = builder.open_device(device, &spec, batch)?;
+            let time = Duration::from_secs(seconds as u64);
+            let rate = understudy_actor::benchmark_acting(&spec, batch, &compute, time)?;
+            let json =
+                json!({ "algo": algo, "hidden": hidden, "batch": batch, "actions_per_s": rate });
+            common.report(
+                &json,
+                format_args!("{rate:.0} actions/s of {algo} at width {hidden} and batch {batch}"),
             )
         }
         Bench::Search { hidden, batch, simulations, puct, device, seconds } => {
@@ -95,6 +93,20 @@ pub(super) fn run(part: Bench, program: &Program, common: Common) -> Result<()> 
             )
         }
     }
+}
+
+fn shaped_spec(shapes: Shapes, imitate: bool) -> Result<(&'static dyn Builder, RunSpec)> {
+    let Shapes { algo, hidden, batch, layers, pixels } = shapes;
+    let builder = find(&algo).map_err(anyhow::Error::msg)?;
+    let mut spec = spec(builder, hidden, imitate)?;
+    if !pixels.is_empty() {
+        spec.spaces.observation = Space::bytes(&[4, 84, 84], 255);
+        spec.settings.network.filters = pixels;
+    }
+    spec.settings.network.hidden = vec![hidden; layers];
+    spec.settings.learner.batch_size = batch;
+    spec.settings.validate()?;
+    Ok((builder, spec))
 }
 
 /// Describes a run on CartPole or, for an algorithm with only continuous actions, on Pendulum.

@@ -123,6 +123,11 @@ fn benchmarks_report_their_rates() {
     let sandbox = Sandbox::new();
     let replay = sandbox.json("bench replay --window 32 --seconds 1");
     assert!(number(&replay["inserts_per_s"]) > 0.0 && number(&replay["samples_per_s"]) > 0.0);
+    for flags in ["--algo vtrace", "--algo sac --pixels 4,8 --batch 2"] {
+        assert!(
+            number(&sandbox.json(&format!("bench act {flags} --seconds 1"))["actions_per_s"]) > 0.0
+        );
+    }
     for flags in ["--algo dqn --device cpu-plain", "--algo SAC --hidden 17 --batch 3 --imitate"] {
         assert!(
             number(&sandbox.json(&format!("bench update {flags} --seconds 1"))["updates_per_s"])

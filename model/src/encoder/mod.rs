@@ -7,7 +7,7 @@ mod shifts;
 use understudy_common::{Argument, Branch, Column, DType, RunSpec, Space, UnitList};
 
 use self::moments::{standardize, widen_unbounded};
-pub use self::shifts::{has_images, shift_images};
+pub use self::shifts::{has_large_picture, shift_images};
 use crate::heads::ActionScale;
 use crate::{Archive, ArchiveError};
 

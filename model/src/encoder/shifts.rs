@@ -3,14 +3,18 @@
 use rand::RngExt;
 use understudy_common::{Batch, Column, DType, Element, Random, Space};
 
-use crate::layers::convolution::Image;
+use crate::layers::convolution::{Image, LARGE_SIDE};
 
-/// Whether any part of an observation is a picture.
-pub fn has_images(observation: &Space) -> bool {
-    observation.parts().into_iter().any(|(_, part)| Image::of(part).is_some())
+/// Whether any part of an observation is a picture so large that a pixel or two matter little.
+pub fn has_large_picture(observation: &Space) -> bool {
+    observation.parts().into_iter().any(|(_, part)| large_picture(part).is_some())
 }
 
-/// Moves each window's pictures by up to `most` pixels each way, and repeats their edges. All steps
+fn large_picture(part: &Space) -> Option<Image> {
+    Image::of(part).filter(|Image { shape, .. }| shape[1].min(shape[2]) >= LARGE_SIDE)
+}
+
+/// Moves each window's large pictures by up to `most` pixels each way, and repeats their edges. All steps
 /// of a window move alike, so that motion stays as it was.
 pub fn shift_images(batch: &mut Batch, observation: &Space, most: usize, random: &mut Random) {
     if most == 0 || batch.is_empty() {
@@ -18,7 +22,7 @@ pub fn shift_images(batch: &mut Batch, observation: &Space, most: usize, random:
     }
     let windows = batch.len();
     for ((_, part), column) in observation.parts().into_iter().zip(&mut batch.rows.observations) {
-        let Some(image) = Image::of(part) else { continue };
+        let Some(image) = large_picture(part) else { continue };
         let mut offset = || random.random_range(0..=2 * most) as isize - most as isize;
         let offsets = Vec::from_iter((0..windows).map(|_| [offset(), offset()]));
         match column.dtype() {

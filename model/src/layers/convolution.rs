@@ -15,7 +15,7 @@ use crate::device::apply;
 /// An array with a shorter side than this is too small to be a picture.
 const SMALLEST_SIDE: usize = 8;
 /// A picture with both sides this long is shrunk by four, and not by two.
-const LARGE_SIDE: usize = 48;
+pub(crate) const LARGE_SIDE: usize = 48;
 
 /// How an observation's part lies in memory, if it is a picture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
