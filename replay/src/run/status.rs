@@ -12,7 +12,7 @@ use crate::peers::Peers;
 const SATURATED: f64 = 0.9;
 /// The network is the bottleneck if a role waits for this much more of its time than replay makes
 /// it wait.
-const LOST_IN_TRANSIT: f64 = 0.25;
+const LOST_IN_TRANSIT: f64 = 0.15;
 
 impl Run {
     /// Charges time in which the dispatcher had nothing to do to whichever side was waiting.
