@@ -79,7 +79,8 @@ fn an_update_on_wgpu_waits_once_and_the_first_ten_compile_every_kernel() {
 #[test]
 fn an_unknown_adapter_and_a_tensor_past_the_buffer_limit_are_refused() {
     let sandbox = Sandbox::new();
-    let bench = "bench update --device wgpu --updates 1";
+    // Mesa prints errors of its own without this variable.
+    let bench = "XDG_RUNTIME_DIR=/tmp bench update --device wgpu --updates 1";
     assert_says(
         &sandbox.refusal(&format!("UNDERSTUDY_ADAPTER=abacus {bench}")),
         "the adapters are 0: ",

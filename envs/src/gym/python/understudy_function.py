@@ -39,7 +39,7 @@ def call_function(kwargs: dict[str, Any]) -> Any:
     render_mode = None if takes_mode else kwargs.pop("render_mode", None)
     try:
         env = function(**kwargs)
-    except gymnasium.error.UnregisteredEnv:
+    except gymnasium.error.Error:
         # The registrations wait until they are needed, because they may import large packages.
         for name in registered:
             with contextlib.suppress(ImportError):
