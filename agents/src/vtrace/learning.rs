@@ -90,6 +90,8 @@ impl VtraceLearner {
             (loss, (targets, values))
         });
         metrics.push(("log_ratio", targets.mean_log_ratio()));
+        // A wild value overflows this at once, while the batch that holds it can still be named.
+        metrics.push(("target_variance", self.scale.variance));
         let starts = sequences.rows[..batch.first_demo].iter().map(|rows| rows[0]);
         let errors = starts.map(|row| targets.values[row] - values[row]).collect();
         Update { errors, metrics, ..Update::default() }

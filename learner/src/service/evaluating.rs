@@ -69,7 +69,7 @@ impl Service {
                 }
             } else {
                 keeper.offer(submission, measured, occasion == Occasion::Last);
-                // A clone of few episodes swings as it trains, so its last state may not be its best.
+                // A clone's last state may not be its best.
                 if let Some((earlier, measured)) = self.best_while_cloning.take() {
                     keeper.offer(earlier, measured, false);
                 }

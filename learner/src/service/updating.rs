@@ -13,6 +13,9 @@ use crate::trainer::Trainer;
 const CLONING_SHARE_OF_TIME: f64 = 0.6;
 /// A run clones for at most one update in this many steps of its limit, so a short run stays short.
 pub const STEPS_PER_CLONE_UPDATE: u64 = 4;
+/// A clone of so few episodes swings as it trains, so this many of its states are evaluated.
+const FEW_EPISODES: usize = 4;
+const SAMPLED_CLONES: u64 = 10;
 /// The critics' warm-up ends by this share of a step limit.
 const WARM_UP_SHARE_OF_STEPS: f64 = 0.2;
 
@@ -80,7 +83,15 @@ impl Service {
         let progress = by_time.max(by_updates);
         if progress < 1.0 {
             trainer.update(trainer.empty_batch(), None, progress)?;
-            let due = self.evaluator.due(trainer.updates(), None);
+            let settings = &self.setup.spec.settings.evaluation;
+            let swings = self.options.demos.len() <= FEW_EPISODES && settings.keep_best;
+            let period = clone_updates(&self.options) / SAMPLED_CLONES;
+            let is_sampled =
+                swings && period >= settings.every && trainer.updates().is_multiple_of(period);
+            let due = match is_sampled {
+                true => Some(Occasion::Scheduled),
+                false => self.evaluator.due(trainer.updates(), None),
+            };
             return due.into_iter().try_for_each(|occasion| self.submit_evaluation(occasion));
         }
         info!("cloned in {} updates; improving the clone in the simulator", trainer.updates());

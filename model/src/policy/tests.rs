@@ -77,7 +77,12 @@ pub(crate) fn log_probs_and_entropy(
     episode: &History,
 ) -> (Tensor<2>, Tensor<2>) {
     let (distribution, sequences) = distribution(spec, model, episode);
-    (distribution.log_probs(&sequences.actions).unwrap(), distribution.entropy(&[]).unwrap())
+    // A GPU's sequences also have rows of padding.
+    let mut rows = sequences.rows.concat();
+    rows.sort();
+    let real =
+        |all: Option<Tensor<2>>| all.unwrap().select(0, model.compute().indices(rows.clone()));
+    (real(distribution.log_probs(&sequences.actions)), real(distribution.entropy(&[])))
 }
 
 fn fresh(spec: &RunSpec) -> PolicyModel {
