@@ -57,7 +57,7 @@ fn main() {
         row(
             &format!("32 of {image:?} to {filters} filters"),
             &layer,
-            sizes,
+            (sizes, -1.0),
             32 * layer.width() * depth,
             stride == 2,
         );
@@ -68,20 +68,27 @@ fn main() {
         let layers = [Layer { inputs, outputs, start: 0 }].into();
         let layer = Dense { arch, layers, quantity: Quantity::Output, cores: 1 };
         let sizes = [(inputs + 1) * outputs, rows * inputs];
-        row(
-            &format!("{rows} of {inputs} to {outputs}"),
-            &layer,
-            sizes,
-            rows * inputs * outputs,
-            true,
-        );
+        let name = format!("{rows} of {inputs} to {outputs}");
+        row(&name, &layer, (sizes, -1.0), rows * inputs * outputs, true);
+        row(&format!("{name}, half zeros"), &layer, (sizes, 0.0), rows * inputs * outputs, true);
     }
 }
 
-fn row(name: &str, kernel: &impl Kernel, sizes: [usize; 2], work: usize, reaches_input: bool) {
-    let [parameters, input] =
-        sizes.map(|size| Vec::from_iter((0..size).map(|index| (index as f32).sin())));
+/// Inputs, and gradients at the output, are waves that are cut off below `floor`. A skipped zero
+/// counts as work done.
+fn row(
+    name: &str,
+    kernel: &impl Kernel,
+    (sizes, floor): ([usize; 2], f32),
+    work: usize,
+    reaches_input: bool,
+) {
+    let wave = |size: usize, floor: f32| {
+        Vec::from_iter((0..size).map(|index| ((index as f64).powi(2).sin() as f32).max(floor)))
+    };
+    let [parameters, input] = [wave(sizes[0], -1.0), wave(sizes[1], floor)];
     let (output, trace) = kernel.forward(&parameters, &input);
+    let upstream = wave(output.len(), floor);
     let forward = rate(|| {
         black_box(kernel.forward(&parameters, &input));
         work
@@ -91,7 +98,7 @@ fn row(name: &str, kernel: &impl Kernel, sizes: [usize; 2], work: usize, reaches
             &parameters,
             &input,
             trace.clone(),
-            &output,
+            &upstream,
             [true, reaches_input],
         ));
         work * (1 + usize::from(reaches_input))

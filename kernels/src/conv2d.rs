@@ -6,7 +6,7 @@ use pulp::Arch;
 use crate::factors::{Indirect, Left};
 use crate::matmul::{Epilogue, matmul};
 use crate::reduce::add_to;
-use crate::transpose::transpose;
+use crate::transpose::{transpose, transpose_into};
 use crate::{Kernel, parallel};
 
 /// A job has about this many multiply-adds. Jobs follow from the shapes alone, so the number of cores
@@ -70,6 +70,21 @@ impl Conv2d {
 
     pub(crate) fn output(&self, parameters: &[f32], images: &[f32]) -> Vec<f32> {
         let (weights, biases) = parameters.split_at(self.filters * self.depth());
+        self.convolve(weights, images, Epilogue::BiasRelu(biases))
+    }
+
+    /// Returns how `output` changes as the images move by `changes`, short of any ReLU's kink.
+    pub(crate) fn output_change(
+        &self,
+        parameters: &[f32],
+        changes: &[f32],
+        output: &[f32],
+    ) -> Vec<f32> {
+        let weights = &parameters[..self.filters * self.depth()];
+        where_active(output, &self.convolve(weights, changes, Epilogue::Plain))
+    }
+
+    fn convolve(&self, weights: &[f32], images: &[f32], epilogue: Epilogue) -> Vec<f32> {
         let weights = transpose(weights, self.depth());
         let patches = self.patches();
         let mut output = vec![0.0; images.len() / self.inputs * self.width()];
@@ -79,8 +94,8 @@ impl Conv2d {
             let mut padded = vec![0.0; self.padded_len()];
             for (image, output) in images.chunks(self.inputs).zip(output.chunks_mut(self.width())) {
                 self.pad(image, &mut padded);
-                let sums = self.matmul(patches.of(&padded), &weights, Epilogue::BiasRelu(biases));
-                output.copy_from_slice(&transpose(&sums, self.filters));
+                let sums = self.matmul(patches.of(&padded), &weights, epilogue);
+                transpose_into(&sums, self.filters, output);
             }
         });
         output
@@ -112,12 +127,7 @@ impl Conv2d {
                 for (row, (image, (output, upstream))) in
                     images.chunks(self.inputs).zip(outputs).enumerate()
                 {
-                    let active = output.iter().zip(upstream);
-                    let at_sums = Vec::from_iter(
-                        active
-                            .map(|(&output, &gradient)| if output > 0.0 { gradient } else { 0.0 }),
-                    );
-                    let at_sums = transpose(&at_sums, self.places());
+                    let at_sums = transpose(&where_active(output, upstream), self.places());
                     if wanted[0] {
                         self.pad(image, &mut padded);
                         add_to(
@@ -262,6 +272,12 @@ impl Conv2d {
         let inner = if self.channels_last { inner } else { transpose(&inner, channels) };
         image[..inner.len()].copy_from_slice(&inner);
     }
+}
+
+/// Returns `values` with zeros wherever a ReLU's `output` is not positive.
+fn where_active(output: &[f32], values: &[f32]) -> Vec<f32> {
+    let pairs = output.iter().zip(values);
+    pairs.map(|(&output, &value)| if output > 0.0 { value } else { 0.0 }).collect()
 }
 
 impl Patches {

@@ -19,6 +19,7 @@ pub mod parallel;
 mod pointer;
 mod reduce;
 mod softmax;
+mod sparse;
 mod transpose;
 
 use std::fmt::Debug;

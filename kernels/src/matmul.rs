@@ -13,6 +13,7 @@ use pulp::{Arch, Simd, WithSimd};
 use crate::activations::larger;
 use crate::factors::{Factor, Left};
 use crate::parallel;
+use crate::sparse::Sparse;
 use crate::transpose::transpose;
 
 /// Rows of this many numbers compete for the same few places in the cache, so they are copied closer.
@@ -76,19 +77,25 @@ pub(crate) fn extend_with_product(
     let jobs = cores.min(size * left.depth() / JOB_WORK).min(rows / JOB_ROWS);
     let share = rows.div_ceil(jobs.max(1)).next_multiple_of(4).clamp(1, ROW_BLOCK);
     let shares = spare.chunks_mut(share * width).zip((0..).step_by(share));
-    let compute = |(out, top): (&mut [_], usize)| {
+    let compute = |(out, top): (&mut [MaybeUninit<f32>], usize)| {
         let epilogue = match epilogue {
             Epilogue::ReluMask(mask) => Epilogue::ReluMask(&mask[top * width..][..out.len()]),
             other => other,
         };
-        Matmul::run(arch, left.narrowed(top..top + out.len() / width), right, width, epilogue, out);
+        let left = left.narrowed(top..top + out.len() / width);
+        let Some(sparse) = Sparse::if_quicker(arch, left, width) else {
+            return Matmul::run(arch, left, right, width, epilogue, out);
+        };
+        out.fill(MaybeUninit::new(0.0));
+        // SAFETY: every number has just been written.
+        sparse.multiply(arch, right, epilogue, unsafe { out.assume_init_mut() });
     };
     if jobs > 1 {
         parallel::map(shares.collect(), compute);
     } else {
         shares.for_each(compute);
     }
-    // SAFETY: the jobs' outputs cover the spare numbers, and `run` writes all of its output.
+    // SAFETY: the jobs' outputs cover the spare numbers, and each job writes all of its own.
     unsafe { out.set_len(out.len() + size) };
 }
 

@@ -1,25 +1,96 @@
-//! Transposes a matrix, a few rows at a time.
+//! Transposes a matrix, one square tile at a time.
+
+/// A tile's rows each fill a vector of AVX, or half a cache line.
+const SIDE: usize = 8;
+
+type Tile = [[f32; SIDE]; SIDE];
 
 /// Transposes a row-major matrix that is `width` wide.
 pub(crate) fn transpose(matrix: &[f32], width: usize) -> Vec<f32> {
-    /// This many rows are read together, so that each write fills half a cache line.
-    const BLOCK_ROWS: usize = 8;
-    let height = matrix.len() / width;
     let mut transposed = vec![0.0; matrix.len()];
-    let blocks = matrix.chunks_exact(BLOCK_ROWS * width);
-    let rest = blocks.remainder();
-    let blocked_rows = height / BLOCK_ROWS * BLOCK_ROWS;
-    for (index, block) in blocks.enumerate() {
-        let rows: [&[f32]; BLOCK_ROWS] = std::array::from_fn(|row| &block[row * width..][..width]);
-        for (column, out) in (0..width).zip(transposed.chunks_exact_mut(height)) {
-            out[index * BLOCK_ROWS..][..BLOCK_ROWS].copy_from_slice(&rows.map(|row| row[column]));
+    transpose_into(matrix, width, &mut transposed);
+    transposed
+}
+
+pub(crate) fn transpose_into(matrix: &[f32], width: usize, out: &mut [f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = pulp::x86::V3::try_new() {
+        return simd.vectorize(
+            #[inline(always)]
+            || {
+                by_tiles(
+                    matrix,
+                    width,
+                    out,
+                    #[inline(always)]
+                    |tile| turn_with_avx(simd, tile),
+                );
+            },
+        );
+    }
+    by_tiles(matrix, width, out, |tile| std::array::from_fn(|column| tile.map(|row| row[column])));
+}
+
+#[inline(always)]
+fn by_tiles(matrix: &[f32], width: usize, out: &mut [f32], turn: impl Fn(Tile) -> Tile) {
+    let height = matrix.len() / width;
+    let [tiled_rows, tiled_columns] = [height, width].map(|side| side / SIDE * SIDE);
+    // Two tiles, one above the other, write whole cache lines.
+    for band in (0..tiled_rows).step_by(2 * SIDE) {
+        for left in (0..tiled_columns).step_by(SIDE) {
+            for top in (band..tiled_rows.min(band + 2 * SIDE)).step_by(SIDE) {
+                let mut tile = Tile::default();
+                for (row, values) in tile.iter_mut().enumerate() {
+                    values.copy_from_slice(&matrix[(top + row) * width + left..][..SIDE]);
+                }
+                for (column, values) in turn(tile).iter().enumerate() {
+                    out[(left + column) * height + top..][..SIDE].copy_from_slice(values);
+                }
+            }
         }
     }
-    for (index, row) in rest.chunks_exact(width).enumerate() {
-        transposed
-            .chunks_exact_mut(height)
-            .zip(row)
-            .for_each(|(out, &value)| out[blocked_rows + index] = value);
+    let first_ragged_row = if tiled_columns == width { tiled_rows } else { 0 };
+    for row in first_ragged_row..height {
+        for column in if row < tiled_rows { tiled_columns } else { 0 }..width {
+            out[column * height + row] = matrix[row * width + column];
+        }
     }
-    transposed
+}
+
+/// Three rounds swap single numbers, then pairs, and then halves of rows.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn turn_with_avx(simd: pulp::x86::V3, tile: Tile) -> Tile {
+    let avx = simd.avx;
+    let rows: [std::arch::x86_64::__m256; SIDE] = bytemuck::cast(tile);
+    let [mut singles, mut pairs, mut halves] = [rows; 3];
+    for at in [0, 2, 4, 6] {
+        singles[at] = avx._mm256_unpacklo_ps(rows[at], rows[at + 1]);
+        singles[at + 1] = avx._mm256_unpackhi_ps(rows[at], rows[at + 1]);
+    }
+    for (from, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
+        pairs[to] = avx._mm256_shuffle_ps::<0x44>(singles[from], singles[from + 2]);
+        pairs[to + 1] = avx._mm256_shuffle_ps::<0xee>(singles[from], singles[from + 2]);
+    }
+    for at in 0..4 {
+        halves[at] = avx._mm256_permute2f128_ps::<0x20>(pairs[at], pairs[at + 4]);
+        halves[at + 4] = avx._mm256_permute2f128_ps::<0x31>(pairs[at], pairs[at + 4]);
+    }
+    bytemuck::cast(halves)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_number_moves_to_its_mirrored_place() {
+        for height in [0, 1, 7, 8, 17, 24] {
+            for width in [1, 8, 11, 32] {
+                let matrix = Vec::from_iter((0..height * width).map(|index| index as f32));
+                let columns = (0..width).flat_map(|left| matrix.iter().skip(left).step_by(width));
+                assert!(transpose(&matrix, width).iter().eq(columns), "{height} x {width}");
+            }
+        }
+    }
 }

@@ -160,14 +160,17 @@ fn a_parallel_convolution_equals_a_serial_one() {
 #[test]
 fn a_convolutional_networks_gradients_match() {
     // A number, an image through two layers, and two more numbers.
-    let build = |arch| {
+    let build = |arch, quantity| {
         let second = Conv2d { first: 0, ..convolution(arch, 8, [2, 2, 2], false) };
         let layers = vec![convolution(arch, 19, [1, 4, 4], true), second];
         let plain = |columns| Tower { columns, layers: Vec::new() };
         let towers = vec![plain(0..1), Tower { columns: 1..17, layers }, plain(17..19)];
-        ConvNet { towers, dense: dense(arch, &[5, 3], Quantity::Output) }
+        ConvNet { towers, dense: dense(arch, &[5, 3], quantity) }
     };
-    check(build, [parameter_count(&[5, 3]) + 2 * 17 + 2 * 33, 3 * 19], BOTH);
+    for quantity in [Quantity::Output, Quantity::InputGradient] {
+        let lengths = [parameter_count(&[5, 3]) + 2 * 17 + 2 * 33, 3 * 19];
+        check(|arch| build(arch, quantity), lengths, BOTH);
+    }
 }
 
 #[test]

@@ -56,6 +56,9 @@ impl Mlp {
     /// Burn has no second-order gradients, so this is written out as products with the ReLU masks,
     /// which a loss can then differentiate with respect to the parameters.
     pub fn input_gradient(&self, input: Tensor<2>) -> Tensor<2> {
+        if let Some(gradient) = self.fused(Quantity::InputGradient, &input) {
+            return gradient;
+        }
         if let Some((dense, convolutions)) = self.split() {
             let frozen = convolutions.clone().without_autodiff();
             let input = input.without_autodiff();
@@ -72,9 +75,6 @@ impl Mlp {
                 },
             );
             return Tensor::cat(at_inputs.collect(), 1);
-        }
-        if let Some(gradient) = self.fused(Quantity::InputGradient, &input) {
-            return gradient;
         }
         let (last, inner) = self.config.layers.split_last().expect("a network has a layer");
         let frozen = self.with_parameters(self.parameters.clone().without_autodiff());
