@@ -10,7 +10,9 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::Compression;
 
+use super::pieces::Pieces;
 use crate::error::{ReadProblem, damaged_file};
 use crate::limits;
 
@@ -42,8 +44,15 @@ impl Parquet {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata = ArrowReaderMetadata::load(&file, options).map_err(damaged_file)?;
         let groups = metadata.metadata().row_groups();
-        // One stored run can stand for any number of values.
         let chunks = groups.iter().flat_map(|group| group.columns());
+        let is_unread = |codec| matches!(codec, Compression::BROTLI(_) | Compression::LZO);
+        if chunks.clone().any(|chunk| is_unread(chunk.compression())) {
+            return Err(ReadProblem::Foreign {
+                what: "Parquet that is compressed by Brotli or LZO",
+                remedy: "Save it again with `compression=\"zstd\"`".to_owned(),
+            });
+        }
+        // One stored run can stand for any number of values.
         let values = chunks.map(|chunk| chunk.num_values().unsigned_abs());
         limits::VALUES.check(values.fold(0, u64::saturating_add))?;
         Ok(Self { file, metadata })
@@ -111,18 +120,40 @@ pub(super) fn ipc_batches(paths: &[PathBuf], root: Option<usize>) -> Batches<'st
     }))
 }
 
+/// Whether one column of the file can be read without the cost of the others.
+pub(super) fn has_heavy_rows(path: &Path) -> Result<bool, ReadProblem> {
+    Ok(heavy_rows(path)?.is_some())
+}
+
+fn heavy_rows(path: &Path) -> Result<Option<Pieces>, ReadProblem> {
+    let mut file = open_stream(path)?;
+    let schema = StreamReader::try_new(&mut file, None).map_err(damaged_file)?.schema();
+    Pieces::if_heavy(file, &schema).map_err(damaged_file)
+}
+
 fn file_batches(path: &Path, root: Option<usize>) -> Result<Batches<'static>, ReadProblem> {
-    let mut file = File::open(path)?;
-    limits::FILE_BYTES.check(file.metadata()?.len())?;
-    // A file is read as the stream that follows its signature, because the file reader trusts the
-    // lengths in the footer.
-    let mut signature = [0; 8];
-    file.read_exact(&mut signature).map_err(damaged_file)?;
-    if !signature.starts_with(b"ARROW1") {
-        file.seek(SeekFrom::Start(0))?;
+    if let Some(pieces) = heavy_rows(path)? {
+        return Ok(Box::new(pieces.read(root).map(|piece| piece.map_err(damaged_file))));
     }
     let only = root.map(|root| vec![root]);
-    let reader = StreamReader::try_new(BufReader::new(file), only).map_err(damaged_file)?;
+    let file = BufReader::new(open_stream(path)?);
+    let reader = StreamReader::try_new(file, only).map_err(damaged_file)?;
     let batches = reader.map(|batch| batch.map_err(damaged_file));
     Ok(Box::new(batches.filter(|batch| !batch.as_ref().is_ok_and(|rows| rows.num_rows() == 0))))
+}
+
+/// A file is read as the stream that follows its signature, because the library's reader of files
+/// trusts the lengths in the footer.
+fn open_stream(path: &Path) -> Result<File, ReadProblem> {
+    let mut file = File::open(path)?;
+    limits::FILE_BYTES.check(file.metadata()?.len())?;
+    let mut signature = [0; 8];
+    file.read_exact(&mut signature).map_err(damaged_file)?;
+    let mut word = signature;
+    // Some writers pad the signature with zeros to 64 bytes.
+    while signature.starts_with(b"ARROW1") && (word == signature || word == [0; 8]) {
+        file.read_exact(&mut word).map_err(damaged_file)?;
+    }
+    file.seek(SeekFrom::Current(-8))?;
+    Ok(file)
 }

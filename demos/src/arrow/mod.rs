@@ -3,6 +3,7 @@
 mod columns;
 mod files;
 mod numbers;
+mod pieces;
 
 use std::iter::once;
 use std::path::{Path, PathBuf};
@@ -17,9 +18,9 @@ use crate::minari::{self, Metadata};
 use crate::names::Role;
 use crate::table::Format;
 use columns::Columns;
-use files::{Batches, Ipc, Parquet, Stored, ipc_batches};
+use files::{Batches, Ipc, Parquet, Stored, has_heavy_rows, ipc_batches};
 
-/// Reading one column of an Arrow file costs as much as reading all, so wider tables are loaded.
+/// One column of light rows costs as much to read as all, so wider tables of those are loaded.
 const MOST_COLUMNS_READ_SINGLY: usize = 32;
 
 pub(crate) fn read_parquet(
@@ -92,7 +93,9 @@ fn add_files(paths: &[PathBuf], origin: &str, loader: &mut Loader) -> Result<(),
         return add_rows(Box::new(once(Ok(first)).chain(batches)), origin, loader);
     }
     let mut rest = batches.peekable();
-    let mut columns = if rest.peek().is_some() && first.num_columns() <= MOST_COLUMNS_READ_SINGLY {
+    let reads_singly =
+        first.num_columns() <= MOST_COLUMNS_READ_SINGLY || has_heavy_rows(&paths[0])?;
+    let mut columns = if rest.peek().is_some() && reads_singly {
         drop(rest);
         Columns::stored(Ipc::count(paths, &first)?, &first)
     } else {

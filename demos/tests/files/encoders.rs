@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
 use arrow_array::{ArrayRef, BooleanArray, Float32Array, Int64Array, ListArray, RecordBatch};
-use arrow_ipc::writer::StreamWriter;
+use arrow_ipc::writer::{FileWriter, StreamWriter};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use prost::encoding::{bool as flag, bytes, encode_varint, float, int32};
@@ -67,16 +67,22 @@ fn lerobot(path: &Path, episodes: &[Episode]) {
     writer.close().unwrap();
 }
 
+fn small_batches(table: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let rows = table.num_rows();
+    (0..rows).step_by(3).map(move |start| table.slice(start, 3.min(rows - start)))
+}
+
 fn save_stream(path: &Path, table: &RecordBatch) {
     let mut writer = StreamWriter::try_new(File::create(path).unwrap(), &table.schema()).unwrap();
-    for start in (0..table.num_rows()).step_by(3) {
-        writer.write(&table.slice(start, 3.min(table.num_rows() - start))).unwrap();
-    }
+    small_batches(table).for_each(|batch| writer.write(&batch).unwrap());
     writer.finish().unwrap();
 }
 
 fn arrow_steps(path: &Path, episodes: &[Episode]) {
-    save_stream(path, &step_table(episodes, ["obs", "reward", "terminated"]));
+    let table = step_table(episodes, ["obs", "reward", "terminated"]);
+    let mut writer = FileWriter::try_new(File::create(path).unwrap(), &table.schema()).unwrap();
+    small_batches(&table).for_each(|batch| writer.write(&batch).unwrap());
+    writer.finish().unwrap();
 }
 
 fn imitation(path: &Path, episodes: &[Episode]) {
