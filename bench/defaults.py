@@ -106,7 +106,8 @@ def main() -> None:
                 for method in (method for method in methods if options.only in (None, method)):
                     run = folder / f"{name}-{method}-{seed}"
                     settings = [*row.flags.split(), *methods[method], "--seed", seed, *flags]
-                    print(f"  seed {seed}, {method}: {trial(run, demos, settings, row, scale)}")
+                    result = trial(run, demos, settings, row, scale)
+                    print(f"  seed {seed}, {method}: {result}", flush=True)
 
 
 def trial(run: Path, demos: Path, settings: list[Any], row: Row, scale: float) -> str:

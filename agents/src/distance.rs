@@ -24,6 +24,8 @@ const ROWS: &str = "rows";
 pub struct Demonstrated {
     encoder: Encoder,
     episodes: Vec<States>,
+    /// The steps of the shortest demonstration, or 0 if that is unknown.
+    shortest: usize,
 }
 
 /// A sum of mean distances to the nearest neighbour, in standard deviations. Final states tell
@@ -39,6 +41,8 @@ pub struct Distance {
 
 /// An even spread of one episode's states, and of its ending.
 struct States {
+    /// The episode's place among those that were given.
+    episode: usize,
     spread: Column,
     /// The last row is the episode's last state.
     ending: Column,
@@ -48,7 +52,8 @@ impl Demonstrated {
     pub fn new(spec: &RunSpec, demos: &[History]) -> Self {
         let observations = demos.iter().map(|episode| &episode.observations[..]).collect();
         let encoder = Encoder::fit_to(&clipping(spec), &[observations], Coverage::Demonstrations);
-        Self { episodes: States::of_each(demos, &encoder), encoder }
+        let shortest = demos.iter().map(History::len).min().unwrap_or(0);
+        Self { episodes: States::of_each(demos, &encoder), encoder, shortest }
     }
 
     /// Makes the reference that [`Self::to_archive`] stored.
@@ -62,9 +67,9 @@ impl Demonstrated {
         });
         let mut episodes = Vec::new();
         while let (Some(spread), Some(ending)) = (arrays.next(), arrays.next()) {
-            episodes.push(States { spread: spread?, ending: ending? });
+            episodes.push(States { episode: episodes.len(), spread: spread?, ending: ending? });
         }
-        Ok(Self { encoder, episodes })
+        Ok(Self { encoder, episodes, shortest: 0 })
     }
 
     pub fn to_archive(&self) -> Archive {
@@ -82,18 +87,29 @@ impl Demonstrated {
     }
 
     pub fn distance(&self, played: &[History]) -> Distance {
-        let played = States::of_each(played, &self.encoder);
-        Distance {
-            episodes: played.iter().map(|states| states.distance(self.episodes.iter())).collect(),
-            coverage: mean(self.episodes.iter().map(|states| states.distance(played.iter()))),
-        }
+        self.distance_of_samples(played, &Vec::from_iter(played.iter().map(History::len)))
+    }
+
+    /// Measures episodes of these `lengths` by an even spread of the steps of each.
+    ///
+    /// An episode that is shorter than every demonstration spends the missing steps in its last
+    /// state. An early fall is then farther than a late one, and an early success loses nothing.
+    pub fn distance_of_samples(&self, samples: &[History], lengths: &[usize]) -> Distance {
+        let played = States::of_each(samples, &self.encoder);
+        let each = played.iter().map(|states| {
+            let steps = lengths.get(states.episode).copied().unwrap_or(self.shortest);
+            let missing = self.shortest.saturating_sub(steps) as f64 / self.shortest.max(1) as f64;
+            states.distance(self.episodes.iter(), missing)
+        });
+        let coverage = self.episodes.iter().map(|states| states.covered_by(&played));
+        Distance { episodes: each.collect(), coverage: mean(coverage) }
     }
 
     /// The mean distance from one demonstration to the others, which a perfect copy of the
     /// demonstrator would have too. It is `None` for a lone demonstration.
     pub fn own_distance(&self) -> Option<f64> {
         let each = self.episodes.iter().enumerate().map(|(index, states)| {
-            states.distance(self.episodes[..index].iter().chain(&self.episodes[index + 1..]))
+            states.distance(self.episodes[..index].iter().chain(&self.episodes[index + 1..]), 0.0)
         });
         (self.episodes.len() > 1).then(|| mean(each))
     }
@@ -143,9 +159,9 @@ impl States {
     fn of_each(episodes: &[History], encoder: &Encoder) -> Vec<Self> {
         let budget = STATES_PER_SIDE.min((MOST_WORK / encoder.features().max(1)).isqrt()).max(1);
         let stride = episodes.len().div_ceil(MOST_EPISODES.min(budget)).max(1);
-        let episodes = episodes.iter().step_by(stride);
+        let episodes = episodes.iter().enumerate().step_by(stride);
         let most = budget / episodes.len().max(1);
-        let states = |episode: &History| {
+        let states = |(number, episode): (usize, &History)| {
             let steps = episode.len();
             let count = steps.min(most);
             let spread = (0..count).map(|index| (2 * index + 1) * steps / (2 * count));
@@ -153,6 +169,7 @@ impl States {
             let count = tail.min(most / 4);
             let ending = (0..count).map(|index| steps - tail + index * tail / count).chain([steps]);
             Self {
+                episode: number,
                 spread: encoder.observations(&episode.observations, &Vec::from_iter(spread)),
                 ending: encoder.observations(&episode.observations, &Vec::from_iter(ending)),
             }
@@ -160,11 +177,22 @@ impl States {
         episodes.map(states).collect()
     }
 
-    fn distance<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone) -> f64 {
+    /// The share `resting` of the episode's time counts as spent in its last state.
+    fn distance<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone, resting: f64) -> f64 {
         let to_all = |state| nearest(state, others.clone().flat_map(|other| rows(&other.spread)));
         let endings = others.clone().flat_map(|other| rows(&other.ending));
         let last = self.ending.row(self.ending.rows() - 1);
-        mean(rows(&self.spread).map(to_all)) + nearest(last, endings)
+        let to_ending = nearest(last, endings);
+        let moving = mean(rows(&self.spread).map(to_all));
+        (1.0 - resting) * moving + resting * to_ending.min(to_all(last)) + to_ending
+    }
+
+    /// The distance from this demonstration's states, and again from its ending's, to any played
+    /// state. The played endings alone would be too few, and in a gait they share one phase.
+    fn covered_by(&self, played: &[Self]) -> f64 {
+        let all = || played.iter().flat_map(|other| rows(&other.spread).chain(rows(&other.ending)));
+        let from = |states: &Column| mean(rows(states).map(|state| nearest(state, all())));
+        from(&self.spread) + from(&self.ending)
     }
 }
 
@@ -239,8 +267,21 @@ mod tests {
         for reward in [0.0, 1e6] {
             let found = reference.distance(&[episode(-2.5, 5.0, reward)]);
             assert_eq!(found.episodes, [1.0]);
-            assert_eq!(found.coverage, 3.0);
+            assert_eq!(found.coverage, 1.0);
         }
+    }
+
+    /// The demonstration stays at -1 and then at 1, and each episode falls from -1 to 5.
+    #[test]
+    fn an_early_fall_is_farther_than_a_late_one() {
+        let mut demo = History::new(&spaces());
+        demo.observations[0].push(&[[-1f32; 5], [1.0; 5]].concat());
+        demo.dones.push(&[0u8; 9]);
+        let reference = Demonstrated::new(&default_spec("test", spaces(), &Cloning, true), &[demo]);
+        let falls = vec![episode(-1.0, 5.0, 0.0); 3];
+        let found = reference.distance_of_samples(&falls, &[3, 9, 20]).episodes;
+        let expected = [4.0 + 4.0 * 6.0 / 9.0, 4.0, 4.0];
+        assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{found:?}");
     }
 
     /// The demonstrations walk from x = 0 to x = 1 within 0.01 of the line y = 0, and then wait.

@@ -54,8 +54,16 @@ impl DemoStats {
 
     /// A robot needs about 2,500 episodes of practice, and fewer if they are long.
     pub(crate) fn steps_to_improve(self) -> u64 {
-        let length = (self.steps / self.episodes.max(1)) as u64;
-        (2_500 * length).clamp(200_000, 800_000)
+        (2_500 * self.mean_length() as u64).clamp(200_000, 800_000)
+    }
+
+    /// A robot's short episodes are cheap, and it takes many to tell how rarely it fails.
+    fn episodes_to_judge(self) -> usize {
+        4_000usize.checked_div(self.mean_length()).unwrap_or(0).clamp(20, 80)
+    }
+
+    pub(crate) fn mean_length(self) -> usize {
+        self.steps / self.episodes.max(1)
     }
 }
 
@@ -179,7 +187,7 @@ pub fn check(builder: &dyn Builder, spec: &RunSpec) -> Result<(), String> {
     Err(refusal)
 }
 
-/// A run that copies actions has the network that cloning would have, and is cloned for as long.
+/// A run that copies actions first trains as `bc` would, so that chance does not start it from worse.
 fn use_imitation_defaults(
     builder: &dyn Builder,
     task: &Task,
@@ -220,10 +228,16 @@ fn use_imitation_defaults(
         settings.network = clone.network;
         settings.learner.image_shift = clone.learner.image_shift;
         settings.bc = clone.bc;
-        settings.bc.held_out = 0.0;
+        if imitation.warm_up_first {
+            // This clone has another normaliser than `bc`'s anyway, so it may as well see all steps.
+            settings.bc.held_out = 0.0;
+        }
     }
     settings.imitation = Some(imitation);
     settings.evaluation.keep_best = true;
+    if task.spaces.has_many_controls() {
+        settings.evaluation.episodes = demos.episodes_to_judge();
+    }
     settings.learner.target_mix = 0.02;
     settings.learner.steps_per_update = 16.0;
 }
@@ -259,6 +273,22 @@ mod tests {
     use understudy_common::Space;
 
     use super::*;
+
+    #[test]
+    fn a_robots_clone_has_the_settings_and_the_length_of_plain_cloning() {
+        let [observation, action] =
+            [12, 4].map(|size| Space::vector(&vec![-1.0; size], &vec![1.0; size]));
+        let spaces = Spaces::new(observation, action);
+        let [plain, improving] = [&Cloning as &'static dyn Builder, &crate::sac::Sac]
+            .map(|builder| default_spec("test", spaces.clone(), builder, true));
+        let Settings { network, bc, learner, .. } = clone_spec(&improving, &[]).settings;
+        let steps =
+            Cloning.default_steps(&Task::new(&spaces, Some(DemoStats::ANY)), &plain.settings);
+        let updates = improving.settings.imitation.unwrap().clone_updates;
+        assert_eq!(updates * learner.batch_size as u64, steps);
+        let plain = plain.settings;
+        assert_eq!((network, bc, learner), (plain.network, plain.bc, plain.learner));
+    }
 
     /// Replay falls back on the first release's rule for a learner that describes no table, and
     /// that release's actors cut their slices by it.

@@ -8,8 +8,12 @@ use understudy_model::{
     Adam, ArchiveError, CRITIC, Gaussian, Mlp, Transitions, critic_input, critic_network,
 };
 
-use crate::task::{is_dexterous, use_bounded_reward};
+use crate::task::use_bounded_reward;
 use crate::{PolicySetup, Task};
+
+/// A robot's episode of so many steps mostly repeats a gait. A shorter horizon then still sees a
+/// whole stride, and sums less of the discriminator's noise.
+const LONG_EPISODE: usize = 500;
 
 /// A critic's loss before one step, and each transition's error.
 pub(crate) struct CriticFit {
@@ -110,10 +114,7 @@ pub(crate) fn use_improving_defaults(
     settings.learner.n_step = 5;
     settings.learner.policy_rate_share = 0.3;
     settings.learner.average_mix = 0.005;
-    // A short run, inferred actions and a hand's many joints each need more updates for a step.
-    let needs_updates =
-        demos.steps_to_improve() < 400_000 || imitation.inverse_model || is_dexterous(task.spaces);
-    if task.spaces.has_many_controls() && needs_updates {
+    if task.spaces.has_many_controls() {
         settings.learner.steps_per_update = 8.0;
     }
     if settings.network.head == ContinuousHead::Flow {
@@ -127,6 +128,9 @@ pub(crate) fn use_improving_defaults(
         imitation.value_weight = 0.2;
     } else if task.spaces.has_many_controls() {
         imitation.trust_radius = 0.2;
+        if demos.mean_length() >= LONG_EPISODE {
+            settings.learner.discount = 0.98;
+        }
     }
     true
 }

@@ -31,6 +31,7 @@ pub struct Figures {
 pub(crate) struct Measured {
     pub(crate) figures: Figures,
     returns: Vec<f64>,
+    successes: Vec<bool>,
     distance: Option<Distance>,
 }
 
@@ -42,7 +43,8 @@ impl Measured {
         let &Score { episodes, mean_return, success_rate, .. } = score;
         let demo_distance = distance.as_ref().map(Distance::mean);
         let figures = Figures { env_steps, episodes, mean_return, success_rate, demo_distance };
-        Self { figures, returns: score.episode_returns.clone(), distance }
+        let (returns, successes) = (score.episode_returns.clone(), score.episode_successes.clone());
+        Self { figures, returns, successes, distance }
     }
 
     pub(crate) fn is_ahead_of(&self, other: &Self, criterion: Criterion) -> bool {
@@ -83,6 +85,19 @@ impl Gains {
             }
         };
         (!gains.is_empty()).then_some(Self(gains))
+    }
+
+    /// Compares successes. Returns `None` unless the environment reports them.
+    pub(super) fn in_success(ours: &Option<Measured>, theirs: &Option<Measured>) -> Option<Self> {
+        let (ours, theirs) = ours.as_ref().zip(theirs.as_ref())?;
+        // An evaluation in which nothing was reported had no success.
+        let count = ours.figures.episodes.min(theirs.figures.episodes);
+        let succeeded = |measured: &Measured, episode: usize| {
+            f64::from(measured.successes.get(episode).copied().unwrap_or(false))
+        };
+        let gains = (0..count).map(|episode| succeeded(ours, episode) - succeeded(theirs, episode));
+        let is_reported = !(ours.successes.is_empty() && theirs.successes.is_empty());
+        is_reported.then(|| Self(gains.collect()))
     }
 
     pub(super) fn and(mut self, others: &Self) -> Self {

@@ -3,6 +3,9 @@
 //! Every policy plays the same episodes, so two are compared episode by episode. The best of many
 //! scores is partly luck. A policy that beats the kept one therefore plays further episodes, which
 //! had no part in picking it out, and must be better on those too.
+//!
+//! A distance can miss what makes a task a success, such as an object's lying at its goal. So a
+//! closer policy must not succeed less often, if the environment says when it does.
 
 mod measured;
 #[cfg(test)]
@@ -111,9 +114,12 @@ impl Keeper {
         let gain =
             |entry: &Entry| entry.first_gains(kept, criterion).map_or(0.0, |gains| gains.mean());
         let rival = self.challengers.get(1).map_or(0.0, gain);
+        let fails_more = entry
+            .success_gains(kept, criterion)
+            .is_some_and(|gains| gains.mean() < -gains.standard_error());
         if is_last {
             self.challengers.push(entry);
-        } else if gain(&entry) > rival.max(0.0) {
+        } else if gain(&entry) > rival.max(0.0) && !fails_more {
             self.challengers.truncate(1);
             self.challengers.push(entry);
         }
@@ -148,7 +154,9 @@ impl Keeper {
         let second = Gains::between(&challenger.confirmation, &kept.confirmation, criterion);
         let Some((first, second)) = first.zip(second) else { return };
         let all = first.and(&second);
-        if second.mean() > 0.0 && all.mean() > all.standard_error() {
+        let fails_more =
+            challenger.success_gains(kept, criterion).is_some_and(|gains| gains.mean() < 0.0);
+        if second.mean() > 0.0 && all.mean() > all.standard_error() && !fails_more {
             if self.selection.kept_is_clone {
                 self.clone = kept.confirmation.take();
             }
@@ -186,6 +194,14 @@ impl Entry {
 
     fn first_gains(&self, other: &Self, criterion: Criterion) -> Option<Gains> {
         Gains::between(&self.evaluation, &other.evaluation, criterion)
+    }
+
+    /// Compares successes in all the episodes that both have played, unless returns decide.
+    fn success_gains(&self, other: &Self, criterion: Criterion) -> Option<Gains> {
+        let first = Gains::in_success(&self.evaluation, &other.evaluation);
+        let second = Gains::in_success(&self.confirmation, &other.confirmation);
+        let all = first.into_iter().chain(second).reduce(|first, second| first.and(&second));
+        all.filter(|_| criterion == Criterion::Distance)
     }
 
     /// The size of the figure that it is judged by. A distance of under a deviation counts as one.

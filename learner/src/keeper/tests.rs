@@ -13,13 +13,27 @@ type Quality = (f64, f64);
 /// Offers the policies in turn, the first as the clone. Each episode's results have noise of their
 /// own. Returns the index of the kept policy.
 fn choose(policies: &[Quality], criterion: Criterion, random: &mut Random) -> (usize, Selection) {
+    choose_with_successes(policies, &[], criterion, random)
+}
+
+/// `success_rates` has one for each policy, or is empty if the environment reports no successes.
+fn choose_with_successes(
+    policies: &[Quality],
+    success_rates: &[f64],
+    criterion: Criterion,
+    random: &mut Random,
+) -> (usize, Selection) {
     let mut play = |index: usize, episodes: usize| {
         let mut noisy = |mean: f64| {
             Vec::from_iter((0..episodes).map(|_| mean + random.random_range(-1.0..1.0)))
         };
         let (distance, mean_return) = policies[index];
         let distance = Distance { episodes: noisy(distance), coverage: 1.0 };
-        let score = Score { mean_return, episode_returns: noisy(mean_return), ..Score::default() };
+        let episode_returns = noisy(mean_return);
+        let rates = success_rates.get(index).into_iter().cycle().take(episodes);
+        let episode_successes = rates.map(|&rate| random.random_bool(rate)).collect();
+        let score =
+            Score { episodes, mean_return, episode_returns, episode_successes, ..Score::default() };
         Measured::new(&score, Some(distance), index as u64)
     };
     let mut keeper = Keeper::new(criterion);
@@ -72,6 +86,18 @@ fn only_the_criterion_decides_and_a_collapse_is_noticed() {
         assert_eq!(choose(&policies, Criterion::Return, random).0, 2);
         let (kept, selection) = choose(&[(4.0, 0.0), (4.5, 9.0)], Criterion::Distance, random);
         assert!(kept == 0 && selection.kept_is_clone && !selection.collapsed);
+    }
+}
+
+#[test]
+fn a_closer_policy_that_succeeds_less_often_is_not_kept_unless_returns_decide() {
+    let policies = [(5.0, 0.0), (4.0, 5.0), (2.0, 10.0), (2.0, 20.0)];
+    for seed in 0..20 {
+        let kept = |criterion| {
+            let random = &mut random_stream(&[seed]);
+            choose_with_successes(&policies, &[0.5, 1.0, 0.6, 0.6], criterion, random).0
+        };
+        assert_eq!([kept(Criterion::Distance), kept(Criterion::Return)], [1, 3]);
     }
 }
 

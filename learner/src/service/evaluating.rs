@@ -134,7 +134,7 @@ impl Service {
             return None;
         }
         let started = Instant::now();
-        let distance = demonstrated.distance(&samples);
+        let distance = demonstrated.distance_of_samples(&samples, &score.episode_lengths);
         self.evaluator.rest_after(started.elapsed());
         Some(distance)
     }
