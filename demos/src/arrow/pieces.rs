@@ -19,9 +19,9 @@ use arrow_schema::{ArrowError, DataType, FieldRef, Schema};
 type Result<T> = std::result::Result<T, ArrowError>;
 type Bytes = Box<dyn Read>;
 
-/// A row is heavy from this many bytes or values on.
+/// A row is heavy if one array has this many bytes or values for it.
 const HEAVY_ROW: u64 = 1 << 10;
-/// A piece holds about this many bytes or values, or one row.
+/// A piece holds about this many bytes or values of its largest array, or one row.
 const PIECE: u64 = 1 << 20;
 /// This word comes before a message's length, in files from Arrow 0.15 on.
 const CONTINUATION: i32 = -1;
@@ -38,7 +38,7 @@ pub(super) struct Pieces {
 /// What a batch's message lists, in the order of its fields, depth first.
 struct Body {
     rows: u64,
-    /// The number of its bytes, or of the values of its longest array if that is more.
+    /// The most bytes or values that one of its arrays has.
     size: u64,
     nodes: std::vec::IntoIter<FieldNode>,
     buffers: std::vec::IntoIter<Span>,
@@ -52,9 +52,16 @@ struct Span {
     length: u64,
 }
 
+/// A decompressor, which must give as many bytes as its buffer states.
+struct Inflated {
+    decoder: Bytes,
+    left: u64,
+}
+
 /// The unread rows of one array.
 struct Rows {
     data_type: DataType,
+    length: usize,
     /// A bit for each row takes little room, so these and `flags` are read whole.
     nulls: Option<BooleanBuffer>,
     flags: Option<BooleanBuffer>,
@@ -94,12 +101,17 @@ impl Pieces {
         let [mut rows_left, mut rows_at_once] = [0; 2];
         let mut next_piece = move || {
             while rows_left == 0 {
+                columns.drain(..).try_for_each(Rows::finish)?;
                 let Some(mut body) = self.next_body()? else { return Ok(None) };
                 [rows_left, rows_at_once] = [body.rows, PIECE.div_ceil(body.row_size().max(1))];
-                columns.clear();
                 for (index, field) in self.fields.iter().enumerate() {
-                    let column = body.open(field.data_type())?;
-                    columns.extend(is_wanted(index).then_some(column));
+                    match is_wanted(index) {
+                        true => columns.push(body.open(field.data_type())?),
+                        false => body.skip(field.data_type()),
+                    }
+                }
+                if columns.iter().any(|column| column.length as u64 != body.rows) {
+                    return Err(damaged("a column and its batch differ in length"));
                 }
             }
             let count = rows_left.min(rows_at_once);
@@ -131,13 +143,19 @@ impl Pieces {
         self.position = rest.start.saturating_add(bytes);
         let nodes = Vec::from_iter(batch.nodes().into_iter().flatten().copied());
         let spans = batch.buffers().into_iter().flatten().map(|buffer| {
-            let start = rest.start.saturating_add(count(buffer.offset())? as u64);
-            Ok(self.span(start, count(buffer.length())? as u64))
+            let offset = count(buffer.offset())? as u64;
+            let length = count(buffer.length())? as u64;
+            if offset + length > bytes {
+                return Err(damaged("a buffer lies outside its batch"));
+            }
+            Ok(self.span(rest.start.saturating_add(offset), length))
         });
+        let spans = spans.collect::<Result<Vec<_>>>()?;
+        let values = nodes.iter().map(|node| node.length().unsigned_abs());
         Ok(Some(Body {
             rows: count(batch.length())? as u64,
-            size: nodes.iter().map(|node| node.length().unsigned_abs()).fold(bytes, u64::max),
-            buffers: spans.collect::<Result<Vec<_>>>()?.into_iter(),
+            size: values.chain(spans.iter().map(|span| span.length)).max().unwrap_or(0),
+            buffers: spans.into_iter(),
             nodes: nodes.into_iter(),
             codec: batch.compression().map(|compression| compression.codec()),
         }))
@@ -155,27 +173,24 @@ impl Body {
 
     /// Takes the nodes and buffers of the next array.
     fn open(&mut self, data_type: &DataType) -> Result<Rows> {
-        use DataType::{Binary, Boolean, LargeBinary, LargeList, LargeUtf8, List, Utf8};
         let node = self.nodes.next().ok_or_else(|| damaged("an array is missing"))?;
         let length = count(node.length())?;
         let bits = |mut bytes: Bytes| -> Result<_> {
-            Ok(BooleanBuffer::new(exactly(&mut bytes, length.div_ceil(8))?.into(), 0, length))
+            let bits = exactly(&mut bytes, length.div_ceil(8))?;
+            drain(bytes)?;
+            Ok(BooleanBuffer::new(bits.into(), 0, length))
         };
         let validity = self.next_buffer()?;
-        let offset_width = match data_type {
-            List(_) | Binary | Utf8 => Some(4),
-            LargeList(_) | LargeBinary | LargeUtf8 => Some(8),
-            _ => None,
-        };
-        let offsets = offset_width
+        let offsets = offset_width(data_type)
             .map(|width| self.next_buffer().map(|bytes| Offsets { bytes, width, end: None }))
             .transpose()?;
         let mut values = (!data_type.is_nested()).then(|| self.next_buffer()).transpose()?;
         let children = children(data_type).unwrap_or_default();
         Ok(Rows {
             data_type: data_type.clone(),
+            length,
             nulls: (node.null_count() > 0).then(|| bits(validity)).transpose()?,
-            flags: values.take_if(|_| *data_type == Boolean).map(bits).transpose()?,
+            flags: values.take_if(|_| *data_type == DataType::Boolean).map(bits).transpose()?,
             offsets,
             values,
             children: children.into_iter().map(|child| self.open(child)).collect::<Result<_>>()?,
@@ -183,16 +198,24 @@ impl Body {
         })
     }
 
+    /// Passes over the nodes and buffers that [`Self::open`] would take.
+    fn skip(&mut self, data_type: &DataType) {
+        let has_offsets = offset_width(data_type).is_some();
+        self.nodes.next();
+        self.buffers.nth(usize::from(has_offsets) + usize::from(!data_type.is_nested()));
+        children(data_type).into_iter().flatten().for_each(|child| self.skip(child));
+    }
+
     fn next_buffer(&mut self) -> Result<Bytes> {
         let mut span = self.buffers.next().ok_or_else(|| damaged("a buffer is missing"))?;
-        let codec = self.codec.filter(|_| span.length > 0);
-        if codec.is_none() || integer(&exactly(&mut span, 8)?) == UNCOMPRESSED {
-            return Ok(Box::new(span));
-        }
-        match codec {
-            Some(CompressionType::ZSTD) => Ok(Box::new(zstd::Decoder::new(span)?)),
-            _ => Ok(Box::new(lz4_flex::frame::FrameDecoder::new(span))),
-        }
+        let Some(codec) = self.codec.filter(|_| span.length > 0) else { return Ok(Box::new(span)) };
+        let size = integer(&exactly(&mut span, 8)?);
+        let decoder: Bytes = match codec {
+            _ if size == UNCOMPRESSED => return Ok(Box::new(span)),
+            CompressionType::ZSTD => Box::new(zstd::Decoder::new(span)?),
+            _ => Box::new(lz4_flex::frame::FrameDecoder::new(span)),
+        };
+        Ok(Box::new(Inflated { decoder, left: count(size)? as u64 }))
     }
 }
 
@@ -200,13 +223,12 @@ impl Rows {
     fn take(&mut self, rows: usize) -> Result<ArrayData> {
         let start = self.taken;
         self.taken = start.saturating_add(rows);
-        let share = |bits: &BooleanBuffer| match self.taken <= bits.len() {
-            true => Ok(bits.slice(start, rows)),
-            false => Err(damaged("an array is too short")),
-        };
-        let nulls = self.nulls.as_ref().map(share).transpose()?.map(NullBuffer::new);
+        if self.taken > self.length {
+            return Err(damaged("an array is too short"));
+        }
+        let nulls = self.nulls.as_ref().map(|bits| NullBuffer::new(bits.slice(start, rows)));
         let mut buffers =
-            Vec::from_iter(self.flags.as_ref().map(share).transpose()?.map(|flags| flags.sliced()));
+            Vec::from_iter(self.flags.as_ref().map(|flags| flags.slice(start, rows).sliced()));
         let each = match self.data_type {
             DataType::FixedSizeList(_, length) => count(length.into())?,
             ref other => other.primitive_width().unwrap_or(1),
@@ -228,6 +250,12 @@ impl Rows {
         let array = ArrayData::builder(self.data_type.clone()).len(rows).nulls(nulls);
         let array = array.buffers(buffers).child_data(children.collect::<Result<_>>()?);
         array.align_buffers(true).build()
+    }
+
+    fn finish(self) -> Result<()> {
+        let offsets = self.offsets.map(|offsets| offsets.bytes);
+        offsets.into_iter().chain(self.values).try_for_each(drain)?;
+        self.children.into_iter().try_for_each(Self::finish)
     }
 }
 
@@ -269,6 +297,32 @@ impl Read for Span {
     }
 }
 
+impl Read for Inflated {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.decoder.read(buffer)?;
+        let ends_early = read == 0 && !buffer.is_empty() && self.left > 0;
+        let left = self.left.checked_sub(read as u64).filter(|_| !ends_early);
+        self.left =
+            left.ok_or_else(|| io::Error::other("a buffer differs from its stated size"))?;
+        Ok(read)
+    }
+}
+
+/// Reads past a buffer's padding, because a decompressor checks its size and its sum at the end.
+fn drain(bytes: Bytes) -> Result<()> {
+    io::copy(&mut bytes.take(PIECE), &mut io::sink())?;
+    Ok(())
+}
+
+fn offset_width(data_type: &DataType) -> Option<usize> {
+    use DataType::{Binary, LargeBinary, LargeList, LargeUtf8, List, Utf8};
+    match data_type {
+        List(_) | Binary | Utf8 => Some(4),
+        LargeList(_) | LargeBinary | LargeUtf8 => Some(8),
+        _ => None,
+    }
+}
+
 /// Lists the types of the arrays within one, or returns `None` if any is not read here.
 fn children(data_type: &DataType) -> Option<Vec<&DataType>> {
     use DataType::{
@@ -307,94 +361,4 @@ fn damaged(cause: impl ToString) -> ArrowError {
 }
 
 #[cfg(test)]
-mod tests {
-    use arrow_array::types::UInt8Type;
-    use arrow_array::{
-        Array, BooleanArray, FixedSizeListArray, Float32Array, LargeBinaryArray, ListArray,
-        StringArray, StructArray,
-    };
-    use arrow_ipc::reader::StreamReader;
-    use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
-    use rand::rngs::StdRng;
-    use rand::{RngExt, SeedableRng};
-
-    use super::*;
-
-    /// Makes rows of every kind that is read here, with nulls.
-    fn table(rows: usize, picture: usize) -> RecordBatch {
-        let some = |row: usize| Some(row).filter(|row| row % 5 != 3);
-        let bytes =
-            |row: usize, count: usize| (0..count).map(move |at| Some((row + at / 99) as u8));
-        let pictures = (0..rows).map(|row| Some(bytes(row, picture)));
-        let pictures =
-            FixedSizeListArray::from_iter_primitive::<UInt8Type, _, _>(pictures, picture as i32);
-        let lists = (0..rows).map(|row| some(row).map(|row| bytes(row, row % 4)));
-        let flags = BooleanArray::from_iter((0..rows).map(|row| some(row).map(|row| row % 3 == 0)));
-        let parts: Vec<(_, ArrayRef)> = vec![
-            ("lists", Arc::new(ListArray::from_iter_primitive::<UInt8Type, _, _>(lists))),
-            ("flags", Arc::new(flags)),
-        ];
-        let each = || (0..rows).map(some);
-        let text = || each().map(|row| row.map(|row| row.to_string()));
-        let columns: [(_, ArrayRef); 5] = [
-            ("text", Arc::new(StringArray::from_iter(text()))),
-            ("pictures", Arc::new(pictures)),
-            ("parts", Arc::new(StructArray::try_from(parts).unwrap())),
-            ("bytes", Arc::new(LargeBinaryArray::from_iter(text()))),
-            ("numbers", Arc::new(Float32Array::from_iter(each().map(|row| Some(row? as f32))))),
-        ];
-        RecordBatch::try_from_iter(columns).unwrap()
-    }
-
-    fn saved(batches: &[&RecordBatch], codec: Option<CompressionType>) -> Vec<u8> {
-        let options = IpcWriteOptions::default().try_with_compression(codec).unwrap();
-        let schema = batches[0].schema();
-        let mut writer = StreamWriter::try_new_with_options(Vec::new(), &schema, options).unwrap();
-        batches.iter().for_each(|batch| writer.write(batch).unwrap());
-        writer.into_inner().unwrap()
-    }
-
-    fn read(bytes: &[u8], root: Option<usize>) -> Result<Option<Vec<RecordBatch>>> {
-        let mut file = tempfile::tempfile()?;
-        io::Write::write_all(&mut file, bytes)?;
-        file.rewind()?;
-        let schema = StreamReader::try_new(&mut file, None)?.schema();
-        Pieces::if_heavy(file, &schema)?.map(|pieces| pieces.read(root).collect()).transpose()
-    }
-
-    #[test]
-    fn pieces_are_small_and_hold_the_rows_that_were_written() {
-        let whole = table(37, 100_000);
-        let batches = [&whole.slice(0, 30), &whole.slice(30, 0), &whole.slice(30, 7)];
-        for codec in [None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)] {
-            for (root, columns) in [(None, &[0, 1, 2, 3, 4][..]), (Some(2), &[2])] {
-                let mut row = 0;
-                for piece in read(&saved(&batches, codec), root).unwrap().unwrap() {
-                    let expected = whole.slice(row, piece.num_rows()).project(columns).unwrap();
-                    assert!(piece.num_rows() <= 11 && piece == expected, "{codec:?}, row {row}");
-                    assert_eq!(piece.column(0).null_count(), expected.column(0).null_count());
-                    row += piece.num_rows();
-                }
-                assert_eq!(row, 37);
-            }
-        }
-        assert!(read(&saved(&[&table(37, 100)], None), None).unwrap().is_none());
-    }
-
-    #[test]
-    fn damage_after_the_schema_never_panics_and_a_cut_batch_is_refused() {
-        let random = &mut StdRng::seed_from_u64(0);
-        for codec in [None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)] {
-            let bytes = saved(&[&table(9, 1_024)], codec);
-            let body = 8 + integer(&bytes[4..8]) as usize;
-            assert!(read(&bytes[..bytes.len() - 200], None).is_err());
-            for _ in 0..300 {
-                let mut damaged = bytes.clone();
-                damaged[body + random.random_range(0..1_000)] = random.random();
-                if let Ok(Some(pieces)) = read(&damaged, None) {
-                    assert!(pieces.iter().all(|piece| piece.num_columns() == 5));
-                }
-            }
-        }
-    }
-}
+mod tests;
