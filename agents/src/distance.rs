@@ -19,6 +19,8 @@ const SUCCESS_RATIO: f64 = 0.6;
 const ON_PATH_RATIO: f64 = 0.25;
 /// The note in an archive that lists the number of rows of each stored array.
 const ROWS: &str = "rows";
+/// This note holds the steps of the shortest demonstration. Older archives lack it.
+const SHORTEST: &str = "shortest";
 
 /// The demonstrations' states, standardised, as a reference to measure episodes against.
 pub struct Demonstrated {
@@ -69,7 +71,7 @@ impl Demonstrated {
         while let (Some(spread), Some(ending)) = (arrays.next(), arrays.next()) {
             episodes.push(States { episode: episodes.len(), spread: spread?, ending: ending? });
         }
-        Ok(Self { encoder, episodes, shortest: 0 })
+        Ok(Self { encoder, episodes, shortest: archive.note(SHORTEST).unwrap_or(0) })
     }
 
     pub fn to_archive(&self) -> Archive {
@@ -83,6 +85,7 @@ impl Demonstrated {
             counts.push(array.rows().to_string());
         }
         archive.set_note(ROWS, counts.join(" "));
+        archive.set_note(SHORTEST, self.shortest);
         archive
     }
 
@@ -277,7 +280,9 @@ mod tests {
         let mut demo = History::new(&spaces());
         demo.observations[0].push(&[[-1f32; 5], [1.0; 5]].concat());
         demo.dones.push(&[0u8; 9]);
-        let reference = Demonstrated::new(&default_spec("test", spaces(), &Cloning, true), &[demo]);
+        let spec = default_spec("test", spaces(), &Cloning, true);
+        let stored = Demonstrated::new(&spec, &[demo]).to_archive();
+        let reference = Demonstrated::load(&spec, &stored).unwrap();
         let falls = vec![episode(-1.0, 5.0, 0.0); 3];
         let found = reference.distance_of_samples(&falls, &[3, 9, 20]).episodes;
         let expected = [4.0 + 4.0 * 6.0 / 9.0, 4.0, 4.0];

@@ -130,7 +130,7 @@ fn write_verdict(
         ),
         _ if selection.kept_is_clone => write!(
             f,
-            "\nTraining added nothing: no policy proved {better} than the clone, so the clone is kept"
+            "\nTraining added nothing: no policy proved better than the clone, so the clone is kept"
         ),
         Some(true) => write!(f, "\nThe kept policy proved {better} than the clone"),
         Some(false) if was_level => {
