@@ -86,6 +86,13 @@ impl Sandbox {
         self.spawn(shell, line)
     }
 
+    /// Starts a process that heeds a hangup, even if the tests themselves run under `nohup`.
+    pub(crate) fn start_heeding_hangups(&self, line: &str) -> Process {
+        let mut env = Command::new("env");
+        env.args(["--default-signal=HUP", BINARY]);
+        self.spawn(env, line)
+    }
+
     pub(crate) fn python(&self, script: &str) {
         let interpreter = std::env::var_os(PYTHON).unwrap_or("python3".into());
         self.spawn(Command::new(interpreter), script).succeeds();

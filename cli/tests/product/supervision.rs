@@ -3,7 +3,7 @@ use std::fs;
 use crate::harness::{Process, Sandbox, assert_says, eventually, signal};
 
 fn endless_run(sandbox: &Sandbox) -> (Process, String) {
-    let mut train = sandbox.start("train --env CartPole-v1 --out run --time 1000 --actors 3 --set learner.checkpoint_seconds=0.1 --json");
+    let mut train = sandbox.start_heeding_hangups("train --env CartPole-v1 --out run --time 1000 --actors 3 --set learner.checkpoint_seconds=0.1 --json");
     let address = train.logged("replay is at ").split(',').next().unwrap().to_owned();
     sandbox.status_when(&address, |status| status["actors"] == 3);
     eventually(|| sandbox.path("run/checkpoint.safetensors").exists().then_some(()));
