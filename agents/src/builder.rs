@@ -44,9 +44,9 @@ pub trait Builder: Sync {
     fn defaults(&self, _task: &Task, _requested: &Settings, _settings: &mut Settings) {}
 
     /// The step limit of a run that is given no limit.
-    fn default_steps(&self, task: &Task, _settings: &Settings) -> u64 {
+    fn default_steps(&self, task: &Task, settings: &Settings) -> u64 {
         match task.demos {
-            Some(demos) if task.spaces.has_many_controls() => demos.steps_to_improve(),
+            Some(demos) if task.spaces.has_many_controls() => demos.steps_to_improve(settings),
             None if task.spaces.has_many_controls() => 500_000,
             Some(_) => 200_000,
             None => 400_000,

@@ -52,9 +52,11 @@ impl DemoStats {
     pub const ANY: Self =
         Self { episodes: 1, steps: 0, has_actions: true, lacks_actions: false, terminates: true };
 
-    /// A robot needs about 2,500 episodes of practice, and fewer if they are long.
-    pub(crate) fn steps_to_improve(self) -> u64 {
-        (2_500 * self.mean_length() as u64).clamp(200_000, 800_000)
+    /// A robot needs about 2,500 episodes of practice, and fewer if they are long. To outdo the
+    /// demonstrations by the environment's reward takes half as many again.
+    pub(crate) fn steps_to_improve(self, settings: &Settings) -> u64 {
+        let steps = (2_500 * self.mean_length() as u64).clamp(200_000, 800_000);
+        if settings.reads_env_reward() { steps + steps / 2 } else { steps }
     }
 
     /// A robot's short episodes are cheap, and it takes many to tell how rarely it fails.
@@ -288,6 +290,16 @@ mod tests {
         assert_eq!(updates * learner.batch_size as u64, steps);
         let plain = plain.settings;
         assert_eq!((network, bc, learner), (plain.network, plain.bc, plain.learner));
+    }
+
+    #[test]
+    fn a_robot_practises_for_longer_with_the_environments_reward() {
+        let demos = DemoStats { episodes: 10, steps: 2_000, ..DemoStats::ANY };
+        let steps = [0.0, 1.0].map(|env_reward_weight| {
+            let imitation = Some(ImitationSettings { env_reward_weight, ..Default::default() });
+            demos.steps_to_improve(&Settings { imitation, ..Settings::default() })
+        });
+        assert_eq!(steps, [500_000, 750_000]);
     }
 
     /// Replay falls back on the first release's rule for a learner that describes no table, and
