@@ -2,7 +2,8 @@
 //!
 //! Every policy plays the same episodes, so two are compared episode by episode. The best of many
 //! scores is partly luck. A policy that beats the kept one therefore plays further episodes, which
-//! had no part in picking it out, and must be better on those too.
+//! had no part in picking it out, and must be better on those too. The last policy was not picked
+//! out by its scores, and has trained longest, so it wins a tie with any policy but the clone.
 //!
 //! A distance can miss what makes a task a success, such as an object's lying at its goal. So a
 //! closer policy must not succeed less often, if the environment says when it does.
@@ -156,7 +157,12 @@ impl Keeper {
         let all = first.and(&second);
         let fails_more =
             challenger.success_gains(kept, criterion).is_some_and(|gains| gains.mean() < 0.0);
-        if second.mean() > 0.0 && all.mean() > all.standard_error() && !fails_more {
+        let wins = if challenger.is_last && !self.selection.kept_is_clone {
+            all.mean() > -all.standard_error()
+        } else {
+            second.mean() > 0.0 && all.mean() > all.standard_error()
+        };
+        if wins && !fails_more {
             if self.selection.kept_is_clone {
                 self.clone = kept.confirmation.take();
             }

@@ -77,6 +77,18 @@ fn the_luckiest_of_many_equal_policies_is_not_said_to_beat_the_clone() {
 }
 
 #[test]
+fn the_last_policy_wins_a_tie_with_any_but_the_clone() {
+    let wins = |policies: &[Quality]| {
+        let each =
+            (0..100).map(|seed| choose(policies, Criterion::Distance, &mut random_stream(&[seed])));
+        each.filter(|(kept, _)| kept + 1 == policies.len()).count()
+    };
+    assert!(wins(&[(5.0, 0.0), (3.0, 0.0), (3.0, 0.0)]) >= 70);
+    assert!(wins(&[(5.0, 0.0), (3.0, 0.0), (3.4, 0.0)]) <= 2);
+    assert!(wins(&[(3.0, 0.0), (3.0, 0.0)]) <= 30);
+}
+
+#[test]
 fn only_the_criterion_decides_and_a_collapse_is_noticed() {
     let policies = [(4.0, 10.0), (2.0, -50.0), (3.0, 20.0), (9.0, 15.0)];
     for seed in 0..20 {
