@@ -1,4 +1,4 @@
-//! Each learner and discriminator learns. Floors leave room for the timing between processes.
+//! Each learner and discriminator learns. Floors leave room for the rounding of other processors.
 
 use serde_json::json;
 
@@ -40,7 +40,7 @@ fn demonstrations_and_not_survival_decide_how_long_the_pole_stands() {
         let flags = format!("{flags} --set imitation.cloning_weight=0");
         let sandbox = Sandbox::new();
         // Random play lasts 22 steps, and pushing one way lasts 9.
-        sandbox.json(&format!("train {LEFT} --out left {flags}"));
+        sandbox.learn(&format!("train {LEFT} --out left {flags}"));
         let length = number(&sandbox.eval_unseen("left", 50)["mean_length"]);
         assert!(length < 15.0, "{flags}: {length}");
         sandbox.train_to(300.0, &format!("{UP} --out up {flags}"));
@@ -82,7 +82,7 @@ fn scores_repeat_and_rank_scripted_episodes_above_random_ones() {
     let sandbox = Sandbox::new();
     sandbox.json("record --env Pendulum-v1 --seed 500 --out good.npz");
     sandbox.json("record --env Pendulum-v1 --policy random --out bad.npz");
-    sandbox.json(&format!(
+    sandbox.learn(&format!(
         "train {SWING} --out run --steps 10000 --set imitation.discriminator=trajectory"
     ));
     let [good, again, bad] =

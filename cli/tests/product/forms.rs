@@ -52,7 +52,7 @@ fn a_press_that_depends_on_the_stick_is_imitated() {
     let sandbox = Sandbox::new();
     sandbox.write("gamepad.py", std::fs::read(format!("{EXAMPLES}/gamepad/gamepad.py")).unwrap());
     sandbox.python("gamepad.py");
-    sandbox.json("train --env gym:gamepad:Gamepad-v0 --demos demos.npz --out run --steps 12000");
+    sandbox.learn("train --env gym:gamepad:Gamepad-v0 --demos demos.npz --out run --steps 12000");
     // The player returns about -7, and a policy that never moves -40.
     sandbox.assert_learned("run", 50, -14.0);
 }
@@ -154,9 +154,9 @@ fn each_flag_adds_names_to_those_before_it() {
 #[test]
 fn a_game_of_points_is_not_taken_for_one_of_wins_and_losses() {
     let sandbox = with_forms();
-    sandbox.json("train --env gym:forms:Points-v0 --out run --steps 15000 --actors 1");
+    sandbox.learn("train --env gym:forms:Points-v0 --out run --steps 50000 --actors 1");
     let answer = sandbox.start("act run").ask(r#"{"observation": [0]}"#);
-    assert!(answer["action"] == 1 && number(&answer["value"]) > 20.0, "{answer}");
+    assert!(answer["action"] == 1 && (number(&answer["value"]) - 40.0).abs() < 2.0, "{answer}");
 }
 
 #[test]

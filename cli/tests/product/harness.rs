@@ -122,11 +122,16 @@ impl Sandbox {
         self.start(&format!("{line} --json")).result()
     }
 
+    /// Runs a `train` command reproducibly, so that what it learns does not depend on timing.
+    pub(crate) fn learn(&self, line: &str) -> Value {
+        self.json(&format!("{line} --reproducible"))
+    }
+
     /// Runs `train` until an evaluation reaches `target`. The step limit is one that only a run
-    /// that has failed to learn meets. The run is reproducible, so its result does not depend on luck.
+    /// that has failed to learn meets.
     pub(crate) fn train_to(&self, target: f64, flags: &str) -> Value {
         let limits = format!("--stop-at-return {target} --steps 2e7");
-        let result = self.json(&format!("train {flags} {limits} --reproducible"));
+        let result = self.learn(&format!("train {flags} {limits}"));
         assert_eq!(result["stopped_by"], "return", "{flags}: {result}");
         result
     }

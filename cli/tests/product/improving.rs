@@ -35,7 +35,7 @@ fn the_discriminators_reward_alone_improves_a_poor_clone() {
     // No demonstrated action is copied or valued, and the environment's reward leads away.
     let flags = "--set imitation.cloning_weight=0 --set imitation.demo_fraction=0";
     let result =
-        sandbox.json(&format!("{HOMING} --start-from poor --out run --steps 60000 {flags}"));
+        sandbox.learn(&format!("{HOMING} --start-from poor --out run --steps 60000 {flags}"));
     assert!(success_rate(&sandbox, "run") > 0.7, "{result}");
     let distance = |policy: &str| number(&result["selection"][policy]["demo_distance"]);
     assert!(distance("kept") < distance("clone") / 2.0, "{result}");
@@ -61,7 +61,7 @@ fn a_run_that_collapses_keeps_its_clone_and_says_so_whatever_the_reward_prefers(
     assert_eq!(sandbox.json("eval run")["mean_return"], result["eval_return"]);
 
     let mixed = "--set imitation.env_reward_weight=1";
-    let result = sandbox.json(&format!("{RUINOUS} --out mixed {mixed}"));
+    let result = sandbox.learn(&format!("{RUINOUS} --out mixed {mixed}"));
     assert_eq!(result["selection"]["chosen_by"], "return");
     assert!(returned("mixed") > 2.0 * returned("run"), "{result}");
 }
@@ -72,7 +72,7 @@ fn a_task_that_ends_on_success_is_still_finished() {
     let sandbox = with_homing();
     let ends = "--set env_kwargs.ends=True --set env_kwargs.key=other";
     let flags = "--steps 60000 --set imitation.cloning_weight=0.01";
-    sandbox.json(&format!("{HOMING} --out run {ends} {flags}"));
+    sandbox.learn(&format!("{HOMING} --out run {ends} {flags}"));
     let rate = success_rate(&sandbox, "run --latest --set env_kwargs.key=success");
     assert!(rate > 0.7, "{rate}");
 }
@@ -82,7 +82,7 @@ fn a_flow_clone_is_improved_with_its_own_head() {
     let sandbox = with_homing();
     let flow = "--set network.chunk_steps=2 --set network.hidden=32,32";
     sandbox.json(&format!("{HOMING} --algo bc --out clone --steps 256000 {flow}"));
-    let result = sandbox.json(&format!("{HOMING} --start-from clone --out run --steps 16000"));
+    let result = sandbox.learn(&format!("{HOMING} --start-from clone --out run --steps 16000"));
     assert_says(&String::from_utf8(sandbox.read("run/config.toml")).unwrap(), "head = \"flow\"");
     let first = |run: &str| sandbox.json(&format!("eval {run}"))["mean_return"].clone();
     assert_eq!(result["selection"]["clone"]["mean_return"], first("clone"));

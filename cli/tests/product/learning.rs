@@ -1,5 +1,5 @@
-//! Timing between processes varies, so no seed repeats a run. Each policy is judged on unseen
-//! episodes, against a floor that leaves room for that.
+//! Runs learn as users start them. Each policy is judged on unseen episodes, against a floor that
+//! leaves room for the timing between processes.
 
 use std::fs;
 

@@ -18,7 +18,7 @@ fn only_a_policy_with_a_memory_recalls_a_cue_and_a_clone_of_it_does_too() {
     let sandbox = with_games();
     let train = "train --env gym:toys:Recall-v0 --stop-at-return 1 --set evaluation.episodes=64";
     let recall = |name: &str, flags: &str| {
-        sandbox.json(&format!("{train} --out {name} {flags}"));
+        sandbox.learn(&format!("{train} --out {name} {flags}"));
         number(&sandbox.eval_unseen(name, 400)["mean_return"])
     };
     assert!(recall("lstm", "--algo vtrace --set network.lstm_width=32") > 0.95);
@@ -67,7 +67,7 @@ fn the_beacon_is_reached_from_rewards_and_its_recordings_are_scored() {
     // Without cloning the pupil stays near random play, which its discriminator then learns to tell
     // from the recordings.
     let plain = "--set imitation.cloning_weight=0 --set imitation.demo_fraction=0";
-    sandbox.json(&format!("{imitate} {plain} --out pupil --steps 20000"));
+    sandbox.learn(&format!("{imitate} {plain} --out pupil --steps 20000"));
     sandbox.json("record run --episodes 20 --seed 5000 --out good.npz");
     sandbox
         .json("record --env MoveToBeacon --policy random --episodes 20 --seed 5000 --out bad.npz");
