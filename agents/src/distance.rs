@@ -1,6 +1,7 @@
 //! How far a policy's episodes are from the demonstrations, which needs no reward.
 
-use understudy_common::{Column, History, RunSpec};
+use understudy_common::message::Score;
+use understudy_common::{Column, Done, History, RunSpec};
 use understudy_model::{Archive, ArchiveError, Coverage, Encoder};
 
 /// Nearest neighbours are found by brute force, among about this many states on each side, or
@@ -21,6 +22,8 @@ const ON_PATH_RATIO: f64 = 0.25;
 const ROWS: &str = "rows";
 /// This note holds the steps of the shortest demonstration. Older archives lack it.
 const SHORTEST: &str = "shortest";
+/// This note says that no demonstration terminates. Older archives lack it too.
+const NEVER_TERMINATES: &str = "never_terminates";
 
 /// The demonstrations' states, standardised, as a reference to measure episodes against.
 pub struct Demonstrated {
@@ -28,6 +31,7 @@ pub struct Demonstrated {
     episodes: Vec<States>,
     /// The steps of the shortest demonstration, or 0 if that is unknown.
     shortest: usize,
+    never_terminates: bool,
 }
 
 /// A sum of mean distances to the nearest neighbour, in standard deviations. Final states tell
@@ -55,7 +59,8 @@ impl Demonstrated {
         let observations = demos.iter().map(|episode| &episode.observations[..]).collect();
         let encoder = Encoder::fit_to(&clipping(spec), &[observations], Coverage::Demonstrations);
         let shortest = demos.iter().map(History::len).min().unwrap_or(0);
-        Self { episodes: States::of_each(demos, &encoder), encoder, shortest }
+        let never_terminates = !demos.iter().any(terminates);
+        Self { episodes: States::of_each(demos, &encoder), encoder, shortest, never_terminates }
     }
 
     /// Makes the reference that [`Self::to_archive`] stored.
@@ -71,7 +76,9 @@ impl Demonstrated {
         while let (Some(spread), Some(ending)) = (arrays.next(), arrays.next()) {
             episodes.push(States { episode: episodes.len(), spread: spread?, ending: ending? });
         }
-        Ok(Self { encoder, episodes, shortest: archive.note(SHORTEST).unwrap_or(0) })
+        let shortest = archive.note(SHORTEST).unwrap_or(0);
+        let never_terminates = archive.note(NEVER_TERMINATES).unwrap_or(false);
+        Ok(Self { encoder, episodes, shortest, never_terminates })
     }
 
     pub fn to_archive(&self) -> Archive {
@@ -86,23 +93,45 @@ impl Demonstrated {
         }
         archive.set_note(ROWS, counts.join(" "));
         archive.set_note(SHORTEST, self.shortest);
+        archive.set_note(NEVER_TERMINATES, self.never_terminates);
         archive
     }
 
+    /// Measures whole episodes by their states alone.
     pub fn distance(&self, played: &[History]) -> Distance {
-        self.distance_of_samples(played, &Vec::from_iter(played.iter().map(History::len)))
+        self.measure(played, &Vec::from_iter(played.iter().map(History::len)), |_| false)
     }
 
-    /// Measures episodes of these `lengths` by an even spread of the steps of each.
+    /// Measures an evaluation by `samples`, an even spread of the steps of each of its episodes.
     ///
+    /// A fall ends an episode while its state is still near the demonstrations', so the states
+    /// alone would rank a policy that often falls above a steady one with another gait.
+    pub fn distance_of_evaluation(&self, samples: &[History], score: &Score) -> Distance {
+        self.measure(samples, &score.episode_lengths, |episode| {
+            let sample = &samples[episode];
+            self.never_terminates
+                && terminates(sample)
+                && score.episode_lengths.get(episode).is_some_and(|&steps| steps < self.shortest)
+                && score.episode_successes.get(episode) != Some(&true)
+                && !self.is_success(&sample.observations, sample.len())
+        })
+    }
+
     /// An episode that is shorter than every demonstration spends the missing steps in its last
     /// state. An early fall is then farther than a late one, and an early success loses nothing.
-    pub fn distance_of_samples(&self, samples: &[History], lengths: &[usize]) -> Distance {
+    fn measure(
+        &self,
+        samples: &[History],
+        lengths: &[usize],
+        falls: impl Fn(usize) -> bool,
+    ) -> Distance {
+        // A fall adds the root mean square distance between two unrelated standardised states.
+        let fall = (2.0 * self.encoder.features() as f64).sqrt();
         let played = States::of_each(samples, &self.encoder);
         let each = played.iter().map(|states| {
             let steps = lengths.get(states.episode).copied().unwrap_or(self.shortest);
             let missing = self.shortest.saturating_sub(steps) as f64 / self.shortest.max(1) as f64;
-            states.distance(self.episodes.iter(), missing)
+            states.distance(self.episodes.iter(), missing) + fall * f64::from(falls(states.episode))
         });
         let coverage = self.episodes.iter().map(|states| states.covered_by(&played));
         Distance { episodes: each.collect(), coverage: mean(coverage) }
@@ -206,6 +235,10 @@ fn clipping(spec: &RunSpec) -> RunSpec {
     spec
 }
 
+fn terminates(episode: &History) -> bool {
+    !episode.is_empty() && episode.done(episode.len() - 1) == Done::Terminated
+}
+
 fn rows(states: &Column) -> impl ExactSizeIterator<Item = &[f32]> {
     states.values().chunks_exact(states.width())
 }
@@ -274,19 +307,45 @@ mod tests {
         }
     }
 
-    /// The demonstration stays at -1 and then at 1, and each episode falls from -1 to 5.
-    #[test]
-    fn an_early_fall_is_farther_than_a_late_one() {
+    /// Measures episodes against a demonstration that stays at -1, then at 1, and ends in `done`.
+    fn evaluated(done: Done, samples: &[History], score: &Score) -> Vec<f64> {
         let mut demo = History::new(&spaces());
         demo.observations[0].push(&[[-1f32; 5], [1.0; 5]].concat());
-        demo.dones.push(&[0u8; 9]);
+        demo.dones.push(&[0, 0, 0, 0, 0, 0, 0, 0, done as u8]);
         let spec = default_spec("test", spaces(), &Cloning, true);
         let stored = Demonstrated::new(&spec, &[demo]).to_archive();
-        let reference = Demonstrated::load(&spec, &stored).unwrap();
-        let falls = vec![episode(-1.0, 5.0, 0.0); 3];
-        let found = reference.distance_of_samples(&falls, &[3, 9, 20]).episodes;
-        let expected = [4.0 + 4.0 * 6.0 / 9.0, 4.0, 4.0];
+        Demonstrated::load(&spec, &stored).unwrap().distance_of_evaluation(samples, score).episodes
+    }
+
+    #[track_caller]
+    fn assert_near(found: &[f64], expected: &[f64]) {
+        assert_eq!(found.len(), expected.len());
         assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{found:?}");
+    }
+
+    #[test]
+    fn an_early_stop_far_from_the_demonstrations_is_farther_than_a_late_one() {
+        let score = Score { episode_lengths: vec![3, 9, 20], ..Score::default() };
+        let found = evaluated(Done::Terminated, &vec![episode(-1.0, 5.0, 0.0); 3], &score);
+        assert_near(&found, &[4.0 + 4.0 * 6.0 / 9.0, 4.0, 4.0]);
+    }
+
+    /// The episodes are a fall, one as long as the demonstration, a reported success, a time limit,
+    /// and an arrival at the demonstration's end.
+    #[test]
+    fn only_a_fall_is_charged_and_only_if_no_demonstration_terminates() {
+        let mut samples = vec![episode(-1.0, 5.0, 0.0); 4];
+        samples[3].dones.values_mut()[0] = Done::Truncated as u8;
+        samples.push(episode(-1.0, 1.0, 0.0));
+        let score = Score {
+            episode_lengths: vec![8, 9, 8, 8, 8],
+            episode_successes: vec![false, false, true, false, false],
+            ..Score::default()
+        };
+        let [charged, free] =
+            [Done::Truncated, Done::Terminated].map(|done| evaluated(done, &samples, &score));
+        let charges = Vec::from_iter(charged.iter().zip(free).map(|(ours, free)| ours - free));
+        assert_near(&charges, &[2f64.sqrt(), 0.0, 0.0, 0.0, 0.0]);
     }
 
     /// The demonstrations walk from x = 0 to x = 1 within 0.01 of the line y = 0, and then wait.

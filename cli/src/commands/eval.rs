@@ -68,9 +68,8 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     let mut score = evaluate_and_sample(&mut *envs, &mut runner, episodes, seed, settings, || ())?;
     let samples = std::mem::take(&mut score.samples);
     let demonstrated = demonstrated.filter(|_| !samples.is_empty());
-    let distance = demonstrated.map(|demonstrated| {
-        demonstrated.distance_of_samples(&samples, &score.episode_lengths).mean()
-    });
+    let distance = demonstrated
+        .map(|demonstrated| demonstrated.distance_of_evaluation(&samples, &score).mean());
 
     let mut json = json!(score);
     if let Some(distance) = distance {

@@ -134,7 +134,7 @@ impl Service {
             return None;
         }
         let started = Instant::now();
-        let distance = demonstrated.distance_of_samples(&samples, &score.episode_lengths);
+        let distance = demonstrated.distance_of_evaluation(&samples, score);
         self.evaluator.rest_after(started.elapsed());
         Some(distance)
     }
