@@ -87,7 +87,7 @@ impl Observations<'_> {
     /// The input of a feed-forward network, `[rows, features]`.
     pub(crate) fn encode(self, encoder: &Encoder, compute: &Compute) -> Tensor<2> {
         let rows = Vec::from_iter(0..self.parts[0].rows());
-        compute.matrix(encoder.observations(self.parts, &rows))
+        encoder.upload(self.parts, &rows, compute)
     }
 }
 

@@ -111,6 +111,6 @@ impl TrainingBatch<'_> {
 
     /// Encodes the observations in these rows of the batch.
     pub(crate) fn observations(self, rows: &[usize]) -> Tensor<2> {
-        self.compute.matrix(self.encoder.observations(&self.windows.rows.observations, rows))
+        self.encoder.upload(&self.windows.rows.observations, rows, self.compute)
     }
 }

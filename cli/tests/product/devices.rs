@@ -59,10 +59,12 @@ fn memory_stays_flat_on_wgpu() {
 #[test]
 fn an_update_on_wgpu_waits_once_and_the_first_ten_compile_every_kernel() {
     let sandbox = Sandbox::new();
-    for algo in ["sac", "dqn", "soft-q", "vtrace"] {
+    let pixels = "dqn --pixels 2,2 --hidden 8 --batch 2";
+    let dense = ["sac", "dqn", "soft-q", "vtrace"].map(|algo| format!("{algo} --batch 32"));
+    for (case, algo) in dense.iter().map(String::as_str).chain([pixels]).enumerate() {
         let [(first_kernels, _), (all_kernels, costs)] = [0, 20].map(|updates| {
-            let log = format!("{algo}-{updates}.log");
-            let flags = format!("--algo {algo} --device wgpu --batch 32 --updates {updates}");
+            let log = format!("{case}-{updates}.log");
+            let flags = format!("--algo {algo} --device wgpu --updates {updates}");
             let costs = sandbox.json(&format!("CUBECL_DEBUG_LOG={log} bench update {flags}"));
             let log = String::from_utf8(sandbox.read(&log)).unwrap();
             (log.matches("[START_KERNEL_COMPILATION]").count(), costs)

@@ -36,7 +36,8 @@ impl Sequences {
         let length = |window: usize| {
             lead(window) + batch.lengths[window] as usize + usize::from(window < first_demo)
         };
-        let padded_length = |window: usize| match compute.wants_fixed_shapes() {
+        // A GPU compiles kernels anew for some shapes, so padding costs it less than a varying size.
+        let padded_length = |window: usize| match compute.is_gpu() {
             true if window < first_demo => batch.window.steps + 1,
             true if width == 0 => batch.window.steps,
             true => batch.window.span(),

@@ -45,16 +45,16 @@ impl Transitions {
                 (folded.reward, folded.bootstrap)
             })
             .unzip();
-        let encode = |rows: &[usize]| encoder.observations(&batch.rows.observations, rows);
+        let encode = |rows: &[usize]| encoder.upload(&batch.rows.observations, rows, compute);
         let (before, after) = if batch.len() * encoder.features() < THREAD_WORTHY_NUMBERS {
             (encode(&starts), encode(&ends))
         } else {
             compute.join(|| encode(&starts), || encode(&ends))
         };
         Self {
-            observations: compute.matrix(before),
+            observations: before,
             actions: compute.matrix(encoder.actions(&batch.rows.actions, &steps)),
-            next_observations: compute.matrix(after),
+            next_observations: after,
             masks: batch.rows.masks.select(&starts),
             next_masks: batch.rows.masks.select(&ends),
             weights: compute.column(batch.weights.clone()),

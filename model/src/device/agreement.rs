@@ -15,8 +15,8 @@ use crate::layers::lstm::{self, PaddedSequences};
 use crate::policy::tests::{log_probs_and_entropy, structured_episode, structured_spec};
 use crate::weights::with_gradients;
 use crate::{
-    Adam, Compute, DeviceChoice, DiscriminatorModel, Encoder, Gaussian, GaussianNoise, Mlp,
-    MlpConfig, Module, MuzeroModel, PolicyModel, critic_network, test_spec, to_vec,
+    Adam, Compute, Coverage, DeviceChoice, DiscriminatorModel, Encoder, Gaussian, GaussianNoise,
+    Mlp, MlpConfig, Module, MuzeroModel, PolicyModel, critic_network, test_spec, to_vec,
 };
 
 fn spec(action: Space) -> RunSpec {
@@ -172,6 +172,30 @@ fn every_device_agrees_on_the_networks_of_a_run() {
     for config in run_networks().into_iter().chain([MlpConfig::new(5, &[33, 17, 71], 9)]) {
         for rows in [1, 3, 256] {
             assert_agree(&config, rows, &computes);
+        }
+    }
+}
+
+/// The picture's rows are no whole number of integers, and the other parts lie on both sides of it.
+#[test]
+fn every_device_scales_a_pictures_bytes_as_the_host_does() {
+    let parts =
+        [("a", Space::Discrete(3)), ("b", bytes(&[33, 35])), ("c", Space::vector(&[0.0], &[9.0]))];
+    let observation = Space::Dict(parts.map(|(name, part)| (name.to_owned(), part)).into());
+    let random = &mut random_stream(&[0]);
+    let pixels = Vec::from_iter((0..3 * 33 * 35).map(|_| random.random::<u8>()));
+    let columns = [
+        Column::new(1, vec![2, 0, 1]),
+        Column::new(33 * 35, pixels),
+        Column::new(1, vec![1f32, 5.0, 7.0]),
+    ];
+    let spec = test_spec(Spaces::new(observation, Space::Discrete(2)));
+    let encoder = Encoder::fit_to(&spec, &[vec![&columns]], Coverage::RandomPlay);
+    for compute in devices() {
+        for rows in [&[1][..], &[2, 0, 2, 1]] {
+            let found = to_vec(encoder.upload(&columns, rows, &compute));
+            let expected = encoder.observations(&columns, rows);
+            assert_close(&found, expected.values(), &format!("{rows:?}, {compute:?}"));
         }
     }
 }

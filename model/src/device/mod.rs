@@ -143,8 +143,7 @@ impl Compute {
         }
     }
 
-    /// A GPU compiles kernels anew for some shapes, so padding costs it less than a varying size.
-    pub(crate) fn wants_fixed_shapes(&self) -> bool {
+    pub(crate) fn is_gpu(&self) -> bool {
         self.largest_gpu_buffer.is_some()
     }
 
@@ -164,6 +163,22 @@ impl Compute {
     pub fn matrix(&self, rows: Column) -> Tensor<2> {
         let shape = [rows.rows(), rows.width()];
         self.tensor(rows.into_values(), shape)
+    }
+
+    /// Makes a `[rows, width]` tensor from bytes. WGSL has no type of one byte, so they travel four
+    /// to an integer, and the device takes them apart.
+    pub(crate) fn bytes(&self, rows: Column) -> Tensor<2> {
+        let shape = [rows.rows(), rows.width()];
+        let mut bytes = rows.into_values::<u8>();
+        bytes.resize(bytes.len().next_multiple_of(4), 0);
+        let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(i32::from_le_bytes));
+        let spread = [words.len(), 4];
+        let words =
+            Tensor::<2, Int>::from_data(TensorData::new(words, [spread[0], 1]), &self.device);
+        let shifts = self.indices([0, 8, 16, 24]).reshape([1, 4]).expand(spread);
+        let values =
+            words.expand(spread).bitwise_right_shift(shifts).bitwise_and_scalar(255).float();
+        values.reshape([bytes.len()]).narrow(0, 0, shape[0] * shape[1]).reshape(shape)
     }
 
     /// Makes a `[values.len(), 1]` tensor.

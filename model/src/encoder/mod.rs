@@ -3,6 +3,7 @@
 
 mod moments;
 mod shifts;
+mod upload;
 
 use understudy_common::{Argument, Branch, Column, DType, RunSpec, Space, UnitList};
 
@@ -139,16 +140,6 @@ impl Encoder {
             both.extend_from_slice(after.row(row));
         }
         Column::new(before.width() + after.width(), both)
-    }
-
-    /// Encodes every part of the observation but a unit list.
-    pub(crate) fn surroundings(&self, columns: &[Column], rows: &[usize]) -> Column {
-        let is_flat = |part: &&Part| !self.units.is_some_and(|units| units.holds(part.column));
-        encode(
-            self.observation.iter().filter(is_flat).map(|part| (part, columns, rows)),
-            rows.len(),
-            0,
-        )
     }
 
     /// Appends the vector of the unit in one slot of one row.

@@ -68,7 +68,7 @@ impl Inputs {
         previous.extend(called.iter().flat_map(|&called| one_hot(called, functions)));
         let present = |rows: Column| (!rows.is_absent()).then(|| compute.matrix(rows));
         Self {
-            surroundings: present(encoder.surroundings(observations, rows)),
+            surroundings: encoder.upload_surroundings(observations, rows, compute),
             units: encoder.units.map(|list| Units::new(list, observations, rows, encoder, compute)),
             masks: masks.select(rows),
             state: present(Column::new(state_width, state)),
