@@ -317,7 +317,11 @@ mod tests {
                     let mut spec = RunSpec::new("test", spaces, algo, imitating);
                     spec.settings.network.lstm_width = lstm_width;
                     if check(builder, &spec).is_ok() {
-                        assert_eq!(builder.table(&spec), spec.replay_table(), "{spec:?}");
+                        let table = understudy_common::TableSpec {
+                            ends_only: false,
+                            ..builder.table(&spec)
+                        };
+                        assert_eq!(table, spec.replay_table(), "{spec:?}");
                     }
                 }
             }

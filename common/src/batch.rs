@@ -1,5 +1,7 @@
 //! Windows of steps, cut from histories and padded to one length.
 
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 
 use crate::column::Piece;
@@ -45,6 +47,9 @@ pub struct Batch {
     pub window: Window,
     /// Each window has `window.span()` steps here, and one more observation.
     pub rows: History,
+    /// Each window has just two observations: at its start, and after its last real step.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub ends_only: bool,
     /// The number of real steps, as opposed to padding, before each start.
     #[serde(with = "packed")]
     pub contexts: Vec<u32>,
@@ -76,6 +81,7 @@ impl Batch {
         Self {
             window,
             rows,
+            ends_only: false,
             contexts: Vec::with_capacity(size),
             lengths: Vec::with_capacity(size),
             weights: Vec::with_capacity(size),
@@ -152,6 +158,16 @@ impl Batch {
         self.ids.extend(other.ids);
     }
 
+    /// Drops every observation but each window's first and last. Masks stay whole.
+    pub fn keep_ends_only(&mut self) {
+        let ends = (0..self.len()).flat_map(|window| {
+            [0, self.lengths[window] as usize].map(|offset| self.observation_row(window, offset))
+        });
+        let ends = Vec::from_iter(ends);
+        self.rows.observations.iter_mut().for_each(|column| *column = column.select(&ends));
+        self.ends_only = true;
+    }
+
     /// The rows of each window's first `steps` actions, as chunks laid end to end. A chunk that
     /// runs past its episode's end repeats the last action.
     pub fn chunk_rows(&self, steps: usize) -> Vec<usize> {
@@ -175,8 +191,18 @@ impl Batch {
         window * self.window.span() + self.window.context + offset
     }
 
-    /// The row of observations and masks that is `offset` steps after a window's start.
+    /// The row of observations that is `offset` steps after a window's start. Panics if the batch
+    /// has only the ends, and that is neither.
     pub fn observation_row(&self, window: usize, offset: usize) -> usize {
+        if !self.ends_only {
+            return self.mask_row(window, offset);
+        }
+        assert!(offset == 0 || offset == self.lengths[window] as usize, "the row was not fetched");
+        2 * window + usize::from(offset > 0)
+    }
+
+    /// The row of masks that is `offset` steps after a window's start.
+    pub fn mask_row(&self, window: usize, offset: usize) -> usize {
         self.step_row(window, offset) + window
     }
 

@@ -1,5 +1,7 @@
 //! The description of a replay table, which is all that replay knows of an algorithm.
 
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 
 use crate::settings::{ReplaySettings, Sampler, SettingError, within};
@@ -24,6 +26,10 @@ pub struct TableSpec {
     pub steps_per_update: f64,
     /// The sampler, the caps and the warm-up.
     pub storage: ReplaySettings,
+    /// The learner reads only each window's first and last observations, so replay may send no others.
+    /// It must then find masks by [`Batch::mask_row`](crate::Batch::mask_row).
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub ends_only: bool,
     /// In a reproducible run, replay stores the pushes of this many actors in turn, and only when
     /// the learner's next request needs them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,6 +58,7 @@ impl TableSpec {
             batch_windows: spec.settings.replay_windows(),
             steps_per_update: spec.settings.learner.steps_per_update,
             storage: spec.settings.replay.clone(),
+            ends_only: false,
             lockstep_actors: None,
         }
     }

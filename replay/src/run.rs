@@ -350,7 +350,8 @@ impl Run {
     fn sample(&mut self, draw: &Draw) -> Result<Reply, Refusal> {
         let count =
             draw.batches.min(self.batches_per_reply(draw)?).min(self.store.batches_ready(draw));
-        let batches = (0..count).map(|_| self.store.sample(draw, &mut self.random)).collect();
+        let sample = |_| self.store.sample(draw, self.table.ends_only, &mut self.random);
+        let batches = (0..count).map(sample).collect();
         self.meter.totals.samples += (count * draw.size) as f64;
         Ok(Reply::Batches { tag: draw.tag, batches })
     }

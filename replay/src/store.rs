@@ -1,6 +1,7 @@
 //! The table of slices, with a priority for each step at which a window may start.
 
 mod chunks;
+mod gather;
 mod pictures;
 
 use std::collections::VecDeque;
@@ -11,9 +12,10 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use understudy_common::message::{Draw, Errors};
 use understudy_common::settings::{ReplaySettings, Sampler};
-use understudy_common::{Batch, Column, DType, History, HistorySlice, Random, Window};
+use understudy_common::{Batch, Column, DType, History, HistorySlice, Random};
 
 pub(crate) use self::chunks::{Chunk, Priorities};
+use self::gather::gather;
 use self::pictures::Pictures;
 pub(crate) use self::pictures::Stack;
 use crate::refusal::Refusal;
@@ -216,7 +218,7 @@ impl Store {
     }
 
     /// Samples one batch of a draw, which must be ready. The store must not be empty.
-    pub(crate) fn sample(&mut self, draw: &Draw, random: &mut Random) -> Batch {
+    pub(crate) fn sample(&mut self, draw: &Draw, ends_only: bool, random: &mut Random) -> Batch {
         let (ids, weights, unit_priority) = match draw.sampler {
             Sampler::Fifo => return self.dequeue(draw),
             Sampler::Prioritized => self.choose_by_priority(draw.size, random),
@@ -231,7 +233,7 @@ impl Store {
             (slice, row as usize)
         };
         let starts: Vec<_> = ids.iter().map(locate).collect();
-        let batch = gather(draw.window, &starts);
+        let batch = gather(draw.window, ends_only, &starts);
         Batch { weights, unit_priority, ids, incarnation: self.incarnation, ..batch }
     }
 
@@ -308,7 +310,7 @@ impl Store {
             self.queued_slices -= 1;
             self.queued_steps -= sampleable.len();
         }
-        Batch { memories, ..gather(draw.window, &starts) }
+        Batch { memories, ..gather(draw.window, false, &starts) }
     }
 
     /// Takes one start from each of `size` equal shares of the total priority.
@@ -394,30 +396,6 @@ impl From<HistorySlice> for SliceRecord {
     fn from(HistorySlice { history, sampleable, memory, .. }: HistorySlice) -> Self {
         Self { history, pictures: Vec::new(), sampleable, memory }
     }
-}
-
-/// Gathers the windows at these rows of these slices, of which there is at least one.
-fn gather(window: Window, starts: &[(&Slice, usize)]) -> Batch {
-    let plain = Vec::from_iter(starts.iter().map(|&(slice, row)| (&*slice.history, row)));
-    let first = starts[0].0;
-    let mut layout = first.history.empty_like();
-    first
-        .pictures
-        .iter()
-        .for_each(|each| layout.observations[each.stack.column] = Column::default());
-    let mut batch = Batch::gather(&layout, window, &plain);
-    for (index, stack) in first.pictures.iter().map(|each| each.stack).enumerate() {
-        let width = stack.row_bytes();
-        let mut values = vec![0; starts.len() * (window.span() + 1) * width];
-        for (place, &(slice, row)) in starts.iter().enumerate() {
-            let context = batch.contexts[place] as usize;
-            let rows = row - context..row + batch.lengths[place] as usize + 1;
-            let out = &mut values[(batch.observation_row(place, 0) - context) * width..];
-            slice.pictures[index].read(rows, out).expect("the store has compressed these itself");
-        }
-        batch.rows.observations[stack.column] = Column::new(width, values);
-    }
-    batch
 }
 
 /// The memory that a slice takes, with the table's own records of it.

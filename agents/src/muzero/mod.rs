@@ -67,7 +67,10 @@ impl Builder for Muzero {
     fn table(&self, spec: &RunSpec) -> TableSpec {
         // The last unrolled step bootstraps from the search's value n steps on.
         let steps = spec.settings.muzero.unroll_steps + spec.settings.learner.n_step + 1;
-        TableSpec::overlapping(spec, steps).with_columns(&[ChildVisits, RootValues, Steps, ToPlay])
+        let table = TableSpec::overlapping(spec, steps);
+        // Only reanalysis and a learned reward read the observations within a window.
+        let ends_only = spec.settings.muzero.reanalyse == 0.0 && spec.settings.imitation.is_none();
+        TableSpec { ends_only, ..table.with_columns(&[ChildVisits, RootValues, Steps, ToPlay]) }
     }
 
     fn shape_keys(&self) -> &'static [&'static str] {

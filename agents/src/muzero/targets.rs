@@ -127,7 +127,7 @@ fn probability_that_search_chose(batch: TrainingBatch, (window, step): Place) ->
     let legal = if rows.masks.is_absent() {
         policy.len()
     } else {
-        let mask = rows.masks.row::<u8>(batch.windows.observation_row(window, step));
+        let mask = rows.masks.row::<u8>(batch.windows.mask_row(window, step));
         mask.iter().filter(|&&flag| flag != 0).count()
     };
     let by_search = (1.0 - at_random) * policy[rows.actions[0].values::<i32>()[stored] as usize];

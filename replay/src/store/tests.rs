@@ -1,4 +1,4 @@
-use understudy_common::{Space, random_stream};
+use understudy_common::{Space, Window, random_stream};
 
 use super::*;
 
@@ -46,7 +46,7 @@ fn insert(store: &mut Store, slice: HistorySlice) {
 fn sample(store: &mut Store, sampler: Sampler, size: usize) -> Batch {
     let window = Window { context: 0, steps: 1 };
     let draw = Draw { tag: 0, sampler, window, size, batches: 1 };
-    store.sample(&draw, &mut random_stream(&[store.ids.end]))
+    store.sample(&draw, false, &mut random_stream(&[store.ids.end]))
 }
 
 fn update(store: &mut Store, ids: &[u64], errors: &[f32]) {
@@ -248,9 +248,23 @@ fn stacked_pictures_are_held_once_and_come_back_whole_from_draws_and_snapshots()
     for (context, steps) in [(0, 1), (2, 3), (60, 60)] {
         let window = Window { context, steps };
         let draw = Draw { tag: 0, batches: 1, size: 64, window, sampler: Sampler::Prioritized };
-        let [found, expected] =
-            [&mut packed, &mut plain].map(|store| store.sample(&draw, &mut random_stream(&[1])));
-        assert!(found == expected, "{window:?}");
+        let mut sample = |ends_only| {
+            [&mut packed, &mut plain]
+                .map(|store| store.sample(&draw, ends_only, &mut random_stream(&[1])))
+        };
+        let [found, whole] = sample(false);
+        assert!(found == whole, "{window:?}");
+        for ends in sample(true) {
+            assert!(ends.rows.observations.iter().all(|column| column.rows() == 2 * 64));
+            let at_ends = |batch: &Batch| {
+                let rows = (0..64).flat_map(|place| {
+                    [0, batch.lengths[place] as usize].map(|at| batch.observation_row(place, at))
+                });
+                let rows = Vec::from_iter(rows);
+                Vec::from_iter(batch.rows.observations.iter().map(|column| column.select(&rows)))
+            };
+            assert!(at_ends(&ends) == at_ends(&whole), "{window:?}");
+        }
     }
 
     let saved = rmp_serde::to_vec_named(&packed.copy_slices(1..2).contents[0]).unwrap();
