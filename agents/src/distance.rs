@@ -22,8 +22,8 @@ const ON_PATH_RATIO: f64 = 0.25;
 const ROWS: &str = "rows";
 /// This note holds the steps of the shortest demonstration. Older archives lack it.
 const SHORTEST: &str = "shortest";
-/// This note says that no demonstration terminates. Older archives lack it too.
-const NEVER_TERMINATES: &str = "never_terminates";
+/// This note holds the least distance of a fallen state. Older archives lack it too.
+const FALL_DISTANCE: &str = "fall_distance";
 
 /// The demonstrations' states, standardised, as a reference to measure episodes against.
 pub struct Demonstrated {
@@ -31,7 +31,8 @@ pub struct Demonstrated {
     episodes: Vec<States>,
     /// The steps of the shortest demonstration, or 0 if that is unknown.
     shortest: usize,
-    never_terminates: bool,
+    /// A fallen state counts as at least this far away. It is 0 if falls cannot be told.
+    fall_distance: f64,
 }
 
 /// A sum of mean distances to the nearest neighbour, in standard deviations. Final states tell
@@ -59,8 +60,14 @@ impl Demonstrated {
         let observations = demos.iter().map(|episode| &episode.observations[..]).collect();
         let encoder = Encoder::fit_to(&clipping(spec), &[observations], Coverage::Demonstrations);
         let shortest = demos.iter().map(History::len).min().unwrap_or(0);
-        let never_terminates = !demos.iter().any(terminates);
-        Self { episodes: States::of_each(demos, &encoder), encoder, shortest, never_terminates }
+        let episodes = States::of_each(demos, &encoder);
+        // A file may only lack its flags, so it takes a shared length to show a time limit.
+        let reach_time_limit =
+            demos.len() > 1 && demos.iter().all(|demo| demo.len() == shortest && !terminates(demo));
+        let judges = spec.settings.imitation.as_ref().is_none_or(|each| each.judge_endings);
+        let fall_distance =
+            if reach_time_limit && judges { typical_distance(&episodes) } else { 0.0 };
+        Self { encoder, episodes, shortest, fall_distance }
     }
 
     /// Makes the reference that [`Self::to_archive`] stored.
@@ -77,8 +84,8 @@ impl Demonstrated {
             episodes.push(States { episode: episodes.len(), spread: spread?, ending: ending? });
         }
         let shortest = archive.note(SHORTEST).unwrap_or(0);
-        let never_terminates = archive.note(NEVER_TERMINATES).unwrap_or(false);
-        Ok(Self { encoder, episodes, shortest, never_terminates })
+        let fall_distance = archive.note(FALL_DISTANCE).unwrap_or(0.0);
+        Ok(Self { encoder, episodes, shortest, fall_distance })
     }
 
     pub fn to_archive(&self) -> Archive {
@@ -93,23 +100,24 @@ impl Demonstrated {
         }
         archive.set_note(ROWS, counts.join(" "));
         archive.set_note(SHORTEST, self.shortest);
-        archive.set_note(NEVER_TERMINATES, self.never_terminates);
+        archive.set_note(FALL_DISTANCE, self.fall_distance);
         archive
     }
 
-    /// Measures whole episodes by their states alone.
+    /// Measures whole episodes, and takes none of them for a fall.
     pub fn distance(&self, played: &[History]) -> Distance {
         self.measure(played, &Vec::from_iter(played.iter().map(History::len)), |_| false)
     }
 
     /// Measures an evaluation by `samples`, an even spread of the steps of each of its episodes.
     ///
-    /// A fall ends an episode while its state is still near the demonstrations', so the states
-    /// alone would rank a policy that often falls above a steady one with another gait.
+    /// A fall can end an episode while its state is still near the demonstrations', so the states
+    /// alone would rank a policy that often falls above a steady one with another gait. A fall that
+    /// is far already costs no more, or standing still would beat running.
     pub fn distance_of_evaluation(&self, samples: &[History], score: &Score) -> Distance {
         self.measure(samples, &score.episode_lengths, |episode| {
             let sample = &samples[episode];
-            self.never_terminates
+            self.fall_distance > 0.0
                 && terminates(sample)
                 && score.episode_lengths.get(episode).is_some_and(|&steps| steps < self.shortest)
                 && score.episode_successes.get(episode) != Some(&true)
@@ -125,13 +133,12 @@ impl Demonstrated {
         lengths: &[usize],
         falls: impl Fn(usize) -> bool,
     ) -> Distance {
-        // A fall adds the root mean square distance between two unrelated standardised states.
-        let fall = (2.0 * self.encoder.features() as f64).sqrt();
         let played = States::of_each(samples, &self.encoder);
         let each = played.iter().map(|states| {
             let steps = lengths.get(states.episode).copied().unwrap_or(self.shortest);
             let missing = self.shortest.saturating_sub(steps) as f64 / self.shortest.max(1) as f64;
-            states.distance(self.episodes.iter(), missing) + fall * f64::from(falls(states.episode))
+            let least = if falls(states.episode) { self.fall_distance } else { 0.0 };
+            states.distance(self.episodes.iter(), missing, least)
         });
         let coverage = self.episodes.iter().map(|states| states.covered_by(&played));
         Distance { episodes: each.collect(), coverage: mean(coverage) }
@@ -141,7 +148,8 @@ impl Demonstrated {
     /// demonstrator would have too. It is `None` for a lone demonstration.
     pub fn own_distance(&self) -> Option<f64> {
         let each = self.episodes.iter().enumerate().map(|(index, states)| {
-            states.distance(self.episodes[..index].iter().chain(&self.episodes[index + 1..]), 0.0)
+            let others = self.episodes[..index].iter().chain(&self.episodes[index + 1..]);
+            states.distance(others, 0.0, 0.0)
         });
         (self.episodes.len() > 1).then(|| mean(each))
     }
@@ -209,14 +217,20 @@ impl States {
         episodes.map(states).collect()
     }
 
-    /// The share `resting` of the episode's time counts as spent in its last state.
-    fn distance<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone, resting: f64) -> f64 {
+    /// The share `resting` of the episode's time counts as spent in its last state, which counts as
+    /// at least `least` away.
+    fn distance<'a>(
+        &self,
+        others: impl Iterator<Item = &'a Self> + Clone,
+        resting: f64,
+        least: f64,
+    ) -> f64 {
         let to_all = |state| nearest(state, others.clone().flat_map(|other| rows(&other.spread)));
         let endings = others.clone().flat_map(|other| rows(&other.ending));
         let last = self.ending.row(self.ending.rows() - 1);
-        let to_ending = nearest(last, endings);
+        let to_ending = nearest(last, endings).max(least);
         let moving = mean(rows(&self.spread).map(to_all));
-        (1.0 - resting) * moving + resting * to_ending.min(to_all(last)) + to_ending
+        (1.0 - resting) * moving + resting * to_ending.min(to_all(last).max(least)) + to_ending
     }
 
     /// The distance from this demonstration's states, and again from its ending's, to any played
@@ -233,6 +247,18 @@ fn clipping(spec: &RunSpec) -> RunSpec {
     let mut spec = spec.clone();
     spec.settings.network.input_limit = FEATURE_LIMIT;
     spec
+}
+
+/// The root mean square distance between two unrelated states, which follows from the variances.
+fn typical_distance(episodes: &[States]) -> f64 {
+    let states = Vec::from_iter(episodes.iter().flat_map(|each| rows(&each.spread)));
+    let variance = |feature: usize| {
+        let values = states.iter().map(|state| f64::from(state[feature]));
+        let centre = mean(values.clone());
+        mean(values.map(|value| (value - centre).powi(2)))
+    };
+    let features = states.first().map_or(0, |state| state.len());
+    (2.0 * (0..features).map(variance).sum::<f64>()).sqrt()
 }
 
 fn terminates(episode: &History) -> bool {
@@ -307,13 +333,17 @@ mod tests {
         }
     }
 
-    /// Measures episodes against a demonstration that stays at -1, then at 1, and ends in `done`.
-    fn evaluated(done: Done, samples: &[History], score: &Score) -> Vec<f64> {
+    /// This demonstration stays at -1 and then at 1, for as many steps each.
+    fn resting(each: usize, done: Done) -> History {
         let mut demo = History::new(&spaces());
-        demo.observations[0].push(&[[-1f32; 5], [1.0; 5]].concat());
-        demo.dones.push(&[0, 0, 0, 0, 0, 0, 0, 0, done as u8]);
+        demo.observations[0].push(&[vec![-1f32; each], vec![1.0; each]].concat());
+        demo.dones.push(&[vec![0; 2 * each - 2], vec![done as u8]].concat());
+        demo
+    }
+
+    fn evaluated(demos: &[History], samples: &[History], score: &Score) -> Vec<f64> {
         let spec = default_spec("test", spaces(), &Cloning, true);
-        let stored = Demonstrated::new(&spec, &[demo]).to_archive();
+        let stored = Demonstrated::new(&spec, demos).to_archive();
         Demonstrated::load(&spec, &stored).unwrap().distance_of_evaluation(samples, score).episodes
     }
 
@@ -326,26 +356,37 @@ mod tests {
     #[test]
     fn an_early_stop_far_from_the_demonstrations_is_farther_than_a_late_one() {
         let score = Score { episode_lengths: vec![3, 9, 20], ..Score::default() };
-        let found = evaluated(Done::Terminated, &vec![episode(-1.0, 5.0, 0.0); 3], &score);
+        let stops = vec![episode(-1.0, 5.0, 0.0); 3];
+        let found = evaluated(&[resting(5, Done::Terminated)], &stops, &score);
         assert_near(&found, &[4.0 + 4.0 * 6.0 / 9.0, 4.0, 4.0]);
     }
 
     /// The episodes are a fall, one as long as the demonstration, a reported success, a time limit,
-    /// and an arrival at the demonstration's end.
+    /// an arrival at the demonstration's end, and a fall that is far already.
     #[test]
-    fn only_a_fall_is_charged_and_only_if_no_demonstration_terminates() {
-        let mut samples = vec![episode(-1.0, 5.0, 0.0); 4];
+    fn only_a_fall_is_charged_and_only_if_the_demonstrations_share_a_time_limit() {
+        let mut samples = vec![episode(-1.0, 0.0, 0.0); 4];
         samples[3].dones.values_mut()[0] = Done::Truncated as u8;
-        samples.push(episode(-1.0, 1.0, 0.0));
+        samples.extend([episode(-1.0, 1.0, 0.0), episode(-1.0, 5.0, 0.0)]);
         let score = Score {
-            episode_lengths: vec![8, 9, 8, 8, 8],
-            episode_successes: vec![false, false, true, false, false],
+            episode_lengths: vec![8, 9, 8, 8, 8, 8],
+            episode_successes: vec![false, false, true, false, false, false],
             ..Score::default()
         };
-        let [charged, free] =
-            [Done::Truncated, Done::Terminated].map(|done| evaluated(done, &samples, &score));
-        let charges = Vec::from_iter(charged.iter().zip(free).map(|(ours, free)| ours - free));
-        assert_near(&charges, &[2f64.sqrt(), 0.0, 0.0, 0.0, 0.0]);
+        let charges = |demos: &[(usize, Done)]| {
+            let demos = Vec::from_iter(demos.iter().map(|&(each, done)| resting(each, done)));
+            let free = evaluated(&[resting(5, Done::Terminated)], &samples, &score);
+            let found = evaluated(&demos, &samples, &score);
+            Vec::from_iter(found.iter().zip(free).map(|(found, free)| found - free))
+        };
+        let limited = (5, Done::Truncated);
+        // The nine states that are stepped from have a variance of 80 / 81. The fallen state is 1
+        // away, and counts as the ending and for a ninth of the time.
+        let charge = ((160f64 / 81.0).sqrt() - 1.0) * 10.0 / 9.0;
+        assert_near(&charges(&[limited; 2]), &[charge, 0.0, 0.0, 0.0, 0.0, 0.0]);
+        assert_near(&charges(&[limited]), &[0.0; 6]);
+        assert_near(&charges(&[limited, (6, Done::Truncated)]), &[0.0; 6]);
+        assert_near(&charges(&[limited, (5, Done::Terminated)]), &[0.0; 6]);
     }
 
     /// The demonstrations walk from x = 0 to x = 1 within 0.01 of the line y = 0, and then wait.

@@ -67,7 +67,9 @@ pub(super) fn eval(flags: EvalFlags, common: Common) -> Result<()> {
     }
     let mut score = evaluate_and_sample(&mut *envs, &mut runner, episodes, seed, settings, || ())?;
     let samples = std::mem::take(&mut score.samples);
-    let demonstrated = demonstrated.filter(|_| !samples.is_empty());
+    // A seat that never joins its episode has no states.
+    let has_states = !samples.is_empty() && samples.iter().all(|sample| !sample.is_empty());
+    let demonstrated = demonstrated.filter(|_| has_states);
     let distance = demonstrated
         .map(|demonstrated| demonstrated.distance_of_evaluation(&samples, &score).mean());
 

@@ -1,5 +1,5 @@
-//! Runs learn as users start them. Each policy is judged on unseen episodes, against a floor that
-//! leaves room for the timing between processes.
+//! Each policy is judged on unseen episodes, against a floor that leaves room for the timing between
+//! processes and for the rounding of other processors.
 
 use std::fs;
 

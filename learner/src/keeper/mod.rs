@@ -3,7 +3,7 @@
 //! Every policy plays the same episodes, so two are compared episode by episode. The best of many
 //! scores is partly luck. A policy that beats the kept one therefore plays further episodes, which
 //! had no part in picking it out, and must be better on those too. The last policy was not picked
-//! out by its scores, and has trained longest, so it wins a tie with any policy but the clone.
+//! out by its scores, and has trained longest, so it wins a tie if it is ahead of the clone.
 //!
 //! A distance can miss what makes a task a success, such as an object's lying at its goal. So a
 //! closer policy must not succeed less often, if the environment says when it does.
@@ -157,8 +157,11 @@ impl Keeper {
         let all = first.and(&second);
         let fails_more =
             challenger.success_gains(kept, criterion).is_some_and(|gains| gains.mean() < 0.0);
-        let wins = if challenger.is_last && !self.selection.kept_is_clone {
-            all.mean() > -all.standard_error()
+        // A tie must not give away the kept policy's lead. A resumed run cannot tell if it would.
+        let lead = Gains::between(&challenger.confirmation, &self.clone, criterion);
+        let is_past_clone = lead.map_or(self.selection.clone.is_none(), |lead| lead.mean() > 0.0);
+        let wins = if challenger.is_last && !self.selection.kept_is_clone && is_past_clone {
+            all.mean() >= -all.standard_error()
         } else {
             second.mean() > 0.0 && all.mean() > all.standard_error()
         };

@@ -23,7 +23,7 @@ fn choose_with_successes(
     criterion: Criterion,
     random: &mut Random,
 ) -> (usize, Selection) {
-    let mut play = |index: usize, episodes: usize| {
+    let play = |index: usize, episodes: usize| {
         let mut noisy = |mean: f64| {
             Vec::from_iter((0..episodes).map(|_| mean + random.random_range(-1.0..1.0)))
         };
@@ -36,8 +36,17 @@ fn choose_with_successes(
             Score { episodes, mean_return, episode_returns, episode_successes, ..Score::default() };
         Measured::new(&score, Some(distance), index as u64)
     };
+    offer_in_turn(policies.len(), criterion, play)
+}
+
+/// `play` is given a policy's index and a number of episodes.
+fn offer_in_turn(
+    count: usize,
+    criterion: Criterion,
+    mut play: impl FnMut(usize, usize) -> Measured,
+) -> (usize, Selection) {
     let mut keeper = Keeper::new(criterion);
-    for index in 0..policies.len() {
+    for index in 0..count {
         let counters = Counters { env_steps: index as u64, ..Counters::default() };
         let submission = Arc::new(Submission {
             policy: Archive::default(),
@@ -47,7 +56,7 @@ fn choose_with_successes(
         if index == 0 {
             keeper.start_with(submission.clone());
         }
-        keeper.offer(submission, play(index, 20), index + 1 == policies.len());
+        keeper.offer(submission, play(index, 20), index + 1 == count);
         while let Some(wanted) = keeper.wants_confirmation() {
             keeper.confirm(&wanted, play(wanted.counters.env_steps as usize, 40));
         }
@@ -86,6 +95,21 @@ fn the_last_policy_wins_a_tie_with_any_but_the_clone() {
     assert!(wins(&[(5.0, 0.0), (3.0, 0.0), (3.0, 0.0)]) >= 70);
     assert!(wins(&[(5.0, 0.0), (3.0, 0.0), (3.4, 0.0)]) <= 2);
     assert!(wins(&[(3.0, 0.0), (3.0, 0.0)]) <= 30);
+}
+
+/// The policies have these returns in the first episodes, and again in the further ones.
+#[test]
+fn the_last_policy_wins_an_exact_tie_but_no_tie_that_puts_it_behind_the_clone() {
+    let keeps_last = |returns: [[f64; 4]; 3]| {
+        let play = |index: usize, _| {
+            let score = Score { episode_returns: returns[index].to_vec(), ..Score::default() };
+            Measured::new(&score, None, index as u64)
+        };
+        offer_in_turn(3, Criterion::Return, play).0 == 2
+    };
+    assert!(keeps_last([[0.0; 4], [1.0; 4], [1.0; 4]]));
+    assert!(keeps_last([[0.0; 4], [1.0; 4], [10.0, -9.0, 10.0, -9.0]]));
+    assert!(!keeps_last([[0.0; 4], [1.0; 4], [9.0, -10.0, 9.0, -10.0]]));
 }
 
 #[test]

@@ -172,12 +172,12 @@ impl Compute {
         let mut bytes = rows.into_values::<u8>();
         bytes.resize(bytes.len().next_multiple_of(4), 0);
         let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(i32::from_le_bytes));
-        let spread = [words.len(), 4];
+        let unpacked = [words.len(), 4];
         let words =
-            Tensor::<2, Int>::from_data(TensorData::new(words, [spread[0], 1]), &self.device);
-        let shifts = self.indices([0, 8, 16, 24]).reshape([1, 4]).expand(spread);
+            Tensor::<2, Int>::from_data(TensorData::new(words, [unpacked[0], 1]), &self.device);
+        let shifts = self.indices([0, 8, 16, 24]).reshape([1, 4]).expand(unpacked);
         let values =
-            words.expand(spread).bitwise_right_shift(shifts).bitwise_and_scalar(255).float();
+            words.expand(unpacked).bitwise_right_shift(shifts).bitwise_and_scalar(255).float();
         values.reshape([bytes.len()]).narrow(0, 0, shape[0] * shape[1]).reshape(shape)
     }
 

@@ -19,7 +19,7 @@ impl Encoder {
         }
     }
 
-    /// Does the same for every part but a unit list, if there is any other.
+    /// Makes the tensor of every part but a unit list, or `None` if there is no other part.
     pub(crate) fn upload_surroundings(
         &self,
         columns: &[Column],
