@@ -5,6 +5,7 @@ use understudy_common::settings::{
     Settings,
 };
 use understudy_common::{Algorithm, History, RunSpec, Spaces};
+use understudy_model::has_large_picture;
 
 use crate::bc::Cloning;
 use crate::sizing::shrink_for_large_observations;
@@ -16,6 +17,9 @@ const INPUT_LIMIT: f64 = 100.0;
 /// many multiplications.
 const EVALUATION_STATES: usize = 1_000;
 const COMPARISON_WORK: usize = 200_000_000;
+/// A picture costs about a hundred times what a vector does, in an update and in an evaluation.
+const CAMERA_BATCH: usize = 32;
+const CAMERA_EVALUATION_STEPS: usize = 10_000;
 
 /// All that defaults may depend on. It leaves out the environment's id on purpose, and the reward
 /// of a run that imitates.
@@ -32,6 +36,12 @@ pub struct Task<'a> {
 impl<'a> Task<'a> {
     pub fn new(spaces: &'a Spaces, demos: Option<DemoStats>) -> Self {
         Self { spaces, demos, has_start: false, largest_return: 0.0 }
+    }
+
+    /// A structured action may point at its picture, which must then stay where it is.
+    pub(crate) fn reads_camera(&self) -> bool {
+        let may_move = self.spaces.functions.is_empty() && !self.spaces.two_players;
+        may_move && has_large_picture(&self.spaces.observation)
     }
 }
 
@@ -62,6 +72,10 @@ impl DemoStats {
     /// A robot's short episodes are cheap, and it takes many to tell how rarely it fails.
     fn episodes_to_judge(self) -> usize {
         4_000usize.checked_div(self.mean_length()).unwrap_or(0).clamp(20, 80)
+    }
+
+    fn episodes_to_judge_by_camera(self) -> usize {
+        (CAMERA_EVALUATION_STEPS / self.mean_length().max(1)).clamp(4, 20)
     }
 
     pub(crate) fn mean_length(self) -> usize {
@@ -97,6 +111,9 @@ pub fn default_settings(builder: &dyn Builder, task: &Task, requested: &Settings
     settings.evaluation.stochastic = spaces.seats > 1 || !spaces.functions.is_empty();
     if let Some(demos) = task.demos.filter(|_| builder.needs_experience()) {
         use_imitation_defaults(builder, task, demos, requested, &mut settings);
+    }
+    if let Some(demos) = task.demos.filter(|_| task.reads_camera()) {
+        settings.evaluation.episodes = demos.episodes_to_judge_by_camera();
     }
     let is_cloned = settings.imitation.as_ref().is_some_and(|each| each.clone_updates > 0);
     // An on-policy learner cannot train on the steps of a policy that is held back.
@@ -235,6 +252,10 @@ fn use_imitation_defaults(
             settings.bc.held_out = 0.0;
         }
     }
+    if task.reads_camera() {
+        imitation.batch_size = CAMERA_BATCH;
+        settings.learner.batch_size = CAMERA_BATCH;
+    }
     settings.imitation = Some(imitation);
     settings.evaluation.keep_best = true;
     if task.spaces.has_many_controls() {
@@ -300,6 +321,20 @@ mod tests {
             demos.steps_to_improve(&Settings { imitation, ..Settings::default() })
         });
         assert_eq!(steps, [500_000, 750_000]);
+    }
+
+    #[test]
+    fn imitation_from_a_camera_has_small_batches_and_judges_long_episodes_by_few() {
+        let settings = |side, steps| {
+            let spaces = Spaces::new(Space::bytes(&[4, side, side], 255), Space::Discrete(6));
+            let task = Task::new(&spaces, Some(DemoStats { steps, ..DemoStats::ANY }));
+            let Settings { learner, imitation, evaluation, .. } =
+                default_settings(&crate::dqn::Dqn, &task, &Settings::default());
+            (learner.batch_size, imitation.unwrap().batch_size, evaluation.episodes)
+        };
+        assert_eq!(settings(84, 5_000), (32, 32, 4));
+        assert_eq!(settings(84, 100), (32, 32, 20));
+        assert_eq!(settings(16, 5_000), (128, 128, 20));
     }
 
     /// Replay falls back on the first release's rule for a learner that describes no table, and

@@ -7,7 +7,7 @@ mod tests;
 
 use understudy_common::settings::{ContinuousHead, Settings};
 use understudy_common::{Random, RunSpec, Space, TableSpec};
-use understudy_model::{ArchiveError, GaussianNoise, has_large_picture};
+use understudy_model::{ArchiveError, GaussianNoise};
 
 use self::candidates::MOST_PLAIN_FEATURES;
 use self::learning::CloningLearner;
@@ -62,11 +62,11 @@ impl Builder for Cloning {
             settings.network.input_limit = INPUT_LIMIT;
             settings.bc.mixing = 0.5;
             settings.bc.l1_weight = 1e-4;
-        } else if reads_camera(task) {
+        } else if task.reads_camera() {
             settings.network.hidden = vec![256];
             settings.bc.cosine_decay = true;
         }
-        if reads_camera(task) {
+        if task.reads_camera() {
             // Without shifts, a network soon knows each frame by heart.
             settings.learner.image_shift = 2;
         }
@@ -77,7 +77,7 @@ impl Builder for Cloning {
         match settings.network.head {
             // The penalty takes a while to drop the inputs that explain nothing.
             ContinuousHead::Gaussian if settings.bc.l1_weight > 0.0 => passes(100).max(800_000),
-            ContinuousHead::Gaussian if reads_camera(task) => passes(70).max(400_000),
+            ContinuousHead::Gaussian if task.reads_camera() => passes(70).max(400_000),
             ContinuousHead::Gaussian => passes(100).max(400_000),
             // A flow sees each step with new noise, so it gains from more passes over a small set.
             ContinuousHead::Flow => passes(100).max(passes(200).clamp(1_000_000, 8_000_000)),
@@ -107,13 +107,6 @@ impl Builder for Cloning {
     ) -> Result<Box<dyn Learner>, ArchiveError> {
         Ok(Box::new(CloningLearner::new(setup, random)?))
     }
-}
-
-/// A structured action may point at its picture, which must then stay where it is.
-fn reads_camera(task: &Task) -> bool {
-    let spaces = task.spaces;
-    let may_move = spaces.functions.is_empty() && !spaces.two_players;
-    may_move && has_large_picture(&spaces.observation)
 }
 
 fn demo_steps(task: &Task) -> usize {
