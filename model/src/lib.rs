@@ -13,7 +13,9 @@ mod released;
 mod weights;
 
 pub use batches::{Sequences, Transitions};
-pub use device::{Compute, DeviceChoice, DeviceError, read_back, read_back_count, to_vec};
+pub use device::{
+    Compute, DeviceChoice, DeviceError, ResultReader, read_back, read_back_count, to_vec,
+};
 pub use discriminator::{DiscriminatorModel, Examples};
 pub use encoder::{Coverage, Encoder, has_large_picture, shift_images};
 pub use heads::{

@@ -5,7 +5,8 @@ use std::f64::consts::PI;
 use burn::tensor::Tensor;
 use understudy_common::{Random, Window, random_stream};
 use understudy_model::{
-    Adam, Archive, ArchiveError, GaussianNoise, Module, POLICY, PolicyModel, Sequences, to_vec,
+    Adam, Archive, ArchiveError, GaussianNoise, Module, POLICY, PolicyModel, ResultReader,
+    Sequences, to_vec,
 };
 
 use crate::learning::cloning::{demonstrated_mean, with_l1_penalty};
@@ -18,6 +19,7 @@ const MOST_FITTED_NUMBERS: usize = 64_000_000;
 
 pub(super) struct CloningLearner {
     policy: Adam<PolicyModel>,
+    results: ResultReader<0, 1>,
 }
 
 /// The means over a batch's demonstrated steps.
@@ -34,7 +36,10 @@ impl CloningLearner {
             Some(archive) => config.load(POLICY, archive, setup.compute)?,
             None => fitted(config.init(random, setup.compute), setup),
         };
-        Ok(Self { policy: Adam::new(policy, setup.spec.settings.learner.learning_rate) })
+        Ok(Self {
+            policy: Adam::new(policy, setup.spec.settings.learner.learning_rate),
+            results: ResultReader::new(setup.compute),
+        })
     }
 }
 
@@ -50,9 +55,11 @@ impl Learner for CloningLearner {
             let Losses { cloning, total } = losses(policy, &sequences, batch, random);
             (with_l1_penalty(total, policy.main(), settings.bc.l1_weight), cloning)
         });
+        let read = self.results.read([], [loss]);
         Update {
             errors: Vec::new(),
-            metrics: vec![("cloning_loss", to_vec(loss)[0])],
+            metrics: Vec::from_iter(read.map(|([], [loss])| ("cloning_loss", loss))),
+            is_late: self.results.is_late(),
             cloned_steps: sequences.rows.iter().map(|rows| rows.len() as u64).sum(),
         }
     }

@@ -2,8 +2,8 @@
 
 use understudy_common::Random;
 use understudy_model::{
-    Adam, Archive, ArchiveError, CRITIC, Gaussian, Mlp, Module, critic_input, critic_network,
-    read_back,
+    Adam, Archive, ArchiveError, CRITIC, Gaussian, Mlp, Module, ResultReader, critic_input,
+    critic_network,
 };
 
 use crate::learning::actor::{Actor, objective};
@@ -20,6 +20,7 @@ pub(super) struct DdpgLearner {
     critic: Adam<Mlp>,
     policy_target: Mlp,
     critic_target: Mlp,
+    results: ResultReader<1, 3>,
 }
 
 impl DdpgLearner {
@@ -32,6 +33,7 @@ impl DdpgLearner {
             policy_target: actor.policy().main().clone(),
             actor,
             critic_target: critic,
+            results: ResultReader::new(setup.compute),
         })
     }
 }
@@ -62,11 +64,13 @@ impl Learner for DdpgLearner {
         self.policy_target.polyak_update(self.actor.policy().main(), settings.learner.target_mix);
         self.critic_target.polyak_update(self.critic.module(), settings.learner.target_mix);
 
-        let ([errors], [value_loss, policy_loss, inverse_loss]) =
-            read_back([fit.errors], [fit.loss, losses.policy, losses.inverse_model]);
+        let read = self.results.read([fit.errors], [fit.loss, losses.policy, losses.inverse_model]);
+        let Some(([errors], [value_loss, policy_loss, inverse_loss])) = read else {
+            return Update::awaited();
+        };
         let mut metrics = vec![("value_loss", value_loss), ("policy_loss", policy_loss)];
         metrics.extend(self.actor.infers_actions().then_some(("inverse_model_loss", inverse_loss)));
-        Update { errors, metrics, ..Update::default() }
+        Update { errors, metrics, is_late: self.results.is_late(), ..Update::default() }
     }
 
     fn policy(&self) -> &dyn Module {

@@ -3,7 +3,7 @@
 use burn::tensor::Tensor;
 use understudy_common::Random;
 use understudy_model::{
-    Adam, Archive, ArchiveError, Mlp, Module, POLICY, PolicyModel, Transitions, read_back,
+    Adam, Archive, ArchiveError, Mlp, Module, POLICY, PolicyModel, ResultReader, Transitions,
 };
 
 use super::Backup;
@@ -18,6 +18,7 @@ pub(super) struct QLearner {
     online: Adam<Mlp>,
     target: Mlp,
     backup: Backup,
+    results: ResultReader<1, 1>,
 }
 
 impl QLearner {
@@ -28,7 +29,7 @@ impl QLearner {
     ) -> Result<Self, ArchiveError> {
         let network = setup.policy_mlp(random)?;
         let online = Adam::new(network.clone(), setup.spec.settings.learner.learning_rate);
-        Ok(Self { online, target: network, backup })
+        Ok(Self { online, target: network, backup, results: ResultReader::new(setup.compute) })
     }
 
     /// A clone's logits are far too sharp to be retrained into values. Shrinking and perturbing the
@@ -75,8 +76,11 @@ impl Learner for QLearner {
             (objective, (loss, errors))
         });
         self.target.polyak_update(self.online.module(), settings.learner.target_mix);
-        let ([errors], [loss]) = read_back([errors], [loss]);
-        Update { errors, metrics: vec![("value_loss", loss)], ..Update::default() }
+        let Some(([errors], [loss])) = self.results.read([errors], [loss]) else {
+            return Update::awaited();
+        };
+        let metrics = vec![("value_loss", loss)];
+        Update { errors, metrics, is_late: self.results.is_late(), ..Update::default() }
     }
 
     fn policy(&self) -> &dyn Module {

@@ -82,6 +82,15 @@ pub struct Update {
     /// The demonstration steps that count towards the run's limit, for an algorithm that takes no
     /// steps in the environment.
     pub cloned_steps: u64,
+    /// Whether the errors and metrics are the previous update's, so that the first update has none.
+    pub is_late: bool,
+}
+
+impl Update {
+    /// The result of a first update whose figures come late.
+    pub(crate) fn awaited() -> Self {
+        Self { is_late: true, ..Self::default() }
+    }
 }
 
 impl LearnerSetup<'_> {

@@ -4,7 +4,7 @@ use rand::SeedableRng;
 use understudy_common::Random;
 use understudy_common::settings::SacSettings;
 use understudy_model::{
-    Adam, Archive, ArchiveError, CRITIC, Mlp, Module, critic_network, read_back,
+    Adam, Archive, ArchiveError, CRITIC, Mlp, Module, ResultReader, critic_network,
 };
 
 use crate::learning::actor::{Actor, objective};
@@ -22,6 +22,7 @@ pub(super) struct SacLearner {
     targets: [Mlp; 2],
     temperature: f64,
     settings: SacSettings,
+    results: ResultReader<2, 5>,
 }
 
 impl SacLearner {
@@ -36,6 +37,7 @@ impl SacLearner {
             targets,
             temperature: settings.sac.temperature,
             settings: settings.sac.clone(),
+            results: ResultReader::new(setup.compute),
         })
     }
 
@@ -99,11 +101,13 @@ impl Learner for SacLearner {
         };
         let (([first, twin], log_prob), losses) = compute.join(step_critics, step_policy);
 
-        let ([errors, twin_errors], [value_loss, twin_loss, policy_loss, inverse_loss, log_prob]) =
-            read_back(
-                [first.errors, twin.errors],
-                [first.loss, twin.loss, losses.policy, losses.inverse_model, log_prob],
-            );
+        let Some(([errors, twin_errors], numbers)) = self.results.read(
+            [first.errors, twin.errors],
+            [first.loss, twin.loss, losses.policy, losses.inverse_model, log_prob],
+        ) else {
+            return Update::awaited();
+        };
+        let [value_loss, twin_loss, policy_loss, inverse_loss, log_prob] = numbers;
         if self.settings.learn_temperature {
             self.adapt_temperature(-log_prob, transitions.actions.dims()[1]);
         }
@@ -115,7 +119,8 @@ impl Learner for SacLearner {
             (TEMPERATURE, self.temperature as f32),
         ];
         metrics.extend(self.actor.infers_actions().then_some(("inverse_model_loss", inverse_loss)));
-        Update { errors: errors.collect(), metrics, ..Update::default() }
+        let is_late = self.results.is_late();
+        Update { errors: errors.collect(), metrics, is_late, ..Update::default() }
     }
 
     fn policy(&self) -> &dyn Module {

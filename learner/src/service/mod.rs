@@ -23,6 +23,7 @@ use understudy_model::{Archive, DeviceChoice};
 
 use self::cluster::Desertion;
 use self::ending::{END_TIMEOUT, OUTAGE_TIMEOUT};
+use self::updating::Pairing;
 pub use self::updating::STEPS_PER_CLONE_UPDATE;
 use crate::clock::RunningClock;
 use crate::counters::Counters;
@@ -132,6 +133,7 @@ struct Service {
     shards: Shards,
     credits: Credits,
     prefetcher: Prefetcher,
+    pairing: Pairing,
     /// The trainer is absent until the warm-up's experience has arrived.
     trainer: Option<Trainer>,
     evaluator: Evaluator,

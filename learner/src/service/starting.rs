@@ -11,6 +11,7 @@ use understudy_common::message::{Role, VERSIONS_PER_EPOCH, Weights};
 
 use super::cluster::Desertion;
 use super::saving::{CLONING_NOTE, COUNTERS_NOTE, DEMOS_NOTE, checksum};
+use super::updating::Pairing;
 use super::{Extras, Options, Service, updating};
 use crate::credits::Credits;
 use crate::evaluator::{Evaluator, Occasion};
@@ -99,6 +100,7 @@ impl Service {
             shards: Shards::new(shards),
             credits: Credits::new(shards, prefetcher.updates_per_draw()),
             prefetcher,
+            pairing: Pairing::default(),
             evaluator: Evaluator::new(
                 settings.evaluation.clone(),
                 epoch * VERSIONS_PER_EPOCH,

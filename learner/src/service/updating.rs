@@ -7,7 +7,7 @@ use super::{Options, Service};
 use crate::LearnerError;
 use crate::evaluator::Occasion;
 use crate::prefetcher::Purpose;
-use crate::trainer::Trainer;
+use crate::trainer::{Trained, Trainer};
 
 /// Cloning takes at most this share of the time that is left when it begins.
 const CLONING_SHARE_OF_TIME: f64 = 0.6;
@@ -18,6 +18,21 @@ const FEW_EPISODES: usize = 4;
 const SAMPLED_CLONES: u64 = 10;
 /// The critics' warm-up ends by this share of a step limit.
 const WARM_UP_SHARE_OF_STEPS: f64 = 0.2;
+
+/// Pairs new errors with the windows that they belong to, and those windows' shard.
+#[derive(Default)]
+pub(super) struct Pairing {
+    /// These windows' errors will come with the next update.
+    awaited: Option<(usize, Errors)>,
+}
+
+impl Pairing {
+    fn pair(&mut self, latest: (usize, Errors), trained: Trained) -> Option<(usize, Errors)> {
+        let (shard, windows) = if trained.is_late { self.awaited.replace(latest)? } else { latest };
+        let errors = trained.errors[..windows.ids.len()].to_vec();
+        Some((shard, Errors { errors, ..windows }))
+    }
+}
 
 impl Service {
     /// Whether the trainer is the one that clones before the run's own algorithm takes over.
@@ -53,10 +68,12 @@ impl Service {
             let uniform = wants_uniform.then(|| prefetcher.take(Purpose::RewardStage)).flatten();
             let uniform = uniform.map(|(_, uniform)| uniform);
             let ids = std::mem::take(&mut batch.ids);
-            let incarnation = batch.incarnation;
-            let errors = trainer.update(batch, uniform, progress)?.errors;
+            let windows = Errors { incarnation: batch.incarnation, ids, errors: Vec::new() };
+            let trained = trainer.update(batch, uniform, progress)?;
             self.credits.spend();
-            prefetcher.prioritize(shard, Errors { incarnation, ids, errors }, shards);
+            if let Some((shard, errors)) = self.pairing.pair((shard, windows), trained) {
+                prefetcher.prioritize(shard, errors, shards);
+            }
         } else {
             let trained = trainer.update(trainer.empty_batch(), None, progress)?;
             self.counters.cloned_steps += trained.cloned_steps;
@@ -127,4 +144,24 @@ pub(super) fn clone_updates(options: &Options) -> u64 {
     let most =
         options.limits.steps.map_or(u64::MAX, |steps| steps.div_ceil(STEPS_PER_CLONE_UPDATE));
     imitation.map_or(0, |imitation| imitation.clone_updates).min(most)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_errors_go_to_the_previous_batch_and_those_of_demonstrations_to_none() {
+        let mut pairing = Pairing::default();
+        let mut pair = |shard, id, errors: &[f32], is_late| {
+            let windows = Errors { ids: vec![id], ..Errors::default() };
+            let trained = Trained { errors: errors.to_vec(), is_late, cloned_steps: 0 };
+            let paired = pairing.pair((shard, windows), trained);
+            paired.map(|(shard, Errors { ids, errors, .. })| (shard, ids, errors))
+        };
+        assert_eq!(pair(0, 10, &[1.0, 9.0], false), Some((0, vec![10], vec![1.0])));
+        assert_eq!(pair(1, 11, &[], true), None);
+        assert_eq!(pair(2, 12, &[2.0, 9.0], true), Some((1, vec![11], vec![2.0])));
+        assert_eq!(pair(3, 13, &[3.0, 9.0], true), Some((2, vec![12], vec![3.0])));
+    }
 }

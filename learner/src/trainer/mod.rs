@@ -62,8 +62,10 @@ pub(crate) struct Trainer {
 
 /// What the loop needs to know of an update.
 pub(crate) struct Trained {
-    /// The size of the new error of each window that came from replay.
+    /// The size of each window's new error. The windows from replay come first.
     pub(crate) errors: Vec<f32>,
+    /// Whether those are the previous batch's windows.
+    pub(crate) is_late: bool,
     pub(crate) cloned_steps: u64,
 }
 
@@ -248,10 +250,10 @@ impl Trainer {
         let rewards = batch.rows.rewards.values::<f32>();
         self.rewards = (0..batch.len()).map(|window| rewards[batch.step_row(window, 0)]).collect();
         self.errors = update.errors;
-        let sizes = self.errors[..first_demo].iter().map(|error| error.abs());
+        let sizes = self.errors.iter().map(|error| error.abs());
         let errors = sizes.map(|size| size.min(self.error_limit)).collect();
         self.error_limit = error_limit(&self.errors);
-        Ok(Trained { errors, cloned_steps: update.cloned_steps })
+        Ok(Trained { errors, is_late: update.is_late, cloned_steps: update.cloned_steps })
     }
 
     /// Returns the averaged policy's loss on the steps that were held out, if any.

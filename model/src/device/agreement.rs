@@ -16,7 +16,8 @@ use crate::policy::tests::{log_probs_and_entropy, structured_episode, structured
 use crate::weights::with_gradients;
 use crate::{
     Adam, Compute, Coverage, DeviceChoice, DiscriminatorModel, Encoder, Gaussian, GaussianNoise,
-    Mlp, MlpConfig, Module, MuzeroModel, PolicyModel, critic_network, test_spec, to_vec,
+    Mlp, MlpConfig, Module, MuzeroModel, PolicyModel, ResultReader, critic_network, test_spec,
+    to_vec,
 };
 
 fn spec(action: Space) -> RunSpec {
@@ -316,5 +317,22 @@ fn large_logits_stay_finite_on_every_device() {
         let far = Gaussian::from_output(output, &compute).squashed(|_| 0.0);
         assert!((to_vec(far.log_probs)[0] - 37.69).abs() < 0.01);
         assert_eq!(to_vec(far.actions), [1.0]);
+    }
+}
+
+#[test]
+fn results_come_at_once_on_the_cpu_and_one_update_late_on_a_gpu() {
+    for compute in [Compute::cpu()].into_iter().chain(wgpu()) {
+        let mut reader = ResultReader::new(&compute);
+        let mut weights = compute.column(vec![1.0, 2.0]);
+        let mut read = Vec::from_iter((0..4).map(|_| {
+            weights.inplace(|weights| weights * 2.0);
+            reader.read([weights.clone()], [weights.clone().sum()])
+        }));
+        if compute.is_gpu() {
+            assert_eq!(read.remove(0), None);
+        }
+        let expected = [2.0, 4.0, 8.0].map(|gain| Some(([vec![gain, 2.0 * gain]], [3.0 * gain])));
+        assert_eq!(read[..3], expected);
     }
 }

@@ -1,22 +1,23 @@
-//! Where networks run, and how numbers get there and back.
+//! Where networks run, and how numbers get there.
 
 mod adapter;
 #[cfg(test)]
 mod agreement;
 pub(crate) mod fused;
+mod read_back;
 mod trial;
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use burn::tensor::{Device, Int, Tensor, TensorData, Transaction};
+use burn::tensor::{Device, Int, Tensor, TensorData};
 use tracing::{info, warn};
 use understudy_common::Column;
 use understudy_kernels::{Arch, parallel};
 
 use self::adapter::{Adapter, find_adapter, find_gpu};
 pub(crate) use self::fused::apply;
+pub use self::read_back::{ResultReader, read_back, read_back_count, to_vec};
 
 /// Multiply-adds in one forward pass below which `auto` does not look for a GPU. The CPU does this
 /// many in about a millisecond, and merely loading a GPU driver takes more memory than an actor.
@@ -24,8 +25,6 @@ const GPU_WORTHY_WORK: usize = 50_000_000;
 
 /// The logit of an illegal choice is finite, so that a probability of 0 times its logarithm is 0.
 pub(crate) const MASKED: f32 = -1e9;
-
-static READ_BACKS: AtomicU64 = AtomicU64::new(0);
 
 /// A device, and the kernels and cores that networks may use on it.
 #[derive(Clone, Debug)]
@@ -202,32 +201,6 @@ impl Compute {
     pub fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {
         Tensor::from_data(TensorData::new(values, shape), &self.device)
     }
-}
-
-/// The number of times that this process has read tensors back, each of which waits for a GPU.
-pub fn read_back_count() -> u64 {
-    READ_BACKS.load(Ordering::Relaxed)
-}
-
-/// Reads a tensor back, row by row.
-pub fn to_vec<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
-    READ_BACKS.fetch_add(1, Ordering::Relaxed);
-    tensor.without_autodiff().try_into_vec_as().expect("the device was lost")
-}
-
-/// Reads matrices and single numbers back together, so that a GPU is waited for only once.
-pub fn read_back<const M: usize, const N: usize>(
-    matrices: [Tensor<2>; M],
-    numbers: [Tensor<1>; N],
-) -> ([Vec<f32>; M], [f32; N]) {
-    READ_BACKS.fetch_add(1, Ordering::Relaxed);
-    let all = matrices
-        .into_iter()
-        .fold(Transaction::default(), |all, one| all.register(one.without_autodiff()));
-    let all = numbers.into_iter().fold(all, |all, one| all.register(one.without_autodiff()));
-    let mut read = all.execute().into_iter().map(|data| data.try_into_vec_as::<f32>().ok());
-    let mut next = || read.next().flatten().expect("the device was lost");
-    (std::array::from_fn(|_| next()), std::array::from_fn(|_| next()[0]))
 }
 
 impl DeviceChoice {
