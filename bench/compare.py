@@ -86,6 +86,11 @@ def seconds_to_score(env: str, cloning: int, seed: int) -> float:
     return seconds_to_return([*flags, f"--set=imitation.cloning_weight={cloning}"], target, seed)
 
 
+@cache
+def half_cheetah_seconds(seed: int) -> float:
+    return seconds_to_return(["--env=gym:HalfCheetah-v5", "--time=900"], 5_000, seed)
+
+
 def tree_mib(pid: int) -> float:
     """The proportional set size of a process and its descendants, as the peer's script sums it."""
     process = Path(f"/proc/{pid}")
@@ -164,11 +169,12 @@ GROUPS: dict[str, list[Row]] = {
     "large-sac": sac(256, 256, 1_000),
     "half-cheetah": [
         Row(
-            "Seconds to a return of 5,000 on HalfCheetah, against SBX's SAC",
-            partial(seconds_to_return, ["--env=gym:HalfCheetah-v5", "--time=900"], 5_000),
-            partial(peer_seconds, "sbx SAC"),
+            f"Seconds to a return of 5,000 on HalfCheetah, against SBX's {algo}",
+            half_cheetah_seconds,
+            partial(peer_seconds, f"sbx {algo}"),
             less_is_better=True,
         )
+        for algo in ("SAC", "CrossQ")
     ],
     "cloning": [updates("Cloning", "bc", "jax cloning", "--hidden 256 --layers 3 --batch 256")],
     "pixels": [
