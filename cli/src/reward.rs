@@ -31,7 +31,7 @@ impl LearnedReward {
             run.display()
         );
         let spec = policy.spec();
-        let judges = spec.settings.imitation.as_ref().is_some_and(|each| each.judge_endings);
+        let judges = judges_endings(spec) || spec.settings.failure_penalty() > 0.0;
         let states = if judges { RunFolder::new(run).demonstrated()? } else { None };
         let goals = states.map(|states| Demonstrated::load(spec, &states)).transpose()?;
         Ok(Self { policy, goals })
@@ -78,7 +78,16 @@ impl LearnedReward {
     /// a time limit.
     pub fn is_success(&self, observation: &[Column]) -> Result<bool> {
         check_observations(&self.spec().spaces.observation, observation, 1)?;
-        Ok(self.goals.as_ref().is_some_and(|goals| goals.is_success(observation, 0)))
+        let goals = self.goals.as_ref().filter(|_| judges_endings(self.spec()));
+        Ok(goals.is_some_and(|goals| goals.is_success(observation, 0)))
+    }
+
+    /// Returns how much less than [`Self::absorbing_reward`] training pays at every step after a
+    /// termination at this observation.
+    pub fn failure_penalty(&self, observation: &[Column]) -> Result<f64> {
+        check_observations(&self.spec().spaces.observation, observation, 1)?;
+        let fails = self.goals.as_ref().is_some_and(|goals| goals.is_failure(observation, 0));
+        Ok(if fails { self.spec().settings.failure_penalty() } else { 0.0 })
     }
 
     pub fn to_onnx(&self) -> Vec<u8> {
@@ -88,4 +97,8 @@ impl LearnedReward {
     fn reward(&self) -> &dyn Reward {
         self.policy.reward().expect("loading has found a reward")
     }
+}
+
+fn judges_endings(spec: &RunSpec) -> bool {
+    spec.settings.imitation.as_ref().is_some_and(|each| each.judge_endings)
 }

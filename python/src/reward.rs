@@ -59,4 +59,9 @@ impl LearnedReward {
         let observation = arrays::columns(&self.0.spec().spaces.observation, &observation)?;
         self.0.is_success(&observation).map_err(failure)
     }
+
+    fn failure_penalty(&self, observation: Parts<'_>) -> PyResult<f64> {
+        let observation = arrays::columns(&self.0.spec().spaces.observation, &observation)?;
+        self.0.failure_penalty(&observation).map_err(failure)
+    }
 }

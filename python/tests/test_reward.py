@@ -62,7 +62,7 @@ def test_every_form_of_the_reward_agrees_with_score(kind):
     name, imitation = KINDS[kind]
     with understudy.Recorder(gymnasium.make(name.removeprefix("gym:")), "demos.npz") as recorder:
         steps = random_play(recorder)
-    imitation = {"discriminator": kind, "judge_endings": False} | imitation
+    imitation = {"discriminator": kind, "judge_endings": False, "failure_penalty": 0} | imitation
     quick = {"steps": 3_000, "replay": {"warmup_steps": 256}, "bc": {"trial_episodes": 0}}
     run = understudy.train(name, "demos.npz", "run", imitation=imitation, **quick)
     reward = understudy.Reward(run)
@@ -109,6 +109,16 @@ def test_a_fall_pays_the_absorbing_value(pole):
     assert paid == pytest.approx(reward(seen, action, after) + 99 * reward.absorbing_reward)
     with pytest.raises(understudy.Error, match="depends on the actions"):
         reward(seen)
+
+
+def test_a_fall_to_the_other_side_than_the_demonstrations_pays_less():
+    run = understudy.train("CartPole-v1", DEMOS / "CartPole-v1.always-left.npz", "run", steps=4_000)
+    reward = understudy.Reward(run)
+    env = understudy.RewardWrapper(gymnasium.make("CartPole-v1"), run, discount=0.9)
+    for push, penalty in [(0, 0), (1, 3)]:
+        *_, (_, seen, _, action, (after, paid, *_)) = play(env, lambda *_, push=push: push, 1)
+        ending = 9 * (reward.absorbing_reward - penalty)
+        assert paid == pytest.approx(reward(seen, action, after) + ending)
 
 
 def test_a_clone_has_no_reward():

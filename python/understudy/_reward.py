@@ -106,8 +106,9 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         discount = reward.discount if discount is None else discount
         if not 0 <= discount < 1:
             raise Error(f"discount is {discount}, but must be from 0 to below 1")
-        self.absorbing_value = discount * reward.absorbing_reward / (1 - discount)
-        """What a termination pays beside its step's own reward."""
+        self._horizon = discount / (1 - discount)
+        self.absorbing_value = self._horizon * reward.absorbing_reward
+        """What a termination pays beside its step's own reward, unless it is a failure."""
         steps = reward._described["context"] + 1
         self._observations: deque[list[bytes]] = deque(maxlen=steps + 1)
         self._masks: deque[bytes] = deque(maxlen=steps + 1)
@@ -136,7 +137,8 @@ class RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
             # No demonstration ended so, and training too goes on from a success as from a time limit.
             terminated, truncated = False, True
         if terminated:
-            reward += self.absorbing_value
+            penalty = learned._native.failure_penalty(self._observations[-1])
+            reward += self.absorbing_value - self._horizon * penalty
         return observation, reward, terminated, truncated, {**info, "env_reward": env_reward}
 
     def _remember(self, observation: Any, info: dict[str, Any]) -> None:

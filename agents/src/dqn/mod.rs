@@ -4,13 +4,16 @@
 mod acting;
 mod learning;
 
-use understudy_common::settings::{DqnSettings, Settings};
+use understudy_common::settings::{DqnSettings, RewardForm, Settings};
 use understudy_common::{Random, Space};
 use understudy_model::ArchiveError;
 
 use self::acting::QPolicy;
 use self::learning::QLearner;
-use crate::{Builder, Learner, LearnerSetup, Metrics, Policy, PolicySetup};
+use crate::{Builder, Learner, LearnerSetup, Metrics, Policy, PolicySetup, Task};
+
+/// A poor step pays about -1, so a failure must pay clearly less, or it would be a way out.
+const FAILURE_PENALTY: f64 = 3.0;
 
 pub(crate) struct Dqn;
 
@@ -32,6 +35,19 @@ impl Builder for Dqn {
 
     fn acts_in(&self, action: &Space) -> bool {
         action.is_one_choice()
+    }
+
+    /// Where demonstrations terminate, the absorbing state is well paid, also after a crash.
+    fn defaults(&self, task: &Task, requested: &Settings, settings: &mut Settings) {
+        let asked = requested.imitation.clone().unwrap_or_default();
+        if let Some(imitation) = &mut settings.imitation
+            && imitation.clone_updates > 0
+            && task.demos.is_some_and(|demos| demos.terminates)
+            && asked.reward == RewardForm::Logit
+            && asked.absorbing
+        {
+            imitation.failure_penalty = FAILURE_PENALTY;
+        }
     }
 
     fn policy(&self, setup: PolicySetup) -> Result<Box<dyn Policy>, ArchiveError> {

@@ -21,7 +21,7 @@ pub(super) struct Gail {
     demos: DemoSampler,
     /// A history with the demonstrations' columns and no rows.
     layout: History,
-    /// This tells successes from failures, where no demonstration shows what a termination is worth.
+    /// This tells successes from failures, which one absorbing state cannot.
     goals: Option<Demonstrated>,
 }
 
@@ -41,6 +41,23 @@ impl Gail {
             goals,
         }
     }
+
+    /// Lists the rows of the windows' terminations whose last observation passes `test`.
+    fn terminations(
+        &self,
+        batch: &Batch,
+        test: fn(&Demonstrated, &[Column], usize) -> bool,
+    ) -> Vec<usize> {
+        let Some(goals) = &self.goals else { return Vec::new() };
+        let terminated =
+            (0..batch.len()).filter(|&window| batch.ending(window) == Done::Terminated);
+        let rows = terminated.filter_map(|window| {
+            let steps = batch.lengths[window] as usize;
+            let last = batch.observation_row(window, steps);
+            test(goals, &batch.rows.observations, last).then(|| batch.step_row(window, steps - 1))
+        });
+        rows.collect()
+    }
 }
 
 impl RewardStage for Gail {
@@ -49,14 +66,19 @@ impl RewardStage for Gail {
     }
 
     fn judge_endings(&self, batch: &mut Batch) {
-        let Some(goals) = &self.goals else { return };
-        for window in 0..batch.len() {
-            let steps = batch.lengths[window] as usize;
-            if batch.ending(window) == Done::Terminated
-                && goals.is_success(&batch.rows.observations, batch.observation_row(window, steps))
-            {
-                let row = batch.step_row(window, steps - 1);
+        if self.discriminator.module().settings().judge_endings {
+            for row in self.terminations(batch, Demonstrated::is_success) {
                 batch.rows.dones.values_mut()[row] = Done::Truncated as u8;
+            }
+        }
+    }
+
+    fn punish_failures(&self, batch: &mut Batch, discount: f32) {
+        let penalty = self.discriminator.module().settings().failure_penalty as f32;
+        if penalty > 0.0 {
+            for row in self.terminations(batch, Demonstrated::is_failure) {
+                batch.rows.rewards.values_mut::<f32>()[row] -=
+                    penalty * discount / (1.0 - discount);
             }
         }
     }
@@ -189,7 +211,7 @@ mod tests {
     use understudy_common::settings::DiscriminatorKind::{
         self, PreviousAction, StateAction, Trajectory,
     };
-    use understudy_common::{Space, random_stream};
+    use understudy_common::{Space, Window, random_stream};
     use understudy_model::Encoder;
 
     use super::*;
@@ -214,6 +236,36 @@ mod tests {
             (to_vec(loss)[0], 0.287_682 + LN_2 - 0.5 * entropy),
         ];
         assert!(cases.iter().all(|(found, expected)| (found - expected).abs() < 1e-5), "{cases:?}");
+    }
+
+    /// The demonstrations step from 0 to 1, and terminate there.
+    #[test]
+    fn only_a_termination_unlike_the_demonstrations_pays_the_penalty_for_ever() {
+        let spaces = Spaces::new(Space::vector(&[-1.0], &[1.0]), Space::Discrete(1));
+        let step = |to: f32, done: Done| {
+            let mut episode = History::new(&spaces);
+            episode.observations[0].push(&[0.0, to]);
+            episode.actions[0].push(&[0]);
+            episode.rewards.push(&[1f32]);
+            episode.dones.push(&[done as u8]);
+            episode
+        };
+        let mut spec = default_spec("test", spaces.clone(), &Dqn, true);
+        spec.settings.imitation.as_mut().unwrap().failure_penalty = 2.0;
+        let demos = vec![step(1.0, Done::Terminated); 3].into();
+        let random = &mut random_stream(&[0]);
+        let stage =
+            reward::stage(&spec, &demos, &Encoder::new(&spec), &Compute::cpu(), random).unwrap();
+        let mut batch = Batch::new(&demos[0], Window { context: 0, steps: 1 }, 3);
+        for (to, done) in
+            [(1.0, Done::Terminated), (-1.0, Done::Terminated), (-1.0, Done::Truncated)]
+        {
+            batch.push(&step(to, done), 0, 1.0);
+        }
+        stage.judge_endings(&mut batch);
+        stage.punish_failures(&mut batch, 0.75);
+        assert_eq!(batch.rows.rewards.values::<f32>(), [1.0, -5.0, 1.0]);
+        assert_eq!(batch.ending(0), Done::Terminated);
     }
 
     /// The share of pairs of unseen episodes in which the demonstration scores higher. It takes its

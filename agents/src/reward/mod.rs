@@ -39,6 +39,9 @@ pub trait RewardStage {
     /// [`Reward`] reads the batch.
     fn judge_endings(&self, batch: &mut Batch);
 
+    /// Lowers the last reward of each window that ends in a failure, after a [`Reward`] has paid it.
+    fn punish_failures(&self, batch: &mut Batch, discount: f32);
+
     /// Whether it trains before the policy's update with this number.
     fn trains_at(&self, updates: u64) -> bool;
 
@@ -69,7 +72,8 @@ pub fn stage(
 ) -> Option<Box<dyn RewardStage>> {
     let settings = spec.settings.imitation.as_ref()?;
     let discriminator = DiscriminatorModel::config(spec, settings, encoder).init(random, compute);
-    let goals = settings.judge_endings.then(|| Demonstrated::new(spec, demos));
+    let judges = settings.judge_endings || settings.failure_penalty > 0.0;
+    let goals = judges.then(|| Demonstrated::new(spec, demos));
     Some(Box::new(Gail::new(discriminator, demos, &spec.spaces, goals)))
 }
 

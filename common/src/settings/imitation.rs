@@ -58,6 +58,9 @@ crate::section! {
         /// Whether a termination that is a success counts as a time limit, and any other as a
         /// failure. It suits demonstrations of which none terminates.
         judge_endings: bool = false;
+        /// How much less the absorbing state pays after a termination that is unlike the
+        /// demonstrations' own.
+        failure_penalty: f64 = 0.0, within 0.0..=1_000.0;
     }
 }
 

@@ -90,6 +90,11 @@ impl Settings {
         imitation.map_or(0.0, |imitation| imitation.cloning_weight)
     }
 
+    /// The run's `imitation.failure_penalty`, or 0 if it does not imitate.
+    pub fn failure_penalty(&self) -> f64 {
+        self.imitation.as_ref().map_or(0.0, |imitation| imitation.failure_penalty)
+    }
+
     /// Whether the environment's reward takes part in training.
     pub fn reads_env_reward(&self) -> bool {
         self.imitation.as_ref().is_none_or(|imitation| imitation.env_reward_weight > 0.0)

@@ -209,6 +209,7 @@ impl Trainer {
             }
             stage.judge_endings(&mut batch);
             n_step.absorbing_reward = stage.reward().relabel(&mut batch);
+            stage.punish_failures(&mut batch, n_step.discount);
             metrics.push(("absorbing_reward", n_step.absorbing_reward));
         }
         shift_images(&mut batch, &spec.spaces.observation, settings.image_shift, random);

@@ -1,5 +1,9 @@
 //! How far a policy's episodes are from the demonstrations, which needs no reward.
 
+mod endings;
+#[cfg(test)]
+mod tests;
+
 use understudy_common::message::Score;
 use understudy_common::{Column, Done, History, RunSpec};
 use understudy_model::{Archive, ArchiveError, Coverage, Encoder};
@@ -14,16 +18,14 @@ const FEATURE_LIMIT: f64 = 10.0;
 /// An episode's ending is its last state and the last one in this many before it. A lone state
 /// would say little where the motion is a cycle.
 const ENDING_PARTS: usize = 20;
-/// A success is at most this share as far from the demonstrations' endings as from their beginnings.
-const SUCCESS_RATIO: f64 = 0.6;
-/// A state is on the demonstrations' path if it is at most this share as far from it as from its end.
-const ON_PATH_RATIO: f64 = 0.25;
 /// The note in an archive that lists the number of rows of each stored array.
 const ROWS: &str = "rows";
 /// This note holds the steps of the shortest demonstration. Older archives lack it.
 const SHORTEST: &str = "shortest";
 /// This note holds the least distance of a fallen state. Older archives lack it too.
 const FALL_DISTANCE: &str = "fall_distance";
+/// This note says whether failures can be told. Without it, they cannot.
+const TELLS_FAILURES: &str = "tells_failures";
 
 /// The demonstrations' states, standardised, as a reference to measure episodes against.
 pub struct Demonstrated {
@@ -33,6 +35,8 @@ pub struct Demonstrated {
     shortest: usize,
     /// A fallen state counts as at least this far away. It is 0 if falls cannot be told.
     fall_distance: f64,
+    /// Whether the run punishes failures, and the demonstrations end alike enough to tell them.
+    tells_failures: bool,
 }
 
 /// A sum of mean distances to the nearest neighbour, in standard deviations. Final states tell
@@ -67,7 +71,9 @@ impl Demonstrated {
         let judges = spec.settings.imitation.as_ref().is_none_or(|each| each.judge_endings);
         let fall_distance =
             if reach_time_limit && judges { typical_distance(&episodes) } else { 0.0 };
-        Self { encoder, episodes, shortest, fall_distance }
+        let tells_failures =
+            spec.settings.failure_penalty() > 0.0 && endings::are_alike(&episodes, demos);
+        Self { encoder, episodes, shortest, fall_distance, tells_failures }
     }
 
     /// Makes the reference that [`Self::to_archive`] stored.
@@ -85,7 +91,8 @@ impl Demonstrated {
         }
         let shortest = archive.note(SHORTEST).unwrap_or(0);
         let fall_distance = archive.note(FALL_DISTANCE).unwrap_or(0.0);
-        Ok(Self { encoder, episodes, shortest, fall_distance })
+        let tells_failures = archive.note(TELLS_FAILURES).unwrap_or(false);
+        Ok(Self { encoder, episodes, shortest, fall_distance, tells_failures })
     }
 
     pub fn to_archive(&self) -> Archive {
@@ -101,6 +108,7 @@ impl Demonstrated {
         archive.set_note(ROWS, counts.join(" "));
         archive.set_note(SHORTEST, self.shortest);
         archive.set_note(FALL_DISTANCE, self.fall_distance);
+        archive.set_note(TELLS_FAILURES, self.tells_failures);
         archive
     }
 
@@ -153,23 +161,6 @@ impl Demonstrated {
         });
         (self.episodes.len() > 1).then(|| mean(each))
     }
-
-    /// Whether an episode that stops at this row has got where the demonstrations were going. It
-    /// must be within a deviation of their endings, and clearly nearer those than their first thirds.
-    /// Demonstrations that arrive early and wait have no such place, so it may instead lie on their
-    /// path, clearly nearer their endings than their starts. A fall lies on no path of theirs.
-    pub fn is_success(&self, observations: &[Column], row: usize) -> bool {
-        let state = self.encoder.observations(observations, &[row]).into_values::<f32>();
-        let to_ending = nearest(&state, self.episodes.iter().flat_map(|each| rows(&each.ending)));
-        let to_first = |count: fn(usize) -> usize| {
-            let spreads = self.episodes.iter().map(|each| &each.spread);
-            nearest(&state, spreads.flat_map(|spread| rows(spread).take(count(spread.rows()))))
-        };
-        let is_on_path = || to_first(|all| all) < ON_PATH_RATIO * to_ending;
-        to_ending <= (state.len() as f64).sqrt()
-            && (to_ending < SUCCESS_RATIO * to_first(|all| all.div_ceil(3))
-                || (to_ending < SUCCESS_RATIO * to_first(|_| 1) && is_on_path()))
-    }
 }
 
 impl Distance {
@@ -217,6 +208,10 @@ impl States {
         episodes.map(states).collect()
     }
 
+    fn last(&self) -> &[f32] {
+        self.ending.row(self.ending.rows() - 1)
+    }
+
     /// The share `resting` of the episode's time counts as spent in its last state, which counts as
     /// at least `least` away.
     fn distance<'a>(
@@ -227,7 +222,7 @@ impl States {
     ) -> f64 {
         let to_all = |state| nearest(state, others.clone().flat_map(|other| rows(&other.spread)));
         let endings = others.clone().flat_map(|other| rows(&other.ending));
-        let last = self.ending.row(self.ending.rows() - 1);
+        let last = self.last();
         let to_ending = nearest(last, endings).max(least);
         let moving = mean(rows(&self.spread).map(to_all));
         (1.0 - resting) * moving + resting * to_ending.min(to_all(last).max(least)) + to_ending
@@ -294,129 +289,4 @@ pub(crate) fn squared_distance(first: &[f32], second: &[f32]) -> f32 {
 fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = values.len() as f64;
     values.sum::<f64>() / count
-}
-
-#[cfg(test)]
-mod tests {
-    use understudy_common::{Space, Spaces};
-
-    use super::*;
-    use crate::bc::Cloning;
-    use crate::default_spec;
-
-    fn spaces() -> Spaces {
-        Spaces::new(Space::vector(&[-1e3], &[1e3]), Space::Discrete(1))
-    }
-
-    /// An episode of one step, between two positions.
-    fn episode(from: f32, to: f32, reward: f32) -> History {
-        let mut episode = History::new(&spaces());
-        episode.observations[0].push(&[from, to]);
-        episode.rewards.push(&[reward]);
-        episode.dones.push(&[1u8]);
-        episode
-    }
-
-    /// The demonstrations' positions have a mean of 0 and a deviation of 2.5.
-    #[test]
-    fn distances_have_their_known_values_whatever_the_rewards() {
-        let demos = [episode(-2.5, 2.5, 0.0), episode(2.5, -2.5, 0.0)];
-        let reference = Demonstrated::new(&default_spec("test", spaces(), &Cloning, true), &demos);
-        let spec = default_spec("test", spaces(), &Cloning, true);
-        let reference = Demonstrated::load(&spec, &reference.to_archive()).unwrap();
-        assert_eq!(reference.own_distance(), Some(4.0));
-        assert_eq!(reference.distance(&demos).mean(), 0.0);
-        for reward in [0.0, 1e6] {
-            let found = reference.distance(&[episode(-2.5, 5.0, reward)]);
-            assert_eq!(found.episodes, [1.0]);
-            assert_eq!(found.coverage, 1.0);
-        }
-    }
-
-    /// This demonstration stays at -1 and then at 1, for as many steps each.
-    fn resting(each: usize, done: Done) -> History {
-        let mut demo = History::new(&spaces());
-        demo.observations[0].push(&[vec![-1f32; each], vec![1.0; each]].concat());
-        demo.dones.push(&[vec![0; 2 * each - 2], vec![done as u8]].concat());
-        demo
-    }
-
-    fn evaluated(demos: &[History], samples: &[History], score: &Score) -> Vec<f64> {
-        let spec = default_spec("test", spaces(), &Cloning, true);
-        let stored = Demonstrated::new(&spec, demos).to_archive();
-        Demonstrated::load(&spec, &stored).unwrap().distance_of_evaluation(samples, score).episodes
-    }
-
-    #[track_caller]
-    fn assert_near(found: &[f64], expected: &[f64]) {
-        assert_eq!(found.len(), expected.len());
-        assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{found:?}");
-    }
-
-    #[test]
-    fn an_early_stop_far_from_the_demonstrations_is_farther_than_a_late_one() {
-        let score = Score { episode_lengths: vec![3, 9, 20], ..Score::default() };
-        let stops = vec![episode(-1.0, 5.0, 0.0); 3];
-        let found = evaluated(&[resting(5, Done::Terminated)], &stops, &score);
-        assert_near(&found, &[4.0 + 4.0 * 6.0 / 9.0, 4.0, 4.0]);
-    }
-
-    /// The episodes are a fall, one as long as the demonstration, a reported success, a time limit,
-    /// an arrival at the demonstration's end, and a fall that is far already.
-    #[test]
-    fn only_a_fall_is_charged_and_only_if_the_demonstrations_share_a_time_limit() {
-        let mut samples = vec![episode(-1.0, 0.0, 0.0); 4];
-        samples[3].dones.values_mut()[0] = Done::Truncated as u8;
-        samples.extend([episode(-1.0, 1.0, 0.0), episode(-1.0, 5.0, 0.0)]);
-        let score = Score {
-            episode_lengths: vec![8, 9, 8, 8, 8, 8],
-            episode_successes: vec![false, false, true, false, false, false],
-            ..Score::default()
-        };
-        let charges = |demos: &[(usize, Done)]| {
-            let demos = Vec::from_iter(demos.iter().map(|&(each, done)| resting(each, done)));
-            let free = evaluated(&[resting(5, Done::Terminated)], &samples, &score);
-            let found = evaluated(&demos, &samples, &score);
-            Vec::from_iter(found.iter().zip(free).map(|(found, free)| found - free))
-        };
-        let limited = (5, Done::Truncated);
-        // The nine states that are stepped from have a variance of 80 / 81. The fallen state is 1
-        // away, and counts as the ending and for a ninth of the time.
-        let charge = ((160f64 / 81.0).sqrt() - 1.0) * 10.0 / 9.0;
-        assert_near(&charges(&[limited; 2]), &[charge, 0.0, 0.0, 0.0, 0.0, 0.0]);
-        assert_near(&charges(&[limited]), &[0.0; 6]);
-        assert_near(&charges(&[limited, (6, Done::Truncated)]), &[0.0; 6]);
-        assert_near(&charges(&[limited, (5, Done::Terminated)]), &[0.0; 6]);
-    }
-
-    /// The demonstrations walk from x = 0 to x = 1 within 0.01 of the line y = 0, and then wait.
-    #[test]
-    fn only_a_stop_where_the_demonstrations_were_going_is_a_success() {
-        let spaces = Spaces::new(Space::vector(&[-9.0; 2], &[9.0; 2]), Space::Discrete(1));
-        let spec = default_spec("test", spaces.clone(), &Cloning, true);
-        for steps in [40, 200] {
-            let walk = |y: f32| {
-                let mut episode = History::new(&spaces);
-                for step in 0..=steps {
-                    episode.observations[0].push(&[step.min(40) as f32 / 40.0, y]);
-                }
-                episode.dones.push(&vec![0u8; steps]);
-                episode
-            };
-            let reference = Demonstrated::new(&spec, &[-0.01, 0.0, 0.01].map(walk));
-            let stops = [[0.9f32, 0.0], [0.4, 0.0], [1.0, 0.1], [3.0, 0.0]];
-            let judged =
-                stops.map(|stop| reference.is_success(&[Column::new(2, stop.to_vec())], 0));
-            assert_eq!(judged, [true, false, false, false], "{steps}");
-        }
-    }
-
-    #[test]
-    fn luck_in_a_few_episodes_is_no_clear_gain() {
-        let distance = |episodes: &[f64]| Distance { episodes: episodes.to_vec(), coverage: 1.0 };
-        let incumbent = distance(&[2.0, 2.1, 9.0, 1.9]);
-        assert!(!distance(&[2.1, 2.0, 2.0, 2.0]).is_clearly_below(&incumbent));
-        assert!(distance(&[1.0, 1.0, 7.5, 1.0]).is_clearly_below(&incumbent));
-        assert!(!distance(&[1.9, 2.0, 8.9, 1.8]).is_clearly_below(&incumbent));
-    }
 }
