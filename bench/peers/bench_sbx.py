@@ -33,7 +33,7 @@ def main() -> None:
         make_vec_env(ENV, args.envs, seed=args.seed),
         learning_rate=args.rate,
         batch_size=args.batch,
-        train_freq=steps_per_call // args.envs,
+        train_freq=max(steps_per_call // args.envs, 1),
         gradient_steps=args.updates_per_call,
         policy_kwargs={"net_arch": [args.hidden] * 2},
         seed=args.seed,

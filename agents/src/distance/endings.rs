@@ -8,7 +8,10 @@ use super::{Demonstrated, States, nearest, rows, terminates};
 const SUCCESS_RATIO: f64 = 0.6;
 /// A state is on the demonstrations' path if it is at most this share as far from it as from its end.
 const ON_PATH_RATIO: f64 = 0.25;
-/// Failures are told only from this many terminations or more.
+/// A failure is this many times as far from the demonstrations' endings as any of theirs is from
+/// the others. At 1, a tenth of Acrobot's successes would be failures, and at 2 none is.
+const FAILURE_MARGIN: f64 = 2.0;
+/// Fewer terminations do not show how much they vary.
 const FEWEST_TERMINATIONS: usize = 3;
 
 impl Demonstrated {
@@ -20,25 +23,34 @@ impl Demonstrated {
 
     /// Whether a termination at this row is to be punished by `imitation.failure_penalty`.
     pub fn is_failure(&self, observations: &[Column], row: usize) -> bool {
-        self.tells_failures && !self.is_success(observations, row)
+        let state = self.encoder.observations(observations, &[row]);
+        to_ending(state.values(), self.episodes.iter()) > self.failure_radius
+            && !arrives(state.values(), self.episodes.iter())
     }
 }
 
-/// Whether most of the demonstrations' terminations pass for successes, each judged by the other episodes.
-/// If they do not, as where the goal moves, a policy's successes would be taken for failures too.
-pub(super) fn are_alike(episodes: &[States], demos: &[History]) -> bool {
-    let ended = Vec::from_iter(episodes.iter().filter(|own| terminates(&demos[own.episode])));
-    let recognised = ended.iter().filter(|own| {
-        arrives(own.last(), episodes.iter().filter(|other| other.episode != own.episode))
+/// Returns the distance from the endings beyond which a termination may be a failure. It is large
+/// where they vary, as when the goal moves, so that a new kind of success is not punished.
+pub(super) fn failure_radius(episodes: &[States], demos: &[History]) -> f64 {
+    let ended = episodes.iter().filter(|own| terminates(&demos[own.episode]));
+    if ended.clone().count() < FEWEST_TERMINATIONS {
+        return f64::INFINITY;
+    }
+    let distances = ended.map(|own| {
+        to_ending(own.last(), episodes.iter().filter(|other| other.episode != own.episode))
     });
-    ended.len() >= FEWEST_TERMINATIONS && 2 * recognised.count() > ended.len()
+    FAILURE_MARGIN * distances.fold(0.0, f64::max)
+}
+
+fn to_ending<'a>(state: &[f32], demos: impl Iterator<Item = &'a States>) -> f64 {
+    nearest(state, demos.flat_map(|each| rows(&each.ending)))
 }
 
 /// A state must be within a deviation of the endings, and clearly nearer those than the first thirds.
 /// Demonstrations that arrive early and wait have no such place, so it may instead lie on their
 /// path, clearly nearer their endings than their starts. A fall lies on no path of theirs.
 fn arrives<'a>(state: &[f32], demos: impl Iterator<Item = &'a States> + Clone) -> bool {
-    let to_ending = nearest(state, demos.clone().flat_map(|each| rows(&each.ending)));
+    let to_ending = to_ending(state, demos.clone());
     let to_first = |count: fn(usize) -> usize| {
         let spreads = demos.clone().map(|each| &each.spread);
         nearest(state, spreads.flat_map(|spread| rows(spread).take(count(spread.rows()))))
@@ -103,6 +115,6 @@ mod tests {
         assert_eq!(failures(&[0.9, 1.0, 1.1], 3.0), [false, true]);
         assert_eq!(failures(&[0.9, 1.0, 1.1], 0.0), [false, false]);
         assert_eq!(failures(&[1.0, 1.1], 3.0), [false, false]);
-        assert_eq!(failures(&[-1.0, 1.0, 5.0], 3.0), [false, false]);
+        assert_eq!(failures(&[0.6, 1.0, 1.5], 3.0), [false, false]);
     }
 }

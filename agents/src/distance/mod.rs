@@ -24,8 +24,8 @@ const ROWS: &str = "rows";
 const SHORTEST: &str = "shortest";
 /// This note holds the least distance of a fallen state. Older archives lack it too.
 const FALL_DISTANCE: &str = "fall_distance";
-/// This note says whether failures can be told. Without it, they cannot.
-const TELLS_FAILURES: &str = "tells_failures";
+/// Without this note, no termination is a failure.
+const FAILURE_RADIUS: &str = "failure_radius";
 
 /// The demonstrations' states, standardised, as a reference to measure episodes against.
 pub struct Demonstrated {
@@ -35,8 +35,8 @@ pub struct Demonstrated {
     shortest: usize,
     /// A fallen state counts as at least this far away. It is 0 if falls cannot be told.
     fall_distance: f64,
-    /// Whether the run punishes failures, and the demonstrations end alike enough to tell them.
-    tells_failures: bool,
+    /// No termination this near the endings is a failure. It is infinite if none is punished.
+    failure_radius: f64,
 }
 
 /// A sum of mean distances to the nearest neighbour, in standard deviations. Final states tell
@@ -71,9 +71,10 @@ impl Demonstrated {
         let judges = spec.settings.imitation.as_ref().is_none_or(|each| each.judge_endings);
         let fall_distance =
             if reach_time_limit && judges { typical_distance(&episodes) } else { 0.0 };
-        let tells_failures =
-            spec.settings.failure_penalty() > 0.0 && endings::are_alike(&episodes, demos);
-        Self { encoder, episodes, shortest, fall_distance, tells_failures }
+        let punishes = spec.settings.failure_penalty() > 0.0;
+        let failure_radius =
+            if punishes { endings::failure_radius(&episodes, demos) } else { f64::INFINITY };
+        Self { encoder, episodes, shortest, fall_distance, failure_radius }
     }
 
     /// Makes the reference that [`Self::to_archive`] stored.
@@ -91,8 +92,8 @@ impl Demonstrated {
         }
         let shortest = archive.note(SHORTEST).unwrap_or(0);
         let fall_distance = archive.note(FALL_DISTANCE).unwrap_or(0.0);
-        let tells_failures = archive.note(TELLS_FAILURES).unwrap_or(false);
-        Ok(Self { encoder, episodes, shortest, fall_distance, tells_failures })
+        let failure_radius = archive.note(FAILURE_RADIUS).unwrap_or(f64::INFINITY);
+        Ok(Self { encoder, episodes, shortest, fall_distance, failure_radius })
     }
 
     pub fn to_archive(&self) -> Archive {
@@ -108,7 +109,7 @@ impl Demonstrated {
         archive.set_note(ROWS, counts.join(" "));
         archive.set_note(SHORTEST, self.shortest);
         archive.set_note(FALL_DISTANCE, self.fall_distance);
-        archive.set_note(TELLS_FAILURES, self.tells_failures);
+        archive.set_note(FAILURE_RADIUS, self.failure_radius);
         archive
     }
 

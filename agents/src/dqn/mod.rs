@@ -41,8 +41,8 @@ impl Builder for Dqn {
     fn defaults(&self, task: &Task, requested: &Settings, settings: &mut Settings) {
         let asked = requested.imitation.clone().unwrap_or_default();
         if let Some(imitation) = &mut settings.imitation
-            && imitation.clone_updates > 0
-            && task.demos.is_some_and(|demos| demos.terminates)
+            && task.demos.is_some_and(|demos| demos.terminates && demos.has_actions)
+            && asked.cloning_weight > 0.0
             && asked.reward == RewardForm::Logit
             && asked.absorbing
         {

@@ -42,15 +42,15 @@ impl Gail {
         }
     }
 
-    /// Lists the rows of the windows' terminations whose last observation passes `test`.
+    /// Lists the rows at which the first `count` windows terminate in a state that passes `test`.
     fn terminations(
         &self,
         batch: &Batch,
+        count: usize,
         test: fn(&Demonstrated, &[Column], usize) -> bool,
     ) -> Vec<usize> {
         let Some(goals) = &self.goals else { return Vec::new() };
-        let terminated =
-            (0..batch.len()).filter(|&window| batch.ending(window) == Done::Terminated);
+        let terminated = (0..count).filter(|&window| batch.ending(window) == Done::Terminated);
         let rows = terminated.filter_map(|window| {
             let steps = batch.lengths[window] as usize;
             let last = batch.observation_row(window, steps);
@@ -67,16 +67,16 @@ impl RewardStage for Gail {
 
     fn judge_endings(&self, batch: &mut Batch) {
         if self.discriminator.module().settings().judge_endings {
-            for row in self.terminations(batch, Demonstrated::is_success) {
+            for row in self.terminations(batch, batch.len(), Demonstrated::is_success) {
                 batch.rows.dones.values_mut()[row] = Done::Truncated as u8;
             }
         }
     }
 
-    fn punish_failures(&self, batch: &mut Batch, discount: f32) {
+    fn punish_failures(&self, batch: &mut Batch, first_demo: usize, discount: f32) {
         let penalty = self.discriminator.module().settings().failure_penalty as f32;
         if penalty > 0.0 {
-            for row in self.terminations(batch, Demonstrated::is_failure) {
+            for row in self.terminations(batch, first_demo, Demonstrated::is_failure) {
                 batch.rows.rewards.values_mut::<f32>()[row] -=
                     penalty * discount / (1.0 - discount);
             }
@@ -238,7 +238,7 @@ mod tests {
         assert!(cases.iter().all(|(found, expected)| (found - expected).abs() < 1e-5), "{cases:?}");
     }
 
-    /// The demonstrations step from 0 to 1, and terminate there.
+    /// The demonstrations step from 0 to 1, and terminate there. The batch's last window is a demonstration.
     #[test]
     fn only_a_termination_unlike_the_demonstrations_pays_the_penalty_for_ever() {
         let spaces = Spaces::new(Space::vector(&[-1.0], &[1.0]), Space::Discrete(1));
@@ -256,15 +256,16 @@ mod tests {
         let random = &mut random_stream(&[0]);
         let stage =
             reward::stage(&spec, &demos, &Encoder::new(&spec), &Compute::cpu(), random).unwrap();
-        let mut batch = Batch::new(&demos[0], Window { context: 0, steps: 1 }, 3);
+        let mut batch = Batch::new(&demos[0], Window { context: 0, steps: 1 }, 4);
         for (to, done) in
             [(1.0, Done::Terminated), (-1.0, Done::Terminated), (-1.0, Done::Truncated)]
         {
             batch.push(&step(to, done), 0, 1.0);
         }
+        batch.push(&step(-1.0, Done::Terminated), 0, 1.0);
         stage.judge_endings(&mut batch);
-        stage.punish_failures(&mut batch, 0.75);
-        assert_eq!(batch.rows.rewards.values::<f32>(), [1.0, -5.0, 1.0]);
+        stage.punish_failures(&mut batch, 3, 0.75);
+        assert_eq!(batch.rows.rewards.values::<f32>(), [1.0, -5.0, 1.0, 1.0]);
         assert_eq!(batch.ending(0), Done::Terminated);
     }
 

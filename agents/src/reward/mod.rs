@@ -39,8 +39,9 @@ pub trait RewardStage {
     /// [`Reward`] reads the batch.
     fn judge_endings(&self, batch: &mut Batch);
 
-    /// Lowers the last reward of each window that ends in a failure, after a [`Reward`] has paid it.
-    fn punish_failures(&self, batch: &mut Batch, discount: f32);
+    /// Lowers the last reward of each window before `first_demo` that ends in a failure, after a
+    /// [`Reward`] has paid it.
+    fn punish_failures(&self, batch: &mut Batch, first_demo: usize, discount: f32);
 
     /// Whether it trains before the policy's update with this number.
     fn trains_at(&self, updates: u64) -> bool;

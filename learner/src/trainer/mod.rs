@@ -52,6 +52,8 @@ pub(crate) struct Trainer {
     warm_up: u64,
     /// The size that an error counts as at most, in a gradient and in a priority.
     error_limit: f32,
+    /// A wild value in the latest batch, if the losses that it may overflow come an update late.
+    late_wild_value: Option<f32>,
     /// The sum and count of each metric since they were last taken.
     metrics: BTreeMap<&'static str, (f64, f64)>,
     /// The signed error of each window in the latest update.
@@ -150,6 +152,7 @@ impl Trainer {
             updates: 0,
             warm_up: spec.settings.learner.critic_warmup,
             error_limit: LEAST_ERROR_LIMIT,
+            late_wild_value: None,
             metrics: BTreeMap::new(),
             errors: Vec::new(),
             rewards: Vec::new(),
@@ -209,7 +212,7 @@ impl Trainer {
             }
             stage.judge_endings(&mut batch);
             n_step.absorbing_reward = stage.reward().relabel(&mut batch);
-            stage.punish_failures(&mut batch, n_step.discount);
+            stage.punish_failures(&mut batch, first_demo, n_step.discount);
             metrics.push(("absorbing_reward", n_step.absorbing_reward));
         }
         shift_images(&mut batch, &spec.spaces.observation, settings.image_shift, random);
@@ -237,12 +240,18 @@ impl Trainer {
             self.average.polyak_update(self.learner.policy(), settings.average_mix);
         }
 
+        let earlier_wild_value = self.late_wild_value.take();
+        if update.is_late {
+            self.late_wild_value = wild_value(&batch, &spec.settings);
+        }
         for (name, value) in metrics.into_iter().chain(update.metrics) {
             if !value.is_finite() {
-                return Err(match wild_value(&batch, &spec.settings) {
-                    Some(value) => LearnerError::Outlier { updates: self.updates, value },
-                    None => self.diverged(format!("{name} is {value}")),
-                });
+                return Err(
+                    match earlier_wild_value.or_else(|| wild_value(&batch, &spec.settings)) {
+                        Some(value) => LearnerError::Outlier { updates: self.updates, value },
+                        None => self.diverged(format!("{name} is {value}")),
+                    },
+                );
             }
             let (sum, count) = self.metrics.entry(name).or_default();
             *sum += f64::from(value);
@@ -253,7 +262,7 @@ impl Trainer {
         self.errors = update.errors;
         let sizes = self.errors.iter().map(|error| error.abs());
         let errors = sizes.map(|size| size.min(self.error_limit)).collect();
-        self.error_limit = error_limit(&self.errors);
+        self.error_limit = error_limit(&self.errors).unwrap_or(self.error_limit);
         Ok(Trained { errors, is_late: update.is_late, cloned_steps: update.cloned_steps })
     }
 

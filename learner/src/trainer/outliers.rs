@@ -10,12 +10,12 @@ const ERROR_LIMIT_FACTOR: f32 = 20.0;
 /// The square of a number this large is near the end of what a sum of `f32` can hold.
 const WILD: f32 = 1e9;
 
-/// Returns the limit for the next update, from the errors of the last.
-pub(super) fn error_limit(errors: &[f32]) -> f32 {
+/// Returns the limit for the next update, from the latest errors, if there are any.
+pub(super) fn error_limit(errors: &[f32]) -> Option<f32> {
     let mut sizes = Vec::from_iter(errors.iter().map(|error| error.abs()));
-    let Some(last) = sizes.len().checked_sub(1) else { return LEAST_ERROR_LIMIT };
+    let last = sizes.len().checked_sub(1)?;
     let usual = *sizes.select_nth_unstable_by(last * 9 / 10, f32::total_cmp).1;
-    (ERROR_LIMIT_FACTOR * usual).max(LEAST_ERROR_LIMIT)
+    Some((ERROR_LIMIT_FACTOR * usual).max(LEAST_ERROR_LIMIT))
 }
 
 /// Returns a reward or an unclipped observation that is large enough to overflow a loss.
