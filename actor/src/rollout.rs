@@ -161,15 +161,13 @@ impl Rollout {
         let timestep = self.envs.timestep();
         let shape = self.slice_shape;
         self.outliers.check_observations(&timestep.observations);
-        let judges_endings =
-            spec.settings.imitation.as_ref().is_some_and(|each| each.judge_endings);
         let mut options = |row: usize| StepOptions {
             weights_version: acting.version,
             reward: spec
                 .settings
                 .reads_env_reward()
                 .then(|| self.outliers.bounded_reward(timestep.rewards[row])),
-            truncates: judges_endings && self.envs.success(row) == Some(true),
+            truncates: spec.settings.judges_endings() && self.envs.success(row) == Some(true),
             is_waiting: self.envs.is_waiting(row),
             shaping: actor.shaping_weight(acting.env_steps),
             clip_rewards: spec.settings.game.clip_rewards,

@@ -17,7 +17,7 @@ const INPUT_LIMIT: f64 = 100.0;
 /// many multiplications.
 const EVALUATION_STATES: usize = 1_000;
 const COMPARISON_WORK: usize = 200_000_000;
-/// A picture costs about a hundred times what a vector does, in an update and in an evaluation.
+/// A picture costs far more than a vector, in an update and in an evaluation.
 const CAMERA_BATCH: usize = 32;
 const CAMERA_EVALUATION_STEPS: usize = 10_000;
 

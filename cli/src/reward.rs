@@ -31,8 +31,8 @@ impl LearnedReward {
             run.display()
         );
         let spec = policy.spec();
-        let judges = judges_endings(spec) || spec.settings.failure_penalty() > 0.0;
-        let states = if judges { RunFolder::new(run).demonstrated()? } else { None };
+        let compares = spec.settings.compares_endings();
+        let states = if compares { RunFolder::new(run).demonstrated()? } else { None };
         let goals = states.map(|states| Demonstrated::load(spec, &states)).transpose()?;
         Ok(Self { policy, goals })
     }
@@ -78,7 +78,7 @@ impl LearnedReward {
     /// a time limit.
     pub fn is_success(&self, observation: &[Column]) -> Result<bool> {
         check_observations(&self.spec().spaces.observation, observation, 1)?;
-        let goals = self.goals.as_ref().filter(|_| judges_endings(self.spec()));
+        let goals = self.goals.as_ref().filter(|_| self.spec().settings.judges_endings());
         Ok(goals.is_some_and(|goals| goals.is_success(observation, 0)))
     }
 
@@ -97,8 +97,4 @@ impl LearnedReward {
     fn reward(&self) -> &dyn Reward {
         self.policy.reward().expect("loading has found a reward")
     }
-}
-
-fn judges_endings(spec: &RunSpec) -> bool {
-    spec.settings.imitation.as_ref().is_some_and(|each| each.judge_endings)
 }

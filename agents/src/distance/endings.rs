@@ -18,14 +18,31 @@ impl Demonstrated {
     /// Whether an episode that stops at this row has got where the demonstrations were going.
     pub fn is_success(&self, observations: &[Column], row: usize) -> bool {
         let state = self.encoder.observations(observations, &[row]);
-        arrives(state.values(), self.episodes.iter())
+        self.arrives(state.values(), to_ending(state.values(), self.episodes.iter()))
     }
 
     /// Whether a termination at this row is to be punished by `imitation.failure_penalty`.
     pub fn is_failure(&self, observations: &[Column], row: usize) -> bool {
+        if self.failure_radius.is_infinite() {
+            return false;
+        }
         let state = self.encoder.observations(observations, &[row]);
-        to_ending(state.values(), self.episodes.iter()) > self.failure_radius
-            && !arrives(state.values(), self.episodes.iter())
+        let to_ending = to_ending(state.values(), self.episodes.iter());
+        to_ending > self.failure_radius && !self.arrives(state.values(), to_ending)
+    }
+
+    /// A state must be within a deviation of the endings, and clearly nearer those than the first thirds.
+    /// Demonstrations that arrive early and wait have no such place, so it may instead lie on their
+    /// path, clearly nearer their endings than their starts. A fall lies on no path of theirs.
+    fn arrives(&self, state: &[f32], to_ending: f64) -> bool {
+        let to_first = |count: fn(usize) -> usize| {
+            let spreads = self.episodes.iter().map(|each| &each.spread);
+            nearest(state, spreads.flat_map(|spread| rows(spread).take(count(spread.rows()))))
+        };
+        let is_on_path = || to_first(|all| all) < ON_PATH_RATIO * to_ending;
+        to_ending <= (state.len() as f64).sqrt()
+            && (to_ending < SUCCESS_RATIO * to_first(|all| all.div_ceil(3))
+                || (to_ending < SUCCESS_RATIO * to_first(|_| 1) && is_on_path()))
     }
 }
 
@@ -42,23 +59,8 @@ pub(super) fn failure_radius(episodes: &[States], demos: &[History]) -> f64 {
     FAILURE_MARGIN * distances.fold(0.0, f64::max)
 }
 
-fn to_ending<'a>(state: &[f32], demos: impl Iterator<Item = &'a States>) -> f64 {
+pub(super) fn to_ending<'a>(state: &[f32], demos: impl Iterator<Item = &'a States>) -> f64 {
     nearest(state, demos.flat_map(|each| rows(&each.ending)))
-}
-
-/// A state must be within a deviation of the endings, and clearly nearer those than the first thirds.
-/// Demonstrations that arrive early and wait have no such place, so it may instead lie on their
-/// path, clearly nearer their endings than their starts. A fall lies on no path of theirs.
-fn arrives<'a>(state: &[f32], demos: impl Iterator<Item = &'a States> + Clone) -> bool {
-    let to_ending = to_ending(state, demos.clone());
-    let to_first = |count: fn(usize) -> usize| {
-        let spreads = demos.clone().map(|each| &each.spread);
-        nearest(state, spreads.flat_map(|spread| rows(spread).take(count(spread.rows()))))
-    };
-    let is_on_path = || to_first(|all| all) < ON_PATH_RATIO * to_ending;
-    to_ending <= (state.len() as f64).sqrt()
-        && (to_ending < SUCCESS_RATIO * to_first(|all| all.div_ceil(3))
-            || (to_ending < SUCCESS_RATIO * to_first(|_| 1) && is_on_path()))
 }
 
 #[cfg(test)]

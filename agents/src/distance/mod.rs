@@ -222,9 +222,8 @@ impl States {
         least: f64,
     ) -> f64 {
         let to_all = |state| nearest(state, others.clone().flat_map(|other| rows(&other.spread)));
-        let endings = others.clone().flat_map(|other| rows(&other.ending));
         let last = self.last();
-        let to_ending = nearest(last, endings).max(least);
+        let to_ending = endings::to_ending(last, others.clone()).max(least);
         let moving = mean(rows(&self.spread).map(to_all));
         (1.0 - resting) * moving + resting * to_ending.min(to_all(last).max(least)) + to_ending
     }

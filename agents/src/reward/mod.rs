@@ -73,8 +73,7 @@ pub fn stage(
 ) -> Option<Box<dyn RewardStage>> {
     let settings = spec.settings.imitation.as_ref()?;
     let discriminator = DiscriminatorModel::config(spec, settings, encoder).init(random, compute);
-    let judges = settings.judge_endings || settings.failure_penalty > 0.0;
-    let goals = judges.then(|| Demonstrated::new(spec, demos));
+    let goals = spec.settings.compares_endings().then(|| Demonstrated::new(spec, demos));
     Some(Box::new(Gail::new(discriminator, demos, &spec.spaces, goals)))
 }
 

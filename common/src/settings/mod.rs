@@ -95,6 +95,16 @@ impl Settings {
         self.imitation.as_ref().map_or(0.0, |imitation| imitation.failure_penalty)
     }
 
+    /// Whether the run imitates, and takes a termination that is a success for a time limit.
+    pub fn judges_endings(&self) -> bool {
+        self.imitation.as_ref().is_some_and(|imitation| imitation.judge_endings)
+    }
+
+    /// Whether training compares terminations with the demonstrations' endings.
+    pub fn compares_endings(&self) -> bool {
+        self.judges_endings() || self.failure_penalty() > 0.0
+    }
+
     /// Whether the environment's reward takes part in training.
     pub fn reads_env_reward(&self) -> bool {
         self.imitation.as_ref().is_none_or(|imitation| imitation.env_reward_weight > 0.0)
