@@ -13,7 +13,7 @@ use pulp::Arch;
 use crate::factors::Left;
 use crate::matmul::{Epilogue, extend_with_product, matmul};
 use crate::reduce::add_to;
-use crate::transpose::transpose;
+use crate::transpose::{transpose, transpose_on};
 use crate::{Kernel, parallel};
 
 /// A core does this many multiply-adds in about a tenth of a millisecond, which repays a handover.
@@ -265,13 +265,13 @@ impl Dense {
         let weight = &parameters[layer.weight()];
         let rows = delta.len() / layer.outputs;
         if rows < NARROW || 2 * rows * (layer.inputs + layer.outputs) > weight.len() {
-            let weight = transpose(weight, layer.outputs);
+            let weight = transpose_on(self.cores, weight, layer.outputs);
             return self.product(Left::new(delta, layer.outputs), &weight, layer.inputs, epilogue);
         }
         // A short batch and its result are quicker to transpose than a wide weight.
-        let delta = transpose(delta, layer.outputs);
+        let delta = transpose_on(self.cores, delta, layer.outputs);
         let product = self.product(Left::new(weight, layer.outputs), &delta, rows, Epilogue::Plain);
-        let mut product = transpose(&product, rows);
+        let mut product = transpose_on(self.cores, &product, rows);
         if let Epilogue::ReluMask(mask) = epilogue {
             let pairs = product.iter_mut().zip(mask);
             pairs.for_each(|(value, &mask)| *value = if mask > 0.0 { *value } else { 0.0 });

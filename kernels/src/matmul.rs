@@ -14,7 +14,7 @@ use crate::activations::larger;
 use crate::factors::{Factor, Left};
 use crate::parallel;
 use crate::sparse::Sparse;
-use crate::transpose::transpose;
+use crate::transpose::transpose_on;
 
 /// Rows of this many numbers compete for the same few places in the cache, so they are copied closer.
 const FAR_APART: usize = 128;
@@ -66,7 +66,7 @@ pub(crate) fn extend_with_product(
     epilogue: Epilogue,
 ) {
     if left.depth_stride() > FAR_APART && width >= FAR_APART {
-        let closer = transpose(left.values(), left.rows());
+        let closer = transpose_on(cores, left.values(), left.rows());
         let left = Left::new(&closer, left.depth());
         return extend_with_product(out, (arch, cores), left, right, width, epilogue);
     }

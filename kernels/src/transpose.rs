@@ -1,5 +1,9 @@
 //! Transposes a matrix, one square tile at a time.
 
+use crate::parallel;
+
+/// A job moves at least this many numbers, which takes about a tenth of a millisecond.
+const JOB_NUMBERS: usize = 1 << 17;
 /// A tile's rows each fill a vector of AVX, or half a cache line.
 const SIDE: usize = 8;
 
@@ -7,12 +11,29 @@ type Tile = [[f32; SIDE]; SIDE];
 
 /// Transposes a row-major matrix that is `width` wide.
 pub(crate) fn transpose(matrix: &[f32], width: usize) -> Vec<f32> {
+    transpose_on(1, matrix, width)
+}
+
+/// Does the same, and shares the columns among up to `cores` jobs.
+pub(crate) fn transpose_on(cores: usize, matrix: &[f32], width: usize) -> Vec<f32> {
     let mut transposed = vec![0.0; matrix.len()];
-    transpose_into(matrix, width, &mut transposed);
+    let jobs = cores.min(matrix.len() / JOB_NUMBERS);
+    if jobs <= 1 {
+        transpose_into(matrix, width, &mut transposed);
+        return transposed;
+    }
+    let share = width.div_ceil(jobs).next_multiple_of(2 * SIDE);
+    let shares = transposed.chunks_mut(matrix.len() / width * share).zip((0..).step_by(share));
+    parallel::map(shares.collect(), |(out, first)| transpose_columns(matrix, width, first, out));
     transposed
 }
 
 pub(crate) fn transpose_into(matrix: &[f32], width: usize, out: &mut [f32]) {
+    transpose_columns(matrix, width, 0, out);
+}
+
+/// Transposes as many columns, from `first` on, as `out` holds.
+fn transpose_columns(matrix: &[f32], width: usize, first: usize, out: &mut [f32]) {
     #[cfg(target_arch = "x86_64")]
     if let Some(simd) = pulp::x86::V3::try_new() {
         return simd.vectorize(
@@ -21,6 +42,7 @@ pub(crate) fn transpose_into(matrix: &[f32], width: usize, out: &mut [f32]) {
                 by_tiles(
                     matrix,
                     width,
+                    first,
                     out,
                     #[inline(always)]
                     |tile| turn_with_avx(simd, tile),
@@ -28,13 +50,23 @@ pub(crate) fn transpose_into(matrix: &[f32], width: usize, out: &mut [f32]) {
             },
         );
     }
-    by_tiles(matrix, width, out, |tile| std::array::from_fn(|column| tile.map(|row| row[column])));
+    by_tiles(matrix, width, first, out, |tile| {
+        std::array::from_fn(|column| tile.map(|row| row[column]))
+    });
 }
 
 #[inline(always)]
-fn by_tiles(matrix: &[f32], width: usize, out: &mut [f32], turn: impl Fn(Tile) -> Tile) {
+fn by_tiles(
+    matrix: &[f32],
+    width: usize,
+    first: usize,
+    out: &mut [f32],
+    turn: impl Fn(Tile) -> Tile,
+) {
     let height = matrix.len() / width;
-    let [tiled_rows, tiled_columns] = [height, width].map(|side| side / SIDE * SIDE);
+    let columns = out.len() / height.max(1);
+    let matrix = &matrix[first..];
+    let [tiled_rows, tiled_columns] = [height, columns].map(|side| side / SIDE * SIDE);
     // Two tiles, one above the other, write whole cache lines.
     for band in (0..tiled_rows).step_by(2 * SIDE) {
         for left in (0..tiled_columns).step_by(SIDE) {
@@ -49,9 +81,9 @@ fn by_tiles(matrix: &[f32], width: usize, out: &mut [f32], turn: impl Fn(Tile) -
             }
         }
     }
-    let first_ragged_row = if tiled_columns == width { tiled_rows } else { 0 };
+    let first_ragged_row = if tiled_columns == columns { tiled_rows } else { 0 };
     for row in first_ragged_row..height {
-        for column in if row < tiled_rows { tiled_columns } else { 0 }..width {
+        for column in if row < tiled_rows { tiled_columns } else { 0 }..columns {
             out[column * height + row] = matrix[row * width + column];
         }
     }

@@ -49,7 +49,7 @@ impl InverseModel {
     /// The next observation is given as a change, because an action explains only that.
     fn input(&self, windows: &Batch, count: usize, encoder: &Encoder) -> Tensor<2> {
         let rows = Vec::from_iter((0..count).map(|window| windows.observation_row(window, 0)));
-        let mut pairs = encoder.transitions(&windows.rows.observations, &rows, 0);
+        let mut pairs = encoder.transitions(&windows.rows.observations, &rows);
         let width = pairs.width();
         for pair in pairs.values_mut::<f32>().chunks_exact_mut(width) {
             let (before, after) = pair.split_at_mut(width / 2);

@@ -9,7 +9,6 @@ use rand::RngExt;
 use understudy_common::{Batch, Column, Done, History, Random, RunSpec, Spaces};
 use understudy_model::{
     Adam, Archive, ArchiveError, Compute, DiscriminatorModel, Module, read_back, reward_to_onnx,
-    to_vec,
 };
 
 use super::{Reward, RewardStage};
@@ -101,7 +100,7 @@ impl RewardStage for Gail {
             examples.append(discriminator.examples(experience));
             let features = discriminator.features(&examples, Some(&mut *random));
 
-            let between = head.compute().matrix(interpolate(features.clone(), experts, random));
+            let between = interpolate(features.clone(), experts, head.compute(), random);
             let weight = settings.gradient_penalty / between.dims()[0] as f64;
             let penalty = head.input_gradient(between).square().sum() * weight;
             let penalty = with_l1_penalty(penalty, head, settings.l1_weight);
@@ -188,18 +187,22 @@ fn loss_and_metrics(
 }
 
 /// Draws a point between each row of the longer side and a row of the other.
-fn interpolate(features: Tensor<2>, experts: usize, random: &mut Random) -> Column {
-    let [all, width] = features.dims();
-    let features = to_vec(features);
-    let (expert, policy) = features.split_at(experts * width);
-    let [expert, policy] = [expert, policy].map(|side| side.chunks_exact(width).cycle());
-    let rows = experts.max(all - experts);
-    let mut values = Vec::with_capacity(rows * width);
-    for (from, to) in expert.zip(policy).take(rows) {
-        let share: f32 = random.random();
-        values.extend(from.iter().zip(to).map(|(from, to)| from + share * (to - from)));
-    }
-    Column::new(width, values)
+fn interpolate(
+    features: Tensor<2>,
+    experts: usize,
+    compute: &Compute,
+    random: &mut Random,
+) -> Tensor<2> {
+    let features = features.without_autodiff();
+    let policies = features.dims()[0] - experts;
+    let rows = experts.max(policies);
+    let side = |first: usize, count: usize| {
+        let own = features.clone().narrow(0, first, count);
+        if count == rows { own } else { own.repeat_dim(0, rows.div_ceil(count)).narrow(0, 0, rows) }
+    };
+    let (from, to) = (side(0, experts), side(experts, policies));
+    let shares = compute.column((0..rows).map(|_| random.random()).collect());
+    (to - from.clone()) * shares + from
 }
 
 #[cfg(test)]
@@ -212,7 +215,7 @@ mod tests {
         self, PreviousAction, StateAction, Trajectory,
     };
     use understudy_common::{Space, Window, random_stream};
-    use understudy_model::Encoder;
+    use understudy_model::{Encoder, to_vec};
 
     use super::*;
     use crate::dqn::Dqn;
@@ -236,6 +239,18 @@ mod tests {
             (to_vec(loss)[0], 0.287_682 + LN_2 - 0.5 * entropy),
         ];
         assert!(cases.iter().all(|(found, expected)| (found - expected).abs() < 1e-5), "{cases:?}");
+    }
+
+    #[test]
+    fn the_penaltys_points_lie_between_the_sides_and_the_shorter_one_repeats() {
+        let compute = Compute::cpu();
+        let features =
+            compute.tensor(vec![0.0, 7.0, 1.0, 8.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0], [5, 2]);
+        let points = to_vec(interpolate(features, 2, &compute, &mut random_stream(&[0])));
+        assert_eq!([points[0], points[2], points[4]], [0.0, 1.0, 0.0]);
+        for (point, expert) in [(points[1], 7.0), (points[3], 8.0), (points[5], 7.0)] {
+            assert!(0.0 < point && point < expert, "{points:?}");
+        }
     }
 
     /// The demonstrations step from 0 to 1, and terminate there. The batch's last window is a demonstration.

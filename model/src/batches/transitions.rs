@@ -8,9 +8,6 @@ use understudy_common::{Batch, Column, NStep};
 
 use crate::{Compute, Encoder};
 
-/// Encoding this many numbers takes about a tenth of a millisecond, which repays a handover.
-const THREAD_WORTHY_NUMBERS: usize = 200_000;
-
 /// The n-step transitions of a batch. Each tensor has a row for each window.
 pub struct Transitions {
     pub observations: Tensor<2>,
@@ -46,15 +43,10 @@ impl Transitions {
             })
             .unzip();
         let encode = |rows: &[usize]| encoder.upload(&batch.rows.observations, rows, compute);
-        let (before, after) = if batch.len() * encoder.features() < THREAD_WORTHY_NUMBERS {
-            (encode(&starts), encode(&ends))
-        } else {
-            compute.join(|| encode(&starts), || encode(&ends))
-        };
         Self {
-            observations: before,
+            observations: encode(&starts),
             actions: compute.matrix(encoder.actions(&batch.rows.actions, &steps)),
-            next_observations: after,
+            next_observations: encode(&ends),
             masks: batch.rows.masks.select(&starts),
             next_masks: batch.rows.masks.select(&ends),
             weights: compute.column(batch.weights.clone()),

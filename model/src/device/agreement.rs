@@ -132,11 +132,12 @@ fn assert_agree(config: &MlpConfig, rows: usize, computes: &[Compute]) {
 
 #[test]
 fn the_number_of_cores_changes_no_result() {
-    let config = MlpConfig::new(5, &[256, 256], 3);
-    let rows = 700;
-    let shared = Compute { cores: 2, ..Compute::cpu() };
-    assert!(results(&config, rows, &shared) == results(&config, rows, &Compute::cpu()));
-    assert_agree(&config, rows, &[shared]);
+    let shared = Compute { cores: 3, ..Compute::cpu() };
+    for (hidden, rows) in [([256, 256], 700), ([731, 709], 403)] {
+        let config = MlpConfig::new(5, &hidden, 3);
+        assert!(results(&config, rows, &shared) == results(&config, rows, &Compute::cpu()));
+    }
+    assert_agree(&MlpConfig::new(5, &[256, 256], 3), 700, &[shared]);
 }
 
 #[test]
@@ -177,6 +178,22 @@ fn every_device_agrees_on_the_networks_of_a_run() {
     }
 }
 
+/// The first network has two pictures, in both layouts, with numbers between them. The others have a
+/// product that a GPU splits by depth, in each of its passes.
+#[test]
+fn every_device_agrees_on_convolutions_and_deep_products() {
+    let [large, between, small] = [bytes(&[50, 49, 3]), Space::Discrete(3), bytes(&[2, 9, 11])];
+    let pictures = (&[5, 3][..], ImageKind::Picture);
+    let cases = [
+        (MlpConfig::observing(&[&large, &between, &small], 2, pictures, &[7], 2), 8),
+        (MlpConfig::observing(&[&bytes(&[6, 7])], 0, (&[3, 2], ImageKind::Board), &[], 1), 30),
+        (MlpConfig::new(3, &[1_100], 2), 2),
+    ];
+    for (config, rows) in cases {
+        assert_agree(&config, rows, &devices());
+    }
+}
+
 /// The picture's rows are no whole number of integers, and the other parts lie on both sides of it.
 #[test]
 fn every_device_scales_a_pictures_bytes_as_the_host_does() {
@@ -198,6 +215,10 @@ fn every_device_scales_a_pictures_bytes_as_the_host_does() {
             let expected = encoder.observations(&columns, rows);
             assert_close(&found, expected.values(), &format!("{rows:?}, {compute:?}"));
         }
+        let (rows, added) = ([&[2, 0][..], &[1, 1]], Column::new(1, vec![3f32, 4.0, 5.0]));
+        let found = to_vec(encoder.upload_side_by_side(&columns, &rows, Some(&added), &compute));
+        let expected = encoder.side_by_side(&columns, &rows, Some(&added), 1);
+        assert_close(&found, expected.values(), &format!("{compute:?}"));
     }
 }
 

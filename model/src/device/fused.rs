@@ -1,15 +1,11 @@
-//! Connects the slice kernels to Burn's CPU tensors and to its autodiff graph.
+//! Connects the slice kernels to Burn's CPU tensors.
 
-use burn::backend::autodiff::checkpoint::base::Checkpointer;
-use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
-use burn::backend::autodiff::grads::Gradients;
-use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::flex::FlexTensor;
-use burn::backend::{Autodiff, Flex, TensorMetadata};
+use burn::backend::{Flex, TensorMetadata};
 use burn::tensor::{Shape, Tensor, TensorData};
 use understudy_kernels::{self as kernels, AdamStep, Arch, Kernel};
 
-const ON_CPU: &str = "kernels are chosen only for the CPU device";
+use super::operation::{self, ON_ITS_DEVICE, Operation};
 
 /// Runs `kernel` as one differentiable operation. The output has a row for each row of `second`.
 pub(crate) fn apply<const D: usize>(
@@ -17,22 +13,7 @@ pub(crate) fn apply<const D: usize>(
     first: Tensor<D>,
     second: Tensor<2>,
 ) -> Tensor<2> {
-    let shape = Shape::new([second.dims()[0], kernel.width()]);
-    if !first.is_autodiff() && !second.is_autodiff() {
-        let (output, _) = kernel.forward(floats(&unwrap(first)), floats(&unwrap(second)));
-        return Tensor::from_primitive::<Flex>(from_floats(output, shape));
-    }
-    let first = first.autodiff().try_into_primitive::<Autodiff<Flex>>().expect(ON_CPU);
-    let second = second.autodiff().try_into_primitive::<Autodiff<Flex>>().expect(ON_CPU);
-    let nodes = [first.node(), second.node()];
-    let operands = [first, second].map(|operand| operand.primitive().to_contiguous());
-    let (output, trace) = kernel.forward(floats(&operands[0]), floats(&operands[1]));
-    let output = from_floats(output, shape);
-    let tracked = match Fused(kernel).prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
-        OpsKind::Tracked(operation) => operation.finish((operands, trace), output),
-        OpsKind::UnTracked(operation) => operation.finish(output),
-    };
-    Tensor::from_primitive::<Autodiff<Flex>>(tracked)
+    operation::run::<Flex, _, D>(kernel, first, second)
 }
 
 /// Takes one Adam step. `state` and the result are the parameters, the first moments and the
@@ -65,29 +46,40 @@ pub(crate) fn polyak_update(
     Tensor::from_primitive::<Flex>(target)
 }
 
-/// A kernel as a node of the autodiff graph.
-#[derive(Debug)]
-struct Fused<K>(K);
+impl<K: Kernel> Operation<Flex> for K {
+    type Trace = K::Trace;
 
-impl<K: Kernel> Backward<Flex, 2> for Fused<K> {
-    type State = ([FlexTensor; 2], K::Trace);
+    fn contiguous(tensor: FlexTensor) -> FlexTensor {
+        tensor.to_contiguous()
+    }
 
-    fn backward(self, ops: Ops<Self::State, 2>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let (operands, trace) = ops.state;
-        let upstream = grads.consume::<Flex>(&ops.node).to_contiguous();
-        let wanted = ops.parents.each_ref().map(Option::is_some);
-        let [first, second] = operands.each_ref().map(floats);
-        let gradients = self.0.gradients(first, second, trace, floats(&upstream), wanted);
-        for ((parent, gradient), operand) in ops.parents.into_iter().zip(gradients).zip(&operands) {
-            if let (Some(parent), Some(gradient)) = (parent, gradient) {
-                grads.register::<Flex>(parent.id, from_floats(gradient, operand.shape()));
-            }
-        }
+    fn forward(&self, [first, second]: &[FlexTensor; 2]) -> (FlexTensor, K::Trace) {
+        let (output, trace) = Kernel::forward(self, floats(first), floats(second));
+        (from_floats(output, Shape::new([second.shape()[0], self.width()])), trace)
+    }
+
+    fn gradients(
+        &self,
+        [first, second]: &[FlexTensor; 2],
+        trace: K::Trace,
+        upstream: FlexTensor,
+        wanted: [bool; 2],
+    ) -> [Option<FlexTensor>; 2] {
+        let [at_first, at_second] = Kernel::gradients(
+            self,
+            floats(first),
+            floats(second),
+            trace,
+            floats(&upstream),
+            wanted,
+        );
+        [(at_first, first), (at_second, second)]
+            .map(|(gradient, operand)| Some(from_floats(gradient?, operand.shape())))
     }
 }
 
 fn unwrap<const D: usize>(tensor: Tensor<D>) -> FlexTensor {
-    tensor.try_into_primitive::<Flex>().expect(ON_CPU).to_contiguous()
+    tensor.try_into_primitive::<Flex>().expect(ON_ITS_DEVICE).to_contiguous()
 }
 
 /// Returns a tensor whose storage is just its values. Writing to that copies it only if it is shared.

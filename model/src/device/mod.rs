@@ -4,7 +4,10 @@ mod adapter;
 #[cfg(test)]
 mod agreement;
 pub(crate) mod fused;
+mod operation;
 mod read_back;
+#[cfg(feature = "wgpu")]
+pub(crate) mod shaders;
 mod trial;
 
 use std::fmt;
@@ -164,20 +167,12 @@ impl Compute {
         self.tensor(rows.into_values(), shape)
     }
 
-    /// Makes a `[rows, width]` tensor from bytes. WGSL has no type of one byte, so they travel four
-    /// to an integer, and the device takes them apart.
-    pub(crate) fn bytes(&self, rows: Column) -> Tensor<2> {
-        let shape = [rows.rows(), rows.width()];
-        let mut bytes = rows.into_values::<u8>();
-        bytes.resize(bytes.len().next_multiple_of(4), 0);
-        let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(i32::from_le_bytes));
-        let unpacked = [words.len(), 4];
-        let words =
-            Tensor::<2, Int>::from_data(TensorData::new(words, [unpacked[0], 1]), &self.device);
-        let shifts = self.indices([0, 8, 16, 24]).reshape([1, 4]).expand(unpacked);
-        let values =
-            words.expand(unpacked).bitwise_right_shift(shifts).bitwise_and_scalar(255).float();
-        values.reshape([bytes.len()]).narrow(0, 0, shape[0] * shape[1]).reshape(shape)
+    /// Makes a `[rows, width]` tensor of bytes, less a centre and divided by a spread, on a GPU.
+    pub(crate) fn pixels(&self, bytes: Column, scale: (f32, f32)) -> Tensor<2> {
+        cfg_select! {
+            feature = "wgpu" => shaders::pixels(bytes, scale, self),
+            _ => unreachable!("no GPU can scale {} rows by {scale:?} in this build", bytes.rows()),
+        }
     }
 
     /// Makes a `[values.len(), 1]` tensor.

@@ -4,6 +4,7 @@ mod reward;
 #[cfg(test)]
 mod tests;
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use burn::tensor::Tensor;
@@ -35,7 +36,7 @@ pub struct DiscriminatorModel {
 
 /// The discriminator's encoded inputs, with a row for each step to classify.
 pub struct Examples {
-    steps: Column,
+    steps: Tensor<2>,
     history: PaddedSequences,
 }
 
@@ -128,21 +129,18 @@ impl DiscriminatorModel {
     /// steps that terminated.
     pub fn examples(&self, batch: &Batch) -> Examples {
         let indices: Vec<StepIndex> = (0..batch.len()).map(|window| (window, 0)).collect();
-        let mut examples = self.read(batch, &indices);
-        for window in 0..batch.len() {
-            let terminated = batch.rows.done(batch.step_row(window, 0)) == Done::Terminated;
-            if terminated && self.settings.absorbing {
-                examples.push_absorbing();
-            }
-        }
-        examples
+        let terminates =
+            |&window: &usize| batch.rows.done(batch.step_row(window, 0)) == Done::Terminated;
+        let absorbing =
+            if self.settings.absorbing { (0..batch.len()).filter(terminates).count() } else { 0 };
+        self.read(batch, &indices, absorbing)
     }
 
     /// Computes the head's input. Dropout applies only given a source of randomness, as in
     /// training.
     pub fn features(&self, examples: &Examples, dropout: Option<&mut Random>) -> Tensor<2> {
         let compute = self.head().compute();
-        let steps = compute.matrix(examples.steps.clone());
+        let steps = examples.steps.clone();
         let Some(gates) = &self.lstm else { return steps };
         let mut memory = lstm::last_outputs(gates, &examples.history);
         if let Some(random) = dropout {
@@ -164,8 +162,7 @@ impl DiscriminatorModel {
     fn rewards(&self, batch: &Batch, indices: &[StepIndex]) -> (Vec<f32>, f32) {
         let settings = self.settings();
         let ImitationSettings { reward: form, halved_actions, absorbing, .. } = settings;
-        let mut examples = self.read(batch, indices);
-        examples.push_absorbing();
+        let examples = self.read(batch, indices, 1);
         let mut rewards = to_vec(self.head().forward(self.features(&examples, None)));
         let bound = settings.logit_bound as f32;
         if bound > 0.0 {
@@ -186,56 +183,65 @@ impl DiscriminatorModel {
         (rewards, last.unwrap_or(0.0))
     }
 
-    fn read(&self, batch: &Batch, indices: &[StepIndex]) -> Examples {
+    /// Encodes the steps, and then this many rows for the absorbing state.
+    fn read(&self, batch: &Batch, indices: &[StepIndex], absorbing: usize) -> Examples {
         let kind = self.settings.discriminator;
         let context = self.settings.context();
-        let step_rows = |back: usize| -> Vec<usize> {
-            indices.iter().map(|&(window, offset)| batch.step_row(window, offset) - back).collect()
-        };
-        let pairs = |back: usize, spare: usize| {
-            let rows = indices
-                .iter()
-                .map(|&(window, offset)| batch.observation_row(window, offset) - back);
-            let observations: Vec<usize> = rows.collect();
-            let steps = step_rows(back);
-            let actions = kind.reads_actions().then_some((&batch.rows.actions[..], &steps[..]));
-            self.encoder.pairs(&batch.rows.observations, &observations, actions, spare)
+        let compute = self.head().compute();
+        let observations = &batch.rows.observations;
+        let rows = Vec::from_iter(
+            indices.iter().map(|&(window, offset)| batch.observation_row(window, offset)),
+        );
+        let actions = |back: usize| {
+            let rows =
+                indices.iter().map(|&(window, offset)| batch.step_row(window, offset) - back);
+            self.encoder.actions(&batch.rows.actions, &Vec::from_iter(rows))
         };
         let lengths =
             indices.iter().map(|&(window, offset)| batch.contexts[window] as usize + offset);
-        let lengths = lengths.map(|length| length.min(context)).collect();
-        let mut history = PaddedSequences { steps: Vec::new(), lengths };
+        let lengths = lengths.map(|length| length.min(context)).chain(repeat_n(0, absorbing));
+        let mut history = PaddedSequences { steps: Vec::new(), lengths: lengths.collect() };
         if kind == DiscriminatorKind::Trajectory {
-            history.steps = (1..=context).rev().map(|back| pairs(back, 0)).collect();
+            let earlier = |back: usize| {
+                let rows = Vec::from_iter(rows.iter().map(|row| row - back));
+                let mut actions = actions(back);
+                actions.push(&vec![0f32; absorbing * actions.width()]);
+                self.encoder.side_by_side(observations, &[&rows], Some(&actions), compute.cores)
+            };
+            history.steps = (1..=context).rev().map(earlier).collect();
         }
-        if kind == DiscriminatorKind::StateTransition {
-            let rows =
-                indices.iter().map(|&(window, offset)| batch.observation_row(window, offset));
-            let steps =
-                self.encoder.transitions(&batch.rows.observations, &Vec::from_iter(rows), 1);
-            return Examples { steps, history };
-        }
-        if kind != DiscriminatorKind::PreviousAction {
-            return Examples { steps: pairs(0, 1), history };
-        }
-        let previous = self.encoder.actions(&batch.rows.actions, &step_rows(1));
-        let masks = &batch.rows.masks;
-        let added = previous.width() + masks.width() + 1;
-        let mut steps = pairs(0, added);
-        let width = steps.width();
-        for (index, row) in steps.values_mut::<f32>().chunks_exact_mut(width).enumerate() {
-            let (before, legal) = row[width - added..].split_at_mut(previous.width());
-            if history.lengths[index] > 0 {
-                before.copy_from_slice(previous.row(index));
-            }
-            if !masks.is_absent() {
-                let flags =
-                    masks.row::<u8>(batch.observation_row(indices[index].0, indices[index].1));
-                legal.iter_mut().zip(flags).for_each(|(input, &flag)| *input = flag.into());
+
+        let mut added = Vec::from_iter(kind.reads_actions().then(|| actions(0)));
+        if kind == DiscriminatorKind::PreviousAction {
+            let mut previous = actions(1);
+            let firsts = (0..rows.len()).filter(|&index| history.lengths[index] == 0);
+            firsts.for_each(|index| previous.row_mut::<f32>(index).fill(0.0));
+            added.push(previous);
+            if !batch.rows.masks.is_absent() {
+                let flags = batch.rows.masks.select(&rows);
+                let legal = flags.values::<u8>().iter().map(|&flag| f32::from(flag));
+                added.push(Column::new(flags.width(), legal.collect()));
             }
         }
+        let added = with_absorbing_flag(&added, rows.len(), absorbing);
+        let next = Vec::from_iter(rows.iter().map(|row| row + 1));
+        let seen = &[&rows[..], &next][..kind.observations()];
+        let steps = self.encoder.upload_side_by_side(observations, seen, Some(&added), compute);
         Examples { steps, history }
     }
+}
+
+/// Puts the columns of some steps side by side, and then a flag. Rows for the absorbing state follow,
+/// in which only the flag is set.
+fn with_absorbing_flag(columns: &[Column], steps: usize, absorbing: usize) -> Column {
+    let width = columns.iter().map(Column::width).sum::<usize>() + 1;
+    let mut values = Vec::with_capacity((steps + absorbing) * width);
+    for step in 0..steps {
+        columns.iter().for_each(|column| values.extend_from_slice(column.row::<f32>(step)));
+        values.push(0.0);
+    }
+    (0..absorbing).for_each(|_| values.extend(repeat_n(0.0, width - 1).chain([1.0])));
+    Column::new(width, values)
 }
 
 impl Module for DiscriminatorModel {
@@ -254,23 +260,15 @@ impl Module for DiscriminatorModel {
 
 impl Examples {
     pub fn rows(&self) -> usize {
-        self.steps.rows()
+        self.steps.dims()[0]
     }
 
     pub fn append(&mut self, other: Self) {
         let rows = 0..other.rows();
-        self.steps.extend_from(&other.steps, rows.clone());
+        self.steps = Tensor::cat(vec![self.steps.clone(), other.steps], 0);
         for (ours, theirs) in self.history.steps.iter_mut().zip(&other.history.steps) {
             ours.extend_from(theirs, rows.clone());
         }
         self.history.lengths.extend(other.history.lengths);
-    }
-
-    fn push_absorbing(&mut self) {
-        for column in self.history.steps.iter_mut().chain([&mut self.steps]) {
-            column.push(&vec![0.0f32; column.width()]);
-        }
-        *self.steps.values_mut::<f32>().last_mut().expect("a row was just added") = 1.0;
-        self.history.lengths.push(0);
     }
 }

@@ -76,6 +76,7 @@ fn a_step_has_one_reward_on_every_path_and_in_every_window_and_batch() {
 fn one_hots_are_as_wide_as_the_action_space_and_an_episode_starts_with_no_previous_one() {
     let fixture = Fixture::new(PreviousAction, 524, &[523, 274, 0]);
     let Examples { steps, .. } = fixture.discriminator().examples(&fixture.batch(1, 0..3));
+    let steps = Column::new(steps.dims()[1], to_vec(steps));
     let set =
         |row| (1..steps.width()).filter(|&place| steps.row::<f32>(row)[place] != 0.0).collect();
     let found: [Vec<usize>; 4] = [0, 1, 2, 3].map(set);

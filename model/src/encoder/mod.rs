@@ -6,6 +6,7 @@ mod shifts;
 mod upload;
 
 use understudy_common::{Argument, Branch, Column, DType, RunSpec, Space, UnitList};
+use understudy_kernels::parallel;
 
 use self::moments::{standardize, widen_unbounded};
 pub use self::shifts::{has_large_picture, shift_images};
@@ -14,6 +15,8 @@ use crate::{Archive, ArchiveError};
 
 const MEAN: &str = "normalizer.mean";
 const DEVIATION: &str = "normalizer.std";
+/// Encoding this many numbers takes about a tenth of a millisecond, which repays a handover.
+const JOB_NUMBERS: usize = 200_000;
 
 /// Flattens and scales a run's observations and actions. It is saved with the networks it feeds.
 #[derive(Clone, Debug)]
@@ -46,6 +49,9 @@ pub(crate) struct Part {
     /// The features of floating-point values are clipped to this size, which may be infinite.
     pub(crate) limit: f32,
 }
+
+/// A part, and the rows of its column to encode.
+type Source<'a> = (&'a Part, &'a [usize]);
 
 impl Encoder {
     /// Leaves observations as they are, and scales continuous actions to [-1, 1].
@@ -126,20 +132,13 @@ impl Encoder {
 
     /// Encodes `rows` with every part side by side, with zeros for the slots that hold no unit.
     pub fn observations(&self, columns: &[Column], rows: &[usize]) -> Column {
-        self.pairs(columns, rows, None, 0)
+        self.side_by_side(columns, &[rows], None, 1)
     }
 
-    /// Encodes each of `rows` and the row after it side by side, followed by `spare` zeros.
-    pub fn transitions(&self, columns: &[Column], rows: &[usize], spare: usize) -> Column {
-        let before = self.observations(columns, rows);
-        let after =
-            self.pairs(columns, &Vec::from_iter(rows.iter().map(|row| row + 1)), None, spare);
-        let mut both = Vec::with_capacity(rows.len() * (before.width() + after.width()));
-        for row in 0..rows.len() {
-            both.extend_from_slice(before.row::<f32>(row));
-            both.extend_from_slice(after.row(row));
-        }
-        Column::new(before.width() + after.width(), both)
+    /// Encodes each of `rows` and the row after it side by side.
+    pub fn transitions(&self, columns: &[Column], rows: &[usize]) -> Column {
+        let next = Vec::from_iter(rows.iter().map(|row| row + 1));
+        self.side_by_side(columns, &[rows, &next], None, 1)
     }
 
     /// Appends the vector of the unit in one slot of one row.
@@ -163,7 +162,7 @@ impl Encoder {
 
     /// Encodes actions one-hot, or scaled to [-1, 1]. An absent argument has no feature set.
     pub fn actions(&self, columns: &[Column], rows: &[usize]) -> Column {
-        encode(self.action.iter().map(|part| (part, columns, rows)), rows.len(), 0)
+        encode(&Vec::from_iter(self.action.iter().map(|part| (part, rows))), columns, None, 1)
     }
 
     /// Clamps continuous actions to [-1, 1], and converts them to the environment's units.
@@ -177,31 +176,34 @@ impl Encoder {
         self.action_scale().log_volume()
     }
 
-    /// Encodes each observation row and, if there are actions, its action row, followed by `spare`
-    /// zeros.
-    pub(crate) fn pairs(
+    /// Encodes the observations at each list of `rows`, and then copies `added`, on up to `cores`. If
+    /// that has more rows, their observations are zeros.
+    pub(crate) fn side_by_side(
         &self,
         columns: &[Column],
-        rows: &[usize],
-        actions: Option<(&[Column], &[usize])>,
-        spare: usize,
+        rows: &[&[usize]],
+        added: Option<&Column>,
+        cores: usize,
     ) -> Column {
-        let observations = self.observation.iter().map(|part| (part, columns, rows));
-        let actions = actions
-            .into_iter()
-            .flat_map(|(columns, rows)| self.action.iter().map(move |part| (part, columns, rows)));
-        let mut encoded = encode(observations.chain(actions), rows.len(), spare);
-        if let Some(units) = self.units {
-            let start =
-                width(self.observation.iter().take_while(|part| part.column != units.vectors));
-            let stride = encoded.width();
-            for (features, &row) in encoded.values_mut::<f32>().chunks_exact_mut(stride).zip(rows) {
+        let mut encoded = encode(&self.sources(rows), columns, added, cores);
+        let Some(units) = self.units else { return encoded };
+        let before = self.observation.iter().take_while(|part| part.column != units.vectors);
+        let starts = (width(before)..).step_by(self.features());
+        let stride = encoded.width();
+        for (start, rows) in starts.zip(rows) {
+            for (features, &row) in encoded.values_mut::<f32>().chunks_exact_mut(stride).zip(*rows)
+            {
                 let slots =
                     features[start..].chunks_exact_mut(units.width).zip(units.flags(columns, row));
                 slots.filter(|(_, flag)| **flag == 0).for_each(|(slot, _)| slot.fill(0.0));
             }
         }
         encoded
+    }
+
+    fn sources<'a>(&'a self, rows: &[&'a [usize]]) -> Vec<Source<'a>> {
+        let each = rows.iter().map(|&rows| self.observation.iter().map(move |part| (part, rows)));
+        each.flatten().collect()
     }
 
     /// Returns the observation's part in this column. Panics unless the networks read it.
@@ -262,21 +264,29 @@ fn width<'a>(parts: impl IntoIterator<Item = &'a Part>) -> usize {
     parts.into_iter().map(|part| part.centre.len()).sum()
 }
 
-/// Encodes `count` rows, with each part from its own columns and rows, and then `spare` zeros.
-fn encode<'a>(
-    parts: impl Iterator<Item = (&'a Part, &'a [Column], &'a [usize])> + Clone,
-    count: usize,
-    spare: usize,
-) -> Column {
-    let stride = width(parts.clone().map(|(part, ..)| part)) + spare;
+/// Encodes the sources side by side, and then copies `added`, which may have more rows.
+fn encode(sources: &[Source], columns: &[Column], added: Option<&Column>, cores: usize) -> Column {
+    let count =
+        added.map_or_else(|| sources.first().map_or(0, |(_, rows)| rows.len()), Column::rows);
+    let encoded = width(sources.iter().map(|&(part, _)| part));
+    let stride = encoded + added.map_or(0, Column::width);
     let mut values = vec![0.0; count * stride];
-    let mut start = 0;
-    for (part, columns, rows) in parts {
-        for (out, &row) in values.chunks_exact_mut(stride).zip(rows) {
-            part.write(columns, row, &mut out[start..]);
+    let share = count.div_ceil(cores.min(values.len() / JOB_NUMBERS).max(1)).max(1);
+    let jobs = values.chunks_mut((share * stride).max(1)).zip((0..).step_by(share));
+    parallel::map(jobs.collect(), |(values, top): (&mut [f32], usize)| {
+        let mut start = 0;
+        for (part, rows) in sources {
+            for (out, &row) in values.chunks_exact_mut(stride).zip(rows.iter().skip(top)) {
+                part.write(columns, row, &mut out[start..]);
+            }
+            start += part.centre.len();
         }
-        start += part.centre.len();
-    }
+        if let Some(added) = added {
+            for (out, row) in values.chunks_exact_mut(stride).zip(top..) {
+                out[encoded..].copy_from_slice(added.row(row));
+            }
+        }
+    });
     Column::new(stride, values)
 }
 
@@ -318,6 +328,24 @@ mod tests {
         let encoder = Encoder::fit_to(&spec, &[vec![&columns]], Coverage::RandomPlay);
         let features = encoder.observations(&columns, &[0]);
         assert_eq!(features.values::<f32>()[..8], [0., 1., 0., 0., 1., -1., 1., -1.]);
+    }
+
+    #[test]
+    fn cores_share_a_large_batch_and_rows_past_the_observations_are_zeros() {
+        let spec = test_spec(Spaces::new(bytes(&[300, 400]), Space::Discrete(2)));
+        let columns = [Column::new(120_000, [[1u8; 120_000], [2; 120_000]].concat())];
+        let added = Column::new(1, vec![5f32, 6.0, 7.0]);
+        for cores in [1, 3] {
+            let both = Encoder::new(&spec).side_by_side(
+                &columns,
+                &[&[0, 1], &[1, 0]],
+                Some(&added),
+                cores,
+            );
+            let found =
+                [0, 1, 2].map(|row| [0, 239_999, 240_000].map(|at| both.row::<f32>(row)[at]));
+            assert_eq!(found, [[1.0, 2.0, 5.0], [2.0, 1.0, 6.0], [0.0, 0.0, 7.0]]);
+        }
     }
 
     #[test]

@@ -4,18 +4,29 @@
 use burn::tensor::Tensor;
 use understudy_common::{Column, DType};
 
-use super::{Encoder, Part, encode, width};
+use super::{Encoder, Part, Source, encode};
 use crate::Compute;
 
-/// Fewer bytes than this in a row are not worth the operations that unpack them.
+/// Fewer bytes than this in a row are not worth the launch that unpacks them.
 const FEWEST_BYTES: usize = 1_024;
 
 impl Encoder {
     /// Makes the tensor of [`Self::observations`], `[rows, features]`.
     pub fn upload(&self, columns: &[Column], rows: &[usize], compute: &Compute) -> Tensor<2> {
+        self.upload_side_by_side(columns, &[rows], None, compute)
+    }
+
+    /// Makes the tensor of [`Self::side_by_side`].
+    pub(crate) fn upload_side_by_side(
+        &self,
+        columns: &[Column],
+        rows: &[&[usize]],
+        added: Option<&Column>,
+        compute: &Compute,
+    ) -> Tensor<2> {
         match self.units {
-            Some(_) => compute.matrix(self.observations(columns, rows)),
-            None => upload(self.observation.iter(), columns, rows, compute),
+            Some(_) => compute.matrix(self.side_by_side(columns, rows, added, compute.cores)),
+            None => upload(&self.sources(rows), columns, added, compute),
         }
     }
 
@@ -26,32 +37,38 @@ impl Encoder {
         rows: &[usize],
         compute: &Compute,
     ) -> Option<Tensor<2>> {
-        let is_flat = |part: &&Part| !self.units.is_some_and(|units| units.holds(part.column));
-        let parts = self.observation.iter().filter(is_flat);
-        (width(parts.clone()) > 0).then(|| upload(parts, columns, rows, compute))
+        let mut sources = self.sources(&[rows]);
+        sources.retain(|(part, _)| !self.units.is_some_and(|units| units.holds(part.column)));
+        let has_features = sources.iter().any(|(part, _)| !part.centre.is_empty());
+        has_features.then(|| upload(&sources, columns, None, compute))
     }
 }
 
-fn upload<'a>(
-    parts: impl Iterator<Item = &'a Part>,
-    columns: &'a [Column],
-    rows: &'a [usize],
+fn upload(
+    sources: &[Source],
+    columns: &[Column],
+    added: Option<&Column>,
     compute: &Compute,
 ) -> Tensor<2> {
-    let from_host = |parts: &[&'a Part]| {
-        compute.matrix(encode(parts.iter().map(|&part| (part, columns, rows)), rows.len(), 0))
-    };
-    let parts = Vec::from_iter(parts);
-    if !compute.is_gpu() || !parts.iter().any(|part| part.picture_scale(columns).is_some()) {
-        return from_host(&parts);
+    let from_host = |sources, added| compute.matrix(encode(sources, columns, added, compute.cores));
+    let is_picture =
+        |&(part, rows): &Source| !rows.is_empty() && part.picture_scale(columns).is_some();
+    if !compute.is_gpu() || !sources.iter().any(is_picture) {
+        return from_host(sources, added);
     }
-    let each = parts.into_iter().map(|part| match part.picture_scale(columns) {
-        Some((centre, spread)) => {
-            (compute.bytes(columns[part.column].select(rows)) - centre) / spread
-        }
-        None => from_host(&[part]),
+    let each = sources.iter().map(|source @ &(part, rows)| match part.picture_scale(columns) {
+        Some(scale) => compute.pixels(columns[part.column].select(rows), scale),
+        None => from_host(std::slice::from_ref(source), None),
     });
-    Tensor::cat(each.collect(), 1)
+    let beside = |left, right| Tensor::cat(vec![left, right], 1);
+    let mut observations = each.reduce(beside).expect("one source is a picture");
+    let Some(added) = added else { return observations };
+    let [rows, width] = observations.dims();
+    if added.rows() > rows {
+        let blank = Tensor::zeros([added.rows() - rows, width], &compute.device);
+        observations = Tensor::cat(vec![observations, blank], 0);
+    }
+    beside(observations, compute.matrix(added.clone()))
 }
 
 impl Part {

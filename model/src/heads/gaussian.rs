@@ -14,6 +14,8 @@ use super::{
     ActionDistribution, ActionHead, ActionSampler, ActionScale, Choice, CloningLoss, HeadInput,
 };
 use crate::device::apply;
+#[cfg(feature = "wgpu")]
+use crate::device::shaders;
 use crate::onnx::{Graph, HeadGraph};
 use crate::{Compute, Mlp, to_vec};
 
@@ -211,13 +213,18 @@ impl Gaussian {
     pub fn squashed(&self, mut noise: impl FnMut(usize) -> f32) -> Sample {
         let shape @ [rows, actions] = self.shape();
         let noise: Vec<f32> = (0..rows * actions).map(|index| noise(index / actions)).collect();
+        let split = |both: Tensor<2>| Sample {
+            actions: both.clone().narrow(1, 0, actions),
+            log_probs: both.narrow(1, actions, 1),
+        };
         if self.compute.kernels.is_some() {
             let noise = self.compute.tensor(noise, shape);
-            let both = apply(SquashedGaussian { actions }, noise, self.output.clone());
-            return Sample {
-                actions: both.clone().narrow(1, 0, actions),
-                log_probs: both.narrow(1, actions, 1),
-            };
+            return split(apply(SquashedGaussian { actions }, noise, self.output.clone()));
+        }
+        #[cfg(feature = "wgpu")]
+        if self.compute.is_gpu() {
+            let noise = self.compute.tensor(noise, shape);
+            return split(shaders::squashed_gaussian(noise, self.output.clone()));
         }
         let log_std = self.log_std();
         let constant = noise.iter().map(|noise| -0.5 * (noise * noise + TAU.ln()) - 2.0 * LN_2);

@@ -46,7 +46,7 @@ pub(crate) struct Stem {
 /// then its bias lie from `start` among the convolutions' parameters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Convolution {
-    input: [usize; 3],
+    pub(crate) input: [usize; 3],
     filters: usize,
     /// A stride of 1 has a kernel of 3, and any other has a kernel of twice the stride.
     pub(crate) stride: usize,
@@ -308,7 +308,7 @@ impl Convolution {
         self.weight().len() * self.output()[1] * self.output()[2]
     }
 
-    fn output(&self) -> [usize; 3] {
+    pub(crate) fn output(&self) -> [usize; 3] {
         let side = |axis: usize| {
             (self.input[axis] + 2 * self.padding() - self.weight_shape()[2]) / self.stride + 1
         };

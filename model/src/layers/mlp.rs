@@ -11,6 +11,8 @@ use understudy_common::{Random, RunSpec, Space};
 use understudy_kernels::{ConvNet, Dense, Layer, Quantity};
 
 use super::convolution::{Convolution, Image, ImageKind, Stem};
+#[cfg(feature = "wgpu")]
+use crate::device::shaders;
 use crate::device::{apply, fused};
 use crate::{Archive, ArchiveError, Compute, to_vec};
 
@@ -100,6 +102,8 @@ impl Mlp {
             Some(arch) => {
                 fused::polyak_update((arch, self.compute.cores), target, source, tau as f32)
             }
+            #[cfg(feature = "wgpu")]
+            None if self.compute.is_gpu() => shaders::polyak_update(target, source, tau as f32),
             None => target.clone() + (source - target) * tau,
         };
     }
@@ -174,10 +178,14 @@ impl Mlp {
         Some((network, part(dense..self.config.len())))
     }
 
-    /// Computes `quantity` in one kernel, or returns `None` if the device or the network has none.
+    /// Computes `quantity` as one operation, or returns `None` if the device or the network has none.
     fn fused(&self, quantity: Quantity, input: &Tensor<2>) -> Option<Tensor<2>> {
         let inputs = self.config.inputs();
         assert_eq!(input.dims()[1], inputs, "the input's width");
+        #[cfg(feature = "wgpu")]
+        if self.compute.is_gpu() && input.dims()[0] > 0 {
+            return Some(shaders::pass(self, quantity, input.clone()));
+        }
         let Compute { kernels, cores, .. } = self.compute;
         let arch = kernels.filter(|_| !self.config.layers.is_empty())?;
         let dense = Dense { arch, layers: self.config.layers.clone(), quantity, cores };

@@ -7,6 +7,8 @@ use understudy_kernels::{AdamStep, BETA_1, BETA_2};
 
 use super::{map_parameters, with_gradients};
 use crate::device::fused;
+#[cfg(feature = "wgpu")]
+use crate::device::shaders;
 use crate::{Archive, ArchiveError, Module, Parameters};
 
 const EPSILON: f64 = 1e-8;
@@ -126,6 +128,8 @@ impl<M: Module + Clone> Adam<M> {
                 .map(|each| mem::replace(&mut each.parameters, gradient.clone()));
             [part.parameters, first.parameters, second.parameters] = match part.compute.kernels {
                 Some(arch) => fused::adam((arch, part.compute.cores), step, state, gradient),
+                #[cfg(feature = "wgpu")]
+                None if part.compute.is_gpu() => shaders::adam(step, state, gradient),
                 None => unfused_adam(step, state, gradient),
             };
         }
