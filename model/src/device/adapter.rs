@@ -37,15 +37,20 @@ pub(super) fn find_gpu() -> Result<Option<Adapter>, DeviceError> {
 /// panics on a thread of its own when there is none, so this asks wgpu first.
 #[cfg(feature = "wgpu")]
 pub(super) fn find_adapter() -> Result<Adapter, DeviceError> {
+    use std::sync::LazyLock;
+
     use burn::tensor::DeviceKind;
     use wgpu::DeviceType;
 
-    let backends = wgpu::Backends::PRIMARY;
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-        backends,
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    // NVIDIA's driver can corrupt the heap if two threads open an instance at once.
+    static ALL: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
+        let backends = wgpu::Backends::PRIMARY;
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+            backends,
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        });
+        pollster::block_on(instance.enumerate_adapters(backends))
     });
-    let all = pollster::block_on(instance.enumerate_adapters(backends));
     // Burn numbers the adapters of each kind in the order in which wgpu lists them.
     type Numbered = fn(usize) -> DeviceKind;
     let kinds: [(DeviceType, Numbered); 5] = [
@@ -57,7 +62,7 @@ pub(super) fn find_adapter() -> Result<Adapter, DeviceError> {
     ];
     let mut adapters = Vec::new();
     for (device_type, kind) in kinds {
-        let of_kind = all.iter().filter(|adapter| adapter.get_info().device_type == device_type);
+        let of_kind = ALL.iter().filter(|adapter| adapter.get_info().device_type == device_type);
         adapters.extend(of_kind.enumerate().map(|(index, adapter)| (adapter, kind(index))));
     }
     if adapters.is_empty() {

@@ -16,9 +16,9 @@ const LEAST_LEAD: f64 = 1.5;
 /// Whether `other` trains a network of this much work a pass clearly faster than the CPU's cores would.
 pub(super) fn beats_the_cpu(other: &Compute, multiply_adds: usize) -> bool {
     let width = (multiply_adds / ROWS / 2).isqrt().clamp(1, WIDEST);
-    // Starting the pool here would fix its size, so one core stands for all, at half their worth.
+    // Starting the pool here would fix its size, so one core stands for all. Sixteen are worth about four.
     let cores = std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64);
-    let cpu = steps_per_second(&Compute::cpu(), width) * (cores + 1.0) / 2.0;
+    let cpu = steps_per_second(&Compute::cpu(), width) * cores.sqrt();
     steps_per_second(other, width) > LEAST_LEAD * cpu
 }
 
