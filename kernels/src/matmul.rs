@@ -358,6 +358,7 @@ mod tests {
     use super::*;
     use crate::factors::Indirect;
     use crate::instruction_sets;
+    use crate::transpose::transpose;
 
     /// Small whole numbers make every sum exact, whatever its order.
     fn integers(random: &mut StdRng, count: usize) -> Vec<f32> {

@@ -2,7 +2,8 @@
 
 use burn::tensor::Tensor;
 use understudy_common::settings::{
-    ContinuousHead, DiscriminatorKind, RewardForm, Sampler, Settings,
+    ContinuousHead, DiscriminatorKind, ImitationSettings, LearnerSettings, RewardForm, Sampler,
+    Settings,
 };
 use understudy_model::{
     Adam, ArchiveError, CRITIC, Gaussian, Mlp, Transitions, critic_input, critic_network,
@@ -11,8 +12,7 @@ use understudy_model::{
 use crate::task::use_bounded_reward;
 use crate::{PolicySetup, Task};
 
-/// A robot's episode of so many steps mostly repeats a gait. A shorter horizon then still sees a
-/// whole stride, and sums less of the discriminator's noise.
+/// A robot's episode of so many steps mostly repeats a gait.
 const LONG_EPISODE: usize = 500;
 
 /// A critic's loss before one step, and each transition's error.
@@ -129,10 +129,20 @@ pub(crate) fn use_improving_defaults(
     } else if task.spaces.has_many_controls() {
         imitation.trust_radius = 0.2;
         if demos.mean_length() >= LONG_EPISODE {
-            settings.learner.discount = 0.98;
+            use_gait_defaults(&mut settings.learner, imitation);
         }
     }
     true
+}
+
+/// One slip in a thousand steps ruins a gait's episode, so these settings are for steadiness.
+fn use_gait_defaults(learner: &mut LearnerSettings, imitation: &mut ImitationSettings) {
+    // A short horizon still sees a whole stride, and sums less of the discriminator's noise.
+    learner.discount = 0.97;
+    // Rare falls jolt the critics, and a long average smooths that out of the policy.
+    learner.average_mix = 0.0003;
+    // The demonstrations show no recovery, so the critics must be able to overrule them.
+    imitation.cloning_weight = 2.0;
 }
 
 /// A window must hold the whole chunk that a critic values.
