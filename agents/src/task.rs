@@ -65,7 +65,7 @@ impl DemoStats {
     /// A robot needs about 2,500 episodes of practice, and fewer if they are long. To outdo the
     /// demonstrations by the environment's reward takes half as many again.
     pub(crate) fn steps_to_improve(self, settings: &Settings) -> u64 {
-        let steps = (2_500 * self.mean_length() as u64).clamp(200_000, 800_000);
+        let steps = (2_500 * self.mean_length() as u64).clamp(200_000, 1_200_000);
         if settings.reads_env_reward() { steps + steps / 2 } else { steps }
     }
 
@@ -311,6 +311,20 @@ mod tests {
         assert_eq!(updates * learner.batch_size as u64, steps);
         let plain = plain.settings;
         assert_eq!((network, bc, learner), (plain.network, plain.bc, plain.learner));
+    }
+
+    #[test]
+    fn only_a_robot_with_long_demonstrations_gets_the_defaults_for_a_gait() {
+        let vector = |size| Space::vector(&vec![-1.0; size], &vec![1.0; size]);
+        let settings = |controls, steps| {
+            let spaces = Spaces::new(vector(12), vector(controls));
+            let task = Task::new(&spaces, Some(DemoStats { steps, ..DemoStats::ANY }));
+            let Settings { learner, imitation, .. } =
+                default_settings(&crate::sac::Sac, &task, &Settings::default());
+            (learner.average_mix, imitation.unwrap().cloning_weight)
+        };
+        assert_eq!(settings(4, 500), (0.0003, 2.0));
+        assert_eq!([settings(4, 499), settings(1, 500)], [(0.005, 10.0); 2]);
     }
 
     #[test]

@@ -10,8 +10,6 @@ pub const BETA_1: f32 = 0.9;
 pub const BETA_2: f32 = 0.999;
 /// A dead unit's moments decay towards denormal numbers, which are many times slower.
 const NEGLIGIBLE: f32 = 1e-30;
-/// A job updates at least this many parameters, which takes about a tenth of a millisecond.
-const JOB_PARAMETERS: usize = 1 << 16;
 
 /// One Adam step's constants, with both bias corrections folded in.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +28,7 @@ pub fn adam(
     gradient: &[f32],
 ) {
     assert_eq!([first.len(), second.len(), gradient.len()], [parameters.len(); 3]);
-    let share = job_size(gradient.len(), cores);
+    let share = parallel::job_size(gradient.len(), gradient.len(), cores);
     let states =
         parameters.chunks_mut(share).zip(first.chunks_mut(share)).zip(second.chunks_mut(share));
     parallel::map(
@@ -39,10 +37,6 @@ pub fn adam(
             adam_job(arch, step, [parameters, first, second], gradient);
         },
     );
-}
-
-fn job_size(parameters: usize, cores: usize) -> usize {
-    parameters.div_ceil(cores.min(parameters / JOB_PARAMETERS).max(1)).max(1)
 }
 
 fn adam_job(
@@ -71,7 +65,7 @@ fn adam_job(
 /// Moves `target` a share `tau` of the way to `source`.
 pub fn polyak_update((arch, cores): (Arch, usize), target: &mut [f32], source: &[f32], tau: f32) {
     assert_eq!(target.len(), source.len());
-    let share = job_size(source.len(), cores);
+    let share = parallel::job_size(source.len(), source.len(), cores);
     parallel::map(
         target.chunks_mut(share).zip(source.chunks(share)).collect(),
         |(target, source)| {

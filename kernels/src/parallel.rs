@@ -16,6 +16,8 @@ use rayon::{ThreadPoolBuilder, Yield};
 
 /// How long an idle thread stays awake. It outlasts the gap between two passes of an update.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
+/// A pass over this many numbers takes about a tenth of a millisecond, which repays a handover.
+const JOB_NUMBERS: usize = 1 << 16;
 /// Rayon gives this index to the thread that built the pool.
 const OWNER: usize = 0;
 
@@ -75,6 +77,11 @@ pub fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + 
         result
     });
     (first_result, second_result.expect("a scope waits for its jobs"))
+}
+
+/// Returns how many of `items` each job takes, in one pass over `numbers` numbers on up to `cores`.
+pub fn job_size(items: usize, numbers: usize, cores: usize) -> usize {
+    items.div_ceil(cores.min(numbers / JOB_NUMBERS).max(1)).max(1)
 }
 
 /// Applies `function` to each item, on as many cores as are free, and returns the results in order.

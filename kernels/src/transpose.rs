@@ -2,8 +2,6 @@
 
 use crate::parallel;
 
-/// A job moves at least this many numbers, which takes about a tenth of a millisecond.
-const JOB_NUMBERS: usize = 1 << 17;
 /// A tile's rows each fill a vector of AVX, or half a cache line.
 const SIDE: usize = 8;
 
@@ -17,12 +15,11 @@ pub(crate) fn transpose(matrix: &[f32], width: usize) -> Vec<f32> {
 /// Does the same, and shares the columns among up to `cores` jobs.
 pub(crate) fn transpose_on(cores: usize, matrix: &[f32], width: usize) -> Vec<f32> {
     let mut transposed = vec![0.0; matrix.len()];
-    let jobs = cores.min(matrix.len() / JOB_NUMBERS);
-    if jobs <= 1 {
+    let share = parallel::job_size(width, matrix.len(), cores).next_multiple_of(2 * SIDE);
+    if share >= width {
         transpose_into(matrix, width, &mut transposed);
         return transposed;
     }
-    let share = width.div_ceil(jobs).next_multiple_of(2 * SIDE);
     let shares = transposed.chunks_mut(matrix.len() / width * share).zip((0..).step_by(share));
     parallel::map(shares.collect(), |(out, first)| transpose_columns(matrix, width, first, out));
     transposed

@@ -244,12 +244,15 @@ mod tests {
     #[test]
     fn the_penaltys_points_lie_between_the_sides_and_the_shorter_one_repeats() {
         let compute = Compute::cpu();
-        let features =
-            compute.tensor(vec![0.0, 7.0, 1.0, 8.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0], [5, 2]);
-        let points = to_vec(interpolate(features, 2, &compute, &mut random_stream(&[0])));
-        assert_eq!([points[0], points[2], points[4]], [0.0, 1.0, 0.0]);
-        for (point, expert) in [(points[1], 7.0), (points[3], 8.0), (points[5], 7.0)] {
-            assert!(0.0 < point && point < expert, "{points:?}");
+        let (short, long) = ([0.0, 7.0, 1.0, 8.0], [0.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
+        for [expert, policy] in [[&short[..], &long], [&long, &short]] {
+            let features = compute.tensor([expert, policy].concat(), [5, 2]);
+            let random = &mut random_stream(&[0]);
+            let points = to_vec(interpolate(features, expert.len() / 2, &compute, random));
+            assert_eq!([points[0], points[2], points[4]], [0.0, 1.0, 0.0]);
+            for (point, most) in [(points[1], 7.0), (points[3], 8.0), (points[5], 7.0)] {
+                assert!(0.0 < point && point < most, "{points:?}");
+            }
         }
     }
 

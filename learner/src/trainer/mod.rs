@@ -237,7 +237,9 @@ impl Trainer {
         if self.updates == self.warm_up {
             self.average.copy_from(self.learner.policy());
         } else if !is_warm_up {
-            self.average.polyak_update(self.learner.policy(), settings.average_mix);
+            // It begins as a plain mean, so that a short run does not save mostly its first weights.
+            let mean_mix = 1.0 / (self.updates - self.warm_up + 1) as f64;
+            self.average.polyak_update(self.learner.policy(), settings.average_mix.max(mean_mix));
         }
 
         let earlier_wild_value = self.late_wild_value.take();

@@ -276,3 +276,22 @@ fn a_flow_resumes_exactly_and_keeps_what_it_fitted() {
         assert_eq!(resumed.policy().get(name, &shape).unwrap(), initial.get(name, &shape).unwrap());
     }
 }
+
+#[test]
+fn a_long_average_begins_as_a_plain_mean() {
+    let mut spec = spec("dqn", false);
+    spec.settings.learner.average_mix = 1e-6;
+    let data = data_for(&spec);
+    let mut trainer = data.trainer();
+    let first_bias = |module: &dyn Module| {
+        let mut archive = Archive::default();
+        module.save("net", &mut archive);
+        archive.get("net.2.bias", &[3]).unwrap()[0]
+    };
+    let mut sum = first_bias(trainer.learner.policy());
+    for _ in 0..9 {
+        data.update(&mut trainer).unwrap();
+        sum += first_bias(trainer.learner.policy());
+    }
+    assert!((first_bias(&trainer.average) - sum / 10.0).abs() < 1e-6);
+}

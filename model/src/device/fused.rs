@@ -5,7 +5,7 @@ use burn::backend::{Flex, TensorMetadata};
 use burn::tensor::{Shape, Tensor, TensorData};
 use understudy_kernels::{self as kernels, AdamStep, Arch, Kernel};
 
-use super::operation::{self, ON_ITS_DEVICE, Operation};
+use super::operation::{self, Contiguous, ON_ITS_DEVICE, Operation};
 
 /// Runs `kernel` as one differentiable operation. The output has a row for each row of `second`.
 pub(crate) fn apply<const D: usize>(
@@ -46,12 +46,14 @@ pub(crate) fn polyak_update(
     Tensor::from_primitive::<Flex>(target)
 }
 
-impl<K: Kernel> Operation<Flex> for K {
-    type Trace = K::Trace;
-
+impl Contiguous for Flex {
     fn contiguous(tensor: FlexTensor) -> FlexTensor {
         tensor.to_contiguous()
     }
+}
+
+impl<K: Kernel> Operation<Flex> for K {
+    type Trace = K::Trace;
 
     fn forward(&self, [first, second]: &[FlexTensor; 2]) -> (FlexTensor, K::Trace) {
         let (output, trace) = Kernel::forward(self, floats(first), floats(second));

@@ -168,10 +168,11 @@ impl Compute {
     }
 
     /// Makes a `[rows, width]` tensor of bytes, less a centre and divided by a spread, on a GPU.
+    #[cfg_attr(not(feature = "wgpu"), expect(unused_variables))]
     pub(crate) fn pixels(&self, bytes: Column, scale: (f32, f32)) -> Tensor<2> {
         cfg_select! {
             feature = "wgpu" => shaders::pixels(bytes, scale, self),
-            _ => unreachable!("no GPU can scale {} rows by {scale:?} in this build", bytes.rows()),
+            _ => unreachable!("this build opens no GPU"),
         }
     }
 

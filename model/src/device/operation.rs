@@ -17,8 +17,6 @@ pub(super) trait Operation<B: Backend>: Debug + Send + 'static {
     /// What the forward pass keeps for the backward pass.
     type Trace: Clone + Debug + Send + 'static;
 
-    fn contiguous(tensor: FloatTensor<B>) -> FloatTensor<B>;
-
     fn forward(&self, operands: &[FloatTensor<B>; 2]) -> (FloatTensor<B>, Self::Trace);
 
     /// Carries `upstream`, the gradient at the result, back to at least the `wanted` operands. An
@@ -32,11 +30,16 @@ pub(super) trait Operation<B: Backend>: Debug + Send + 'static {
     ) -> [Option<FloatTensor<B>>; 2];
 }
 
+/// A backend that can lay a tensor out row by row.
+pub(super) trait Contiguous: Backend {
+    fn contiguous(tensor: FloatTensor<Self>) -> FloatTensor<Self>;
+}
+
 /// An operation as a node of the autodiff graph.
 #[derive(Debug)]
 struct Node<O>(O);
 
-pub(super) fn run<B: Backend, O: Operation<B>, const D: usize>(
+pub(super) fn run<B: Contiguous, O: Operation<B>, const D: usize>(
     operation: O,
     first: Tensor<D>,
     second: Tensor<2>,
@@ -46,13 +49,13 @@ where
 {
     if !first.is_autodiff() && !second.is_autodiff() {
         let operands = [first.try_into_primitive::<B>(), second.try_into_primitive::<B>()];
-        let operands = operands.map(|operand| O::contiguous(operand.expect(ON_ITS_DEVICE)));
+        let operands = operands.map(|operand| B::contiguous(operand.expect(ON_ITS_DEVICE)));
         return Tensor::from_primitive::<B>(operation.forward(&operands).0);
     }
     let first = first.autodiff().try_into_primitive::<Autodiff<B>>().expect(ON_ITS_DEVICE);
     let second = second.autodiff().try_into_primitive::<Autodiff<B>>().expect(ON_ITS_DEVICE);
     let nodes = [first.node(), second.node()];
-    let operands = [first, second].map(|operand| O::contiguous(operand.primitive().clone()));
+    let operands = [first, second].map(|operand| B::contiguous(operand.primitive().clone()));
     let (output, trace) = operation.forward(&operands);
     let node = Node(operation).prepare::<NoCheckpointing>(nodes).compute_bound();
     let tracked = match node.stateful() {
@@ -62,12 +65,12 @@ where
     Tensor::from_primitive::<Autodiff<B>>(tracked)
 }
 
-impl<B: Backend, O: Operation<B>> Backward<B, 2> for Node<O> {
+impl<B: Contiguous, O: Operation<B>> Backward<B, 2> for Node<O> {
     type State = ([FloatTensor<B>; 2], O::Trace);
 
     fn backward(self, ops: Ops<Self::State, 2>, grads: &mut Gradients, _: &mut Checkpointer) {
         let (operands, trace) = ops.state;
-        let upstream = O::contiguous(grads.consume::<B>(&ops.node));
+        let upstream = B::contiguous(grads.consume::<B>(&ops.node));
         let wanted = ops.parents.each_ref().map(Option::is_some);
         let gradients = self.0.gradients(&operands, trace, upstream, wanted);
         for (parent, gradient) in ops.parents.into_iter().zip(gradients) {

@@ -15,8 +15,6 @@ use crate::{Archive, ArchiveError};
 
 const MEAN: &str = "normalizer.mean";
 const DEVIATION: &str = "normalizer.std";
-/// Encoding this many numbers takes about a tenth of a millisecond, which repays a handover.
-const JOB_NUMBERS: usize = 200_000;
 
 /// Flattens and scales a run's observations and actions. It is saved with the networks it feeds.
 #[derive(Clone, Debug)]
@@ -271,7 +269,7 @@ fn encode(sources: &[Source], columns: &[Column], added: Option<&Column>, cores:
     let encoded = width(sources.iter().map(|&(part, _)| part));
     let stride = encoded + added.map_or(0, Column::width);
     let mut values = vec![0.0; count * stride];
-    let share = count.div_ceil(cores.min(values.len() / JOB_NUMBERS).max(1)).max(1);
+    let share = parallel::job_size(count, values.len(), cores);
     let jobs = values.chunks_mut((share * stride).max(1)).zip((0..).step_by(share));
     parallel::map(jobs.collect(), |(values, top): (&mut [f32], usize)| {
         let mut start = 0;

@@ -56,19 +56,23 @@ fn upload(
     if !compute.is_gpu() || !sources.iter().any(is_picture) {
         return from_host(sources, added);
     }
-    let each = sources.iter().map(|source @ &(part, rows)| match part.picture_scale(columns) {
-        Some(scale) => compute.pixels(columns[part.column].select(rows), scale),
-        None => from_host(std::slice::from_ref(source), None),
+    let count = added.map_or(sources[0].1.len(), Column::rows);
+    let each = sources.iter().map(|source @ &(part, rows)| {
+        let own = match part.picture_scale(columns) {
+            Some(scale) => compute.pixels(columns[part.column].select(rows), scale),
+            None => from_host(std::slice::from_ref(source), None),
+        };
+        match count - rows.len() {
+            0 => own,
+            blank => {
+                let zeros = Tensor::zeros([blank, part.centre.len()], &compute.device);
+                Tensor::cat(vec![own, zeros], 0)
+            }
+        }
     });
-    let beside = |left, right| Tensor::cat(vec![left, right], 1);
-    let mut observations = each.reduce(beside).expect("one source is a picture");
-    let Some(added) = added else { return observations };
-    let [rows, width] = observations.dims();
-    if added.rows() > rows {
-        let blank = Tensor::zeros([added.rows() - rows, width], &compute.device);
-        observations = Tensor::cat(vec![observations, blank], 0);
-    }
-    beside(observations, compute.matrix(added.clone()))
+    let mut all = Vec::from_iter(each.chain(added.map(|added| compute.matrix(added.clone()))));
+    // Burn would copy even a lone tensor.
+    if all.len() == 1 { all.remove(0) } else { Tensor::cat(all, 1) }
 }
 
 impl Part {

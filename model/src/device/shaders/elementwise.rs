@@ -2,12 +2,11 @@
 
 use burn::backend::{Cube, TensorMetadata};
 use burn::tensor::{DType, Tensor, TensorData};
-use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use understudy_common::Column;
 use understudy_kernels::{AdamStep, BETA_1, BETA_2, LOG_STD_MIDDLE, LOG_STD_REACH};
 
-use super::{LANES, Shader, launch, reserve, rows, unwrap};
+use super::{LANES, Shader, launch, primitive, reserve, rows};
 use crate::Compute;
 use crate::device::operation::{self, Operation};
 
@@ -79,7 +78,8 @@ impl Elementwise {
 /// Takes one Adam step. `state` and the result are the parameters, the first moments and the second.
 pub(crate) fn adam(step: AdamStep, state: [Tensor<1>; 3], gradient: Tensor<1>) -> [Tensor<1>; 3] {
     let [count] = gradient.dims();
-    let (state, gradient) = (state.map(unwrap), unwrap(gradient));
+    assert_eq!(state.each_ref().map(Tensor::dims), [[count]; 3]);
+    let (state, gradient) = (state.map(primitive), primitive(gradient));
     let next = state.each_ref().map(|old| reserve(old, [count]));
     let tensors = Vec::from_iter(state.iter().chain([&gradient]).chain(&next));
     let arguments = [step.size, step.epsilon, step.kept].map(f32::to_bits);
@@ -90,7 +90,8 @@ pub(crate) fn adam(step: AdamStep, state: [Tensor<1>; 3], gradient: Tensor<1>) -
 /// Returns `target` moved the fraction `tau` of the way to `source`.
 pub(crate) fn polyak_update(target: Tensor<1>, source: Tensor<1>, tau: f32) -> Tensor<1> {
     let [count] = source.dims();
-    let [target, source] = [target, source].map(unwrap);
+    assert_eq!(target.dims(), [count]);
+    let [target, source] = [target, source].map(primitive);
     let result = reserve(&target, [count]);
     Elementwise::Polyak.launch(count, &[&target, &source, &result], &[tau.to_bits()]);
     Tensor::from_primitive::<Cube>(result)
@@ -104,7 +105,7 @@ pub(crate) fn pixels(bytes: Column, (centre, spread): (f32, f32), compute: &Comp
     let words = bytes.len().div_ceil(4);
     bytes.resize(4 * words, 0);
     let packed = TensorData::from_bytes_vec(bytes, [words], DType::F32);
-    let packed = unwrap(Tensor::<1>::from_data(packed, &compute.device));
+    let packed = primitive(Tensor::<1>::from_data(packed, &compute.device));
     let result = reserve(&packed, shape);
     let arguments = [centre, spread].map(f32::to_bits);
     Elementwise::Pixels.launch(shape[0] * shape[1], &[&packed, &result], &arguments);
@@ -118,10 +119,6 @@ pub(crate) fn squashed_gaussian(noise: Tensor<2>, output: Tensor<2>) -> Tensor<2
 
 impl Operation<Cube> for SquashedGaussian {
     type Trace = ();
-
-    fn contiguous(tensor: CubeTensor) -> CubeTensor {
-        into_contiguous(tensor)
-    }
 
     fn forward(&self, [noise, output]: &[CubeTensor; 2]) -> (CubeTensor, ()) {
         let actions = noise.shape()[1];

@@ -21,9 +21,9 @@ use burn_cubecl::tensor::CubeTensor;
 
 pub(crate) use self::elementwise::{adam, pixels, polyak_update, squashed_gaussian};
 pub(crate) use self::network::pass;
-use super::operation::ON_ITS_DEVICE;
+use super::operation::{Contiguous, ON_ITS_DEVICE};
 
-/// Every adapter allows this many threads in a workgroup, and this many workgroups along an axis.
+/// wgpu's default limits allow this many threads in a workgroup, and this many workgroups along an axis.
 const LANES: usize = 256;
 const GROUPS_PER_AXIS: usize = 65_535;
 
@@ -72,6 +72,12 @@ impl<S: Shader> KernelSource for Wgsl<S> {
     }
 }
 
+impl Contiguous for Cube {
+    fn contiguous(tensor: CubeTensor) -> CubeTensor {
+        into_contiguous(tensor)
+    }
+}
+
 fn launch<S: Shader>(shader: S, groups: usize, tensors: &[&CubeTensor], arguments: &[u32]) {
     assert_eq!(tensors.len(), shader.arrays().len(), "{shader:?}");
     let words = [groups as u32].into_iter().chain(arguments.iter().copied()).map(u64::from);
@@ -90,7 +96,7 @@ fn reserve(beside: &CubeTensor, shape: impl Into<Shape>) -> CubeTensor {
     empty_device_contiguous_dtype(client, device, shape.into(), DType::F32)
 }
 
-fn unwrap<const D: usize>(tensor: Tensor<D>) -> CubeTensor {
+fn primitive<const D: usize>(tensor: Tensor<D>) -> CubeTensor {
     into_contiguous(tensor.try_into_primitive::<Cube>().expect(ON_ITS_DEVICE))
 }
 

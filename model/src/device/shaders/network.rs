@@ -2,13 +2,12 @@
 
 use burn::backend::{Cube, TensorMetadata};
 use burn::tensor::Tensor;
-use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use understudy_kernels::Quantity;
 
 use super::elementwise::Elementwise;
 use super::product::{Columns, Layer, Pass};
-use super::{reserve, rows, unwrap};
+use super::{primitive, reserve, rows};
 use crate::device::operation::{self, Operation};
 use crate::{Mlp, MlpConfig};
 
@@ -39,14 +38,14 @@ enum Work {
 /// A tensor for each of the network's matrices.
 type Matrices = Vec<CubeTensor>;
 
-/// Computes `quantity` for each row of `input`.
+/// Computes `quantity` for each row of `input`. There must be one, as wgpu binds no empty array.
 pub(crate) fn pass(mlp: &Mlp, quantity: Quantity, input: Tensor<2>) -> Tensor<2> {
     let mut network = Network::new(&mlp.config);
     if quantity == Quantity::Output {
         return operation::run(network, mlp.parameters.clone(), input);
     }
     let ones = Tensor::<2>::ones([input.dims()[0], mlp.outputs()], &mlp.compute.device);
-    network.ones = Some(unwrap(ones));
+    network.ones = Some(primitive(ones));
     operation::run(network, mlp.parameters.clone(), input.without_autodiff())
 }
 
@@ -129,26 +128,38 @@ impl Network {
         self.widths.iter().enumerate().map(matrix).collect()
     }
 
-    /// Passes `input` up the network or, given an earlier pass's `outputs`, a change of that input.
-    fn climb(
+    /// Returns every matrix for this input.
+    fn outputs(&self, parameters: &CubeTensor, input: &CubeTensor) -> Matrices {
+        self.forward_pass(input, |layer, _, [source, result]| {
+            layer.launch(Pass::Output, rows(input), &[source, parameters, result]);
+        })
+    }
+
+    /// Returns how each of `outputs` changes with the input, short of any ReLU's kink.
+    fn changes(
         &self,
         parameters: &CubeTensor,
+        outputs: &Matrices,
+        change: &CubeTensor,
+    ) -> Matrices {
+        self.forward_pass(change, |layer, above, [source, result]| {
+            let tensors = [source, parameters, &outputs[above], result];
+            layer.launch(Pass::OutputChange, rows(change), &tensors);
+        })
+    }
+
+    /// `launch` is given each layer, the number of the matrix above it, and the matrices on both sides.
+    fn forward_pass(
+        &self,
         input: &CubeTensor,
-        outputs: Option<&Matrices>,
+        launch: impl Fn(Layer, usize, [&CubeTensor; 2]),
     ) -> Matrices {
         let all = self.matrices(0, input);
         for &Step { below, above, ref work } in &self.steps {
-            let (source, result) = (&all[below], &all[above]);
-            match (work, outputs) {
-                (Work::Layer(layer), None) => {
-                    layer.launch(Pass::Output, rows(input), &[source, parameters, result]);
-                }
-                (Work::Layer(layer), Some(outputs)) => {
-                    let tensors = [source, parameters, &outputs[above], result];
-                    layer.launch(Pass::OutputChange, rows(input), &tensors);
-                }
-                (&Work::Copy { count, input, output }, _) => {
-                    copy(count, (source, input), (result, output));
+            match *work {
+                Work::Layer(layer) => launch(layer, above, [&all[below], &all[above]]),
+                Work::Copy { count, input, output } => {
+                    copy(count, (&all[below], input), (&all[above], output));
                 }
             }
         }
@@ -156,7 +167,7 @@ impl Network {
     }
 
     /// Returns the gradient at each matrix. That at the input is unwritten unless it is wanted.
-    fn descend(
+    fn backward_pass(
         &self,
         parameters: &CubeTensor,
         outputs: &Matrices,
@@ -200,14 +211,10 @@ impl Operation<Cube> for Network {
     /// The trace is every matrix and, for [`Quantity::InputGradient`], the gradient at each.
     type Trace = (Matrices, Option<Matrices>);
 
-    fn contiguous(tensor: CubeTensor) -> CubeTensor {
-        into_contiguous(tensor)
-    }
-
     fn forward(&self, [parameters, input]: &[CubeTensor; 2]) -> (CubeTensor, Self::Trace) {
-        let outputs = self.climb(parameters, input, None);
+        let outputs = self.outputs(parameters, input);
         let gradients =
-            self.ones.as_ref().map(|ones| self.descend(parameters, &outputs, ones, true));
+            self.ones.as_ref().map(|ones| self.backward_pass(parameters, &outputs, ones, true));
         let result = gradients.as_ref().map_or(&outputs[outputs.len() - 1], |all| &all[0]);
         (result.clone(), (outputs, gradients))
     }
@@ -220,12 +227,12 @@ impl Operation<Cube> for Network {
         wanted: [bool; 2],
     ) -> [Option<CubeTensor>; 2] {
         if let Some(gradients) = gradients {
-            // The input gradient is linear in each weight, so `upstream` climbs as an input would.
-            let changes = self.climb(parameters, &upstream, Some(&outputs));
+            // The input gradient is linear in each weight, so `upstream` goes forward as an input would.
+            let changes = self.changes(parameters, &outputs, &upstream);
             let all = [&changes, &gradients, &outputs];
             return [Some(self.parameter_gradient(parameters, all, false)), None];
         }
-        let gradients = self.descend(parameters, &outputs, &upstream, wanted[1]);
+        let gradients = self.backward_pass(parameters, &outputs, &upstream, wanted[1]);
         let all = [&outputs, &gradients, &outputs];
         [
             wanted[0].then(|| self.parameter_gradient(parameters, all, true)),
